@@ -1,0 +1,66 @@
+"""The one object that holds Inglenook's state. It is built at start and passed down."""
+
+import contextlib
+from concurrent.futures import Future
+
+from .backends.torch_launcher import TorchLauncher
+from .chat.service import ChatService
+from .errors import NotFound
+from .generation.manager import Launcher, ModelManager
+from .library.characters import Characters
+from .library.models import STARTER_MODEL, ModelLibrary
+from .library.presets import Presets
+from .owners import LOCAL_OWNER, Owner
+from .settings import BUNDLED, Settings
+from .store.chats import ChatStore
+from .store.database import Database
+from .store.preferences import Preferences
+from .store.trials import TrialRecord
+
+LAST_MODEL = "last_model"
+
+
+class App:
+    def __init__(self, settings: Settings, launch: Launcher | None = None) -> None:
+        self.settings = settings
+        self._database = Database(settings.user_data / "inglenook.db")
+        self._preferences = Preferences(self._database)
+        launch = launch or TorchLauncher(
+            settings.load, TrialRecord(self._database), settings.verbose
+        )
+        self.library = ModelLibrary(settings.model_roots, settings.download_dir)
+        self.models = ModelManager(self.library, launch, on_loaded=self._remember_model)
+        self.chats = ChatService(ChatStore(self._database), self.models)
+
+    def presets(self, owner: Owner) -> Presets:
+        return Presets(BUNDLED / "presets", self.settings.home(owner) / "presets")
+
+    def characters(self, owner: Owner) -> Characters:
+        return Characters(BUNDLED / "characters", self.settings.home(owner) / "characters")
+
+    def load_first_model(self) -> Future[None] | None:
+        """Start loading --model, or for the page the model of last time if it is still here."""
+        if self.settings.model:
+            return self.models.switch(self.library.admit(self.settings.model))
+        last = self._preferences.get(LOCAL_OWNER, LAST_MODEL)
+        if last and self.settings.page_port is not None:
+            with contextlib.suppress(NotFound):
+                self.library.require(last)
+                return self.models.switch(last)
+        return None
+
+    def obvious_model(self) -> str | None:
+        """What a first message should load: the only model, or the starter if there is none."""
+        names = list(self.library.installed()) or [STARTER_MODEL]
+        return names[0] if len(names) == 1 else None
+
+    def stop_work(self) -> None:
+        self.chats.close()
+        self.models.close()
+
+    def close(self) -> None:
+        self.stop_work()
+        self._database.close()
+
+    def _remember_model(self, name: str) -> None:
+        self._preferences.set(LOCAL_OWNER, LAST_MODEL, name)

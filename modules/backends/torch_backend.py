@@ -1,0 +1,87 @@
+"""The web process's end of a worker that has loaded a model."""
+
+import itertools
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from ..boundary import ModelInfo, Task
+from ..callbacks import Callback, Cancel, Done, Failed
+from ..engine.messages import CancelCall, Encode, Encoded, Generate, Report
+from ..errors import GenerationFailed
+from .process import ChildProcess
+
+log = logging.getLogger(__name__)
+
+
+class TorchBackend:
+    def __init__(self, worker: ChildProcess, info: ModelInfo) -> None:
+        self.worker = worker
+        self.info = info
+        self._call_ids = itertools.count()
+        self._lock = threading.Lock()
+        self._open_calls: dict[int, Callable[[Any], None]] = {}
+        self._closing = False
+        self._farewell: str | None = None
+        self._listener = threading.Thread(target=self._listen, name="worker-listener", daemon=True)
+        self._listener.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._farewell is None and self.worker.alive
+
+    def encode(self, text: str, add_special_tokens: bool) -> list[int]:
+        answer: Future[Encoded | Failed] = Future()
+        self._call(answer.set_result, lambda call: Encode(call, text, add_special_tokens))
+        result = answer.result()
+        if isinstance(result, Failed):
+            raise result.error
+        return result.tokens
+
+    def generate(self, task: Task, callback: Callback) -> Cancel:
+        call = self._call(callback, lambda call: Generate(call, task))
+
+        def cancel() -> None:
+            if call in self._open_calls:
+                self.worker.channel.send(CancelCall(call))
+
+        return cancel
+
+    def close(self) -> None:
+        self._closing = True
+        self.worker.kill()
+        if threading.current_thread() is not self._listener:
+            self._listener.join()
+
+    def _call(self, receiver: Callable[[Any], None], message: Callable[[int], object]) -> int:
+        with self._lock:
+            call = next(self._call_ids)
+            farewell = self._farewell
+            if farewell is None:
+                self._open_calls[call] = receiver
+        if farewell is None:
+            self.worker.channel.send(message(call))
+        else:
+            receiver(Failed(GenerationFailed(farewell)))
+        return call
+
+    def _listen(self) -> None:
+        while message := self.worker.channel.receive():
+            payload = message.event if isinstance(message, Report) else message
+            receiver = self._open_calls[message.call]
+            if isinstance(payload, Encoded | Done | Failed):
+                del self._open_calls[message.call]
+            receiver(payload)
+
+        fate = self.worker.reap()
+        farewell = "The model was unloaded before this reply was finished."
+        if not self._closing:
+            farewell = f"The model's process {fate}. It starts again with your next message."
+            log.warning(farewell)
+        with self._lock:
+            self._farewell = farewell
+            orphans, self._open_calls = self._open_calls, {}
+        for receiver in orphans.values():
+            receiver(Failed(GenerationFailed(farewell)))

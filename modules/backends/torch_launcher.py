@@ -1,0 +1,101 @@
+"""Starts workers, one for each placement, until one of them passes its trial step."""
+
+import hashlib
+import logging
+import threading
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+from ..boundary import LoadOptions, Placement
+from ..callbacks import Failed, OnProgress, Progress
+from ..engine import worker as worker_entry
+from ..engine.messages import Load, PlacementFailed, Ready, Trying
+from ..errors import BrokenModel, Cancelled
+from ..store.trials import TrialRecord
+from .process import ChildProcess
+from .torch_backend import TorchBackend
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TorchLauncher:
+    options: LoadOptions
+    trials: TrialRecord
+    verbose: bool = False
+    worker_module: str = worker_entry.__name__
+
+    def __call__(
+        self, folder: Path, on_progress: OnProgress, cancelled: threading.Event
+    ) -> TorchBackend:
+        key = _trial_key(folder)
+        # An explicit --dtype is tried afresh, which is also how to get past a stale record.
+        failures = {} if self.options.dtype else self.trials.failures(key)
+        lasting: dict[Placement, str] = {}
+        while True:
+            on_progress(Progress("Starting the engine"))
+            worker = ChildProcess(self.worker_module)
+            worker.channel.send(Load(folder, self.options, frozenset(failures), self.verbose))
+            trying, outcome = _follow_load(worker, on_progress, cancelled)
+            if isinstance(outcome, Ready):
+                break
+            if trying.is_last:
+                raise BrokenModel(f"on {trying.placement}, {outcome.reason}. {self._way_out()}")
+            log.warning("%s failed: %s. Trying the next choice.", trying.placement, outcome.reason)
+            failures[trying.placement] = outcome.reason
+            if outcome.lasting:
+                lasting[trying.placement] = outcome.reason
+
+        # Only now is it clear that the placements were at fault, and not the model's files.
+        self.trials.record(key, failed=lasting, passed=trying.placement)
+        fallbacks = [f"{p} failed with this model: {failures[p]}." for p in trying.passed_over]
+        return TorchBackend(worker, replace(outcome.info, notes=(*fallbacks, *outcome.info.notes)))
+
+    def _way_out(self) -> str:
+        if self.options.dtype or self.options.device not in (None, "cpu"):
+            return "Leave out --device and --dtype to let Inglenook find a pair that works."
+        return "Choose another model, or start with --verbose to see the details."
+
+
+def _trial_key(folder: Path) -> str:
+    config = hashlib.sha256((folder / "config.json").read_bytes()).hexdigest()[:16]
+    return f"{folder.resolve()} {config} torch {version('torch')}"
+
+
+def _follow_load(
+    worker: ChildProcess, on_progress: OnProgress, cancelled: threading.Event
+) -> tuple[Trying, Ready | PlacementFailed]:
+    """Leaves the worker running only if it is ready."""
+    settled = threading.Event()
+
+    def kill_when_cancelled() -> None:
+        while not settled.wait(0.1):
+            if cancelled.is_set():
+                worker.kill()
+                return
+
+    watcher = threading.Thread(target=kill_when_cancelled, daemon=True)
+    watcher.start()
+    trying = None
+    while isinstance(message := worker.channel.receive(), Progress | Trying):
+        if isinstance(message, Trying):
+            trying = message
+        else:
+            on_progress(message)
+    settled.set()
+    watcher.join()
+    if trying and isinstance(message, Ready) and not cancelled.is_set():
+        return trying, message
+
+    if message is not None:
+        worker.kill()
+    fate = worker.reap()
+    if cancelled.is_set():
+        raise Cancelled("Loading was cancelled.")
+    if isinstance(message, Failed):
+        raise message.error
+    failure = message or PlacementFailed(f"the engine {fate}", lasting=not worker.was_killed)
+    if trying is None:
+        raise BrokenModel(f"{failure.reason}. Start with --verbose to see the details.")
+    return trying, failure

@@ -1,0 +1,53 @@
+"""The plain data that crosses between the web process and whatever runs a model."""
+
+from dataclasses import dataclass, field
+
+from .params import Sampling
+
+DEVICES = ("cuda", "mps", "cpu")
+DTYPE_NAMES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    """What the user asked for. None leaves the choice to the loader."""
+
+    device: str | None = None
+    dtype: str | None = None
+    context_length: int | None = None
+    threads: int | None = None
+    trust_remote_code: bool = False
+    parallel: int = 4
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a model computes, and in which number format."""
+
+    device: str
+    dtype: str
+
+    def __str__(self) -> str:
+        return f"{self.device.upper()} · {DTYPE_NAMES[self.dtype]}"
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    placement: Placement
+    context_length: int
+    is_encoder_decoder: bool = False
+    chat_template: str | None = None
+    special_tokens: dict[str, str] = field(default_factory=dict)
+    # What the user should know about this load: fallbacks, offloading, a shortened context.
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Task:
+    """One reply to generate. Its prompt and length fit the context, and its seed is chosen."""
+
+    prompt: list[int]
+    sampling: Sampling
+    ignore_eos: bool = False
+    # Everything besides the tokens that two tasks must share before they share a cache.
+    cache_scope: str = ""

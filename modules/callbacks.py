@@ -1,0 +1,109 @@
+"""The events that a backend reports to a callback, and the iterator that they become."""
+
+import asyncio
+import contextlib
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, Self
+
+from .errors import InglenookError
+
+FinishReason = Literal["stop", "length", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    fraction: float | None = None
+
+
+@dataclass(frozen=True)
+class Token:
+    """New text. It may be empty while part of a character or of a stop string is held back."""
+
+    text: str
+    # None on text that was held back until the end.
+    id: int | None = None
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int
+    cached_tokens: int
+    completion_tokens: int
+
+
+@dataclass(frozen=True)
+class Done:
+    reason: FinishReason
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Failed:
+    error: InglenookError
+
+
+Event = Progress | Token | Done | Failed
+Callback = Callable[[Event], None]
+OnProgress = Callable[[Progress], None]
+Cancel = Callable[[], None]
+
+
+class TokenStream:
+    """Turns a callback into an iterator, sync or async, for one reader.
+
+    `start` is given the callback, and returns a way to cancel. Iteration ends after `Done`, which
+    a cancelled stream also gets, or raises the error of `Failed`. Leaving a `with` block cancels.
+    """
+
+    def __init__(self, start: Callable[[Callback], Cancel]) -> None:
+        self._events: deque[Event] = deque()
+        self._arrived = threading.Condition()
+        self._wake_async_reader: Callable[[], object] | None = None
+        self.cancel = start(self._put)
+
+    def _put(self, event: Event) -> None:
+        with self._arrived:
+            self._events.append(event)
+            self._arrived.notify()
+        if self._wake_async_reader:
+            with contextlib.suppress(RuntimeError):  # its event loop has closed
+                self._wake_async_reader()
+
+    def get(self, timeout: float | None = None) -> Progress | Token | Done | None:
+        """The next event, or None if `timeout` seconds pass without one."""
+        with self._arrived:
+            if not self._arrived.wait_for(lambda: self._events, timeout):
+                return None
+            event = self._events.popleft()
+        if isinstance(event, Failed):
+            raise event.error
+        return event
+
+    def __iter__(self) -> Iterator[Progress | Token | Done]:
+        while event := self.get():
+            yield event
+            if isinstance(event, Done):
+                return
+
+    async def __aiter__(self) -> AsyncIterator[Progress | Token | Done]:
+        arrived = asyncio.Event()
+        loop = asyncio.get_running_loop()
+        self._wake_async_reader = partial(loop.call_soon_threadsafe, arrived.set)
+        while True:
+            arrived.clear()
+            while event := self.get(timeout=0):
+                yield event
+                if isinstance(event, Done):
+                    return
+            await arrived.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()

@@ -1,0 +1,121 @@
+"""Reads a model folder through transformers, and says what is wrong with one that it cannot."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers import AutoConfig, AutoTokenizer, PreTrainedModel
+
+from ..boundary import Placement
+from ..callbacks import OnProgress, Progress
+from ..errors import BrokenModel, summarise
+from .device import device_map
+
+CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "seq_length", "max_target_positions")
+FALLBACK_CONTEXT = 2048
+
+
+class Checkpoint:
+    def __init__(self, folder: Path, trust_remote_code: bool) -> None:
+        self._folder = folder
+        self._reading: dict[str, Any] = {
+            "trust_remote_code": trust_remote_code,
+            "local_files_only": True,
+        }
+        self.config = self._read("config.json", AutoConfig)
+        self.tokenizer = self._read("the tokenizer", AutoTokenizer)
+
+    def _read(self, what: str, reader: Any) -> Any:
+        try:
+            return reader.from_pretrained(self._folder, **self._reading)
+        except Exception as error:
+            raise _explain(what, error) from error
+
+    @property
+    def stored_dtype(self) -> str:
+        return str(self.config.dtype).removeprefix("torch.")
+
+    @property
+    def chat_template(self) -> str | None:
+        template = self.tokenizer.chat_template
+        return (template.get("default") if isinstance(template, dict) else template) or None
+
+    @property
+    def context_limit(self) -> int | None:
+        """None for architectures without a limit of their own."""
+        config = self.config.get_text_config(decoder=True)
+        limits = (getattr(config, key, None) for key in CONTEXT_KEYS)
+        return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)
+
+    @property
+    def default_context(self) -> int:
+        # A tokenizer without a limit gives 1e30.
+        trained_on = int(self.tokenizer.model_max_length)
+        return self.context_limit or (trained_on if trained_on < 10**7 else FALLBACK_CONTEXT)
+
+    def load_model(self, placement: Placement, on_progress: OnProgress) -> PreTrainedModel:
+        """Raises BrokenModel where the files are at fault; any other error may be the device's."""
+        auto = (
+            transformers.AutoModelForSeq2SeqLM
+            if self.config.is_encoder_decoder
+            else transformers.AutoModelForCausalLM
+        )
+        # Holds what fits neither the GPUs nor RAM, for as long as this object lives.
+        self._offload_folder = tempfile.TemporaryDirectory(prefix="inglenook-offload-")
+        transformers.logging.set_tqdm_hook(_progress_hook(on_progress))
+        try:
+            model: PreTrainedModel
+            model, report = auto.from_pretrained(
+                self._folder,
+                dtype=getattr(torch, placement.dtype),
+                device_map=device_map(placement),
+                offload_folder=self._offload_folder.name,
+                weights_only=True,
+                output_loading_info=True,
+                **self._reading,
+            )
+        except (OSError, ValueError, KeyError, ImportError, pickle.UnpicklingError) as error:
+            raise _explain("the weights", error) from error
+        finally:
+            transformers.logging.set_tqdm_hook(None)
+        # transformers would fill these with random numbers, and the model would talk nonsense.
+        if missing := sorted(report["missing_keys"]):
+            raise BrokenModel(
+                f"its weights lack {len(missing)} of the tensors that config.json calls for, such "
+                f"as {missing[0]}. Download the model again."
+            )
+        return model
+
+
+def _explain(what: str, error: Exception) -> BrokenModel:
+    text = str(error)
+    if "trust_remote_code" in text:
+        return BrokenModel(
+            "it needs to run Python code that came with it. If you trust its author, start "
+            "Inglenook with --trust-remote-code."
+        )
+    if isinstance(error, pickle.UnpicklingError):
+        return BrokenModel(
+            "its .bin weights hold more than tensors, and opening them could run code. Use a "
+            "safetensors copy of the model."
+        )
+    if "Unrecognized configuration class" in text:
+        return BrokenModel("it is not a kind of model that generates text. Choose another.")
+    return BrokenModel(f"transformers cannot read {what}: {summarise(error)}.")
+
+
+def _progress_hook(on_progress: OnProgress) -> Callable[..., Any]:
+    def counted(items: Iterable[Any]) -> Iterator[Any]:
+        items = list(items)
+        for index, item in enumerate(items):
+            on_progress(Progress("Loading weights", index / len(items)))
+            yield item
+
+    def hook(factory: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return counted(args[0]) if args else factory(**{**kwargs, "disable": True})
+
+    return hook

@@ -1,0 +1,68 @@
+"""The one place where a device and a dtype are chosen."""
+
+import platform
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+from ..boundary import LoadOptions, Placement
+from ..errors import BadInput
+
+
+@dataclass(frozen=True)
+class Machine:
+    # Each usable device, best first, with the half-precision dtypes that it computes natively.
+    half_dtypes: dict[str, tuple[str, ...]]
+
+    @classmethod
+    def detect(cls) -> Self:
+        devices: dict[str, tuple[str, ...]] = {}
+        if torch.cuda.is_available():
+            devices["cuda"] = _halves(torch.cuda.is_bf16_supported(including_emulation=False))
+        if torch.backends.mps.is_available():
+            macos = int(platform.mac_ver()[0].partition(".")[0] or 0)
+            devices["mps"] = _halves(has_bf16=macos >= 14)
+        return cls({**devices, "cpu": ()})
+
+
+def _halves(has_bf16: bool) -> tuple[str, ...]:
+    return ("bfloat16", "float16") if has_bf16 else ("float16",)
+
+
+def placements(machine: Machine, options: LoadOptions, stored_dtype: str) -> list[Placement]:
+    """What to try, best first: every dtype of one device, then the next device."""
+    if options.device and options.device not in machine.half_dtypes:
+        raise BadInput(
+            f"--device {options.device} was asked for, but torch {torch.__version__} finds no such "
+            f"device here. It finds: {', '.join(machine.half_dtypes)}."
+        )
+    found = []
+    for device in [options.device] if options.device else machine.half_dtypes:
+        # The dtype that the weights were saved in comes first: converting it can overflow.
+        halves = sorted(machine.half_dtypes[device], key=lambda dtype: dtype != stored_dtype)
+        dtypes = [options.dtype] if options.dtype else [*halves, "float32"]
+        found += [Placement(device, dtype) for dtype in dtypes]
+    return found
+
+
+def device_map(placement: Placement) -> str | dict[str, str]:
+    """On CUDA, accelerate fills the GPUs in turn and offloads the rest."""
+    return "auto" if placement.device == "cuda" else {"": placement.device}
+
+
+def input_device(model: torch.nn.Module) -> torch.device:
+    """Where the layer that reads token ids computes."""
+    embedding = model.get_input_embeddings()  # type: ignore[operator]
+    # Offloaded weights rest on the meta device; accelerate's hook knows where they go to run.
+    hook = getattr(embedding, "_hf_hook", None)
+    for part in getattr(hook, "hooks", [hook]):
+        if (device := getattr(part, "execution_device", None)) is not None:
+            return torch.device(device)
+    return torch.device(next(embedding.parameters()).device)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # MPS and the CPU allocator raise a plain RuntimeError.
+    phrases = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, MemoryError) or any(p in str(error).lower() for p in phrases)

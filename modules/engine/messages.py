@@ -1,0 +1,97 @@
+"""What the web process and a worker say to each other, and the pipe that they say it through."""
+
+import pickle
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from ..boundary import LoadOptions, ModelInfo, Placement, Task
+from ..callbacks import Event
+
+
+@dataclass(frozen=True)
+class Load:
+    """The first message. The worker tries one placement: the best that is not in `avoid`."""
+
+    folder: Path
+    options: LoadOptions
+    avoid: frozenset[Placement] = frozenset()
+    verbose: bool = False
+
+
+@dataclass(frozen=True)
+class Trying:
+    """Sent before the device is touched, so that an abort can be pinned on this placement."""
+
+    placement: Placement
+    passed_over: tuple[Placement, ...]
+    is_last: bool
+
+
+@dataclass(frozen=True)
+class PlacementFailed:
+    reason: str
+    # False for a lack of memory, which may be over by the next load.
+    lasting: bool
+
+
+@dataclass(frozen=True)
+class Ready:
+    info: ModelInfo
+
+
+@dataclass(frozen=True)
+class Encode:
+    call: int
+    text: str
+    add_special_tokens: bool
+
+
+@dataclass(frozen=True)
+class Encoded:
+    call: int
+    tokens: list[int]
+
+
+@dataclass(frozen=True)
+class Generate:
+    call: int
+    task: Task
+
+
+@dataclass(frozen=True)
+class CancelCall:
+    call: int
+
+
+@dataclass(frozen=True)
+class Report:
+    call: int
+    event: Event
+
+
+class Channel:
+    """Pickles over a pair of pipes. Any thread may send; one thread receives."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming = incoming
+        self._outgoing = outgoing
+        self._sending = threading.Lock()
+
+    def send(self, message: object) -> None:
+        """Does nothing once the other side is gone: `receive` is where that shows."""
+        data = pickle.dumps(message)
+        with self._sending:
+            try:
+                self._outgoing.write(data)
+                self._outgoing.flush()
+            except (OSError, ValueError):
+                return
+
+    def receive(self) -> Any:
+        """The next message, or None once the other side is gone."""
+        try:
+            return pickle.load(self._incoming)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            return None

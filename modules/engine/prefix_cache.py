@@ -1,0 +1,63 @@
+"""Keeps the caches of finished replies, so that a later prompt evaluates only what is new."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .runner import Cache
+
+MAX_ENTRIES = 64
+# An entry that would lose more tokens than this is copied: it probably belongs to another chat.
+EXPENDABLE_TOKENS = 16
+
+
+@dataclass(eq=False)
+class _Entry:
+    scope: str
+    cache: Cache
+    nbytes: int
+
+
+class PrefixCache:
+    """A cache is either in here or with one sequence, never both."""
+
+    def __init__(self, new_cache: Callable[[], Cache], budget_bytes: int) -> None:
+        self._new_cache = new_cache
+        self._budget_bytes = budget_bytes
+        self._entries: list[_Entry] = []  # least recently used first
+
+    def take(self, scope: str, prompt: list[int]) -> Cache:
+        """A cache that holds as much of the prompt as possible, short of its last token."""
+        best, length = None, 0
+        for entry in self._entries:
+            if entry.scope == scope:
+                # The last token must be evaluated: its logits are what the reply starts from.
+                shared = min(_shared_length(entry.cache.tokens, prompt), len(prompt) - 1)
+                if shared > 0 and shared >= length and entry.cache.can_rewind_to(shared):
+                    best, length = entry, shared
+        if best is None:
+            return self._new_cache()
+        if len(best.cache.tokens) - length > EXPENDABLE_TOKENS:
+            return best.cache.copy(length)
+        self._entries.remove(best)
+        best.cache.rewind_to(length)
+        return best.cache
+
+    def keep(self, scope: str, cache: Cache) -> None:
+        if not cache.tokens or not cache.can_rewind_to(len(cache.tokens)):
+            return
+        self._entries.append(_Entry(scope, cache, cache.nbytes))
+        # The newest stays whatever its size: it was in memory a moment ago.
+        while len(self._entries) > 1 and self._is_over_budget():
+            del self._entries[0]
+
+    def clear(self) -> None:
+        self._entries.clear()
+
+    def _is_over_budget(self) -> bool:
+        held = sum(entry.nbytes for entry in self._entries)
+        return held > self._budget_bytes or len(self._entries) > MAX_ENTRIES
+
+
+def _shared_length(first: list[int], second: list[int]) -> int:
+    differences = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))

@@ -1,0 +1,41 @@
+"""What the scheduler needs from a model: caches, and a way to push tokens through them."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+class Cache(Protocol):
+    """The model's state after `tokens`."""
+
+    tokens: list[int]
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def can_rewind_to(self, length: int) -> bool:
+        """Whether the state after the first `length` tokens can be had, exactly, from this one."""
+
+    def rewind_to(self, length: int) -> None: ...
+
+    def copy(self, length: int) -> Self:
+        """An independent cache of the first `length` tokens."""
+
+
+@dataclass(frozen=True)
+class Feed:
+    cache: Cache
+    tokens: list[int]
+    # How many of the last positions need logits. None do in the middle of a prompt.
+    logit_rows: int
+
+
+class Runner(Protocol):
+    def new_cache(self) -> Cache: ...
+
+    def run(self, feeds: list[Feed]) -> list[Floats]:
+        """Append each feed's tokens to its cache, and return its rows of logits."""

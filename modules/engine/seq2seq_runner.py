@@ -1,0 +1,68 @@
+"""Runs an encoder-decoder: the prompt goes to the encoder, and the reply to the decoder."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import torch
+from transformers import PreTrainedModel
+
+from .device import input_device
+from .runner import Feed, Floats
+from .torch_runner import as_array
+
+
+@dataclass
+class Seq2SeqCache:
+    """Never reused: an encoder reads in both directions, so no prefix stands on its own."""
+
+    tokens: list[int] = field(default_factory=list)
+    encoded: Any = None
+    state: Any = None
+    nbytes: int = 0
+
+    def can_rewind_to(self, length: int) -> bool:
+        return False
+
+    def rewind_to(self, length: int) -> None:
+        raise TypeError("an encoder-decoder's cache cannot be rewound")
+
+    def copy(self, length: int) -> Self:
+        raise TypeError("an encoder-decoder's cache cannot be shared")
+
+
+class Seq2SeqRunner:
+    def __init__(self, model: PreTrainedModel) -> None:
+        self.model = model
+        config = model.generation_config
+        start = config.decoder_start_token_id
+        opening = [config.bos_token_id if start is None else start, config.forced_bos_token_id]
+        self._opening = [token for token in opening if token is not None]
+
+    def new_cache(self) -> Seq2SeqCache:
+        return Seq2SeqCache()
+
+    @torch.inference_mode()
+    def run(self, feeds: list[Feed]) -> list[Floats]:
+        return [as_array(self.forward(feed)) for feed in feeds]
+
+    def forward(self, feed: Feed) -> torch.Tensor:
+        cache = feed.cache
+        assert isinstance(cache, Seq2SeqCache)
+        cache.tokens += feed.tokens
+        if not feed.logit_rows:
+            return torch.empty(0, 0)
+        device = input_device(self.model)
+        decoder_tokens = feed.tokens
+        if cache.encoded is None:
+            prompt = torch.tensor([cache.tokens], device=device)
+            cache.encoded = self.model.get_encoder()(input_ids=prompt)
+            decoder_tokens = self._opening
+        output = self.model(
+            encoder_outputs=cache.encoded,
+            decoder_input_ids=torch.tensor([decoder_tokens], device=device),
+            cache=cache.state,
+            use_cache=True,
+        )
+        cache.state = output.cache
+        logits: torch.Tensor = output.logits[0, -feed.logit_rows :]
+        return logits

@@ -1,0 +1,43 @@
+"""One reply in progress."""
+
+from ..boundary import Task
+from ..callbacks import Callback, Done, FinishReason, Token, Usage
+from .runner import Cache, Floats
+from .samplers import TokenPicker
+from .vocabulary import TextDecoder, Vocabulary
+
+
+class Sequence:
+    def __init__(
+        self, task: Task, report: Callback, cache: Cache, vocabulary: Vocabulary, continues: bool
+    ) -> None:
+        """`continues` says whether the reply's text runs on from the prompt's."""
+        self.task = task
+        self.report = report
+        self.cache = cache
+        self.tokens = list(task.prompt)
+        self._cached_tokens = len(cache.tokens)
+        self._end_ids = vocabulary.end_ids
+        self._picker = TokenPicker(task.sampling, vocabulary.end_ids if task.ignore_eos else ())
+        self._decoder = TextDecoder(vocabulary, task.prompt if continues else [])
+
+    @property
+    def generated(self) -> int:
+        return len(self.tokens) - len(self.task.prompt)
+
+    @property
+    def unread(self) -> list[int]:
+        """The tokens that the model has yet to evaluate."""
+        return self.tokens[len(self.cache.tokens) :]
+
+    def advance(self, logits: Floats) -> FinishReason | None:
+        """Pick and report the next token. Returns why the reply ends with it, if it does."""
+        token = self._picker.pick(logits, self.tokens)
+        self.tokens.append(token)
+        self.report(Token(self._decoder.add(token), token))
+        if token in self._end_ids:
+            return "stop"
+        return "length" if self.generated >= self.task.sampling.max_new_tokens else None
+
+    def done(self, reason: FinishReason) -> Done:
+        return Done(reason, Usage(len(self.task.prompt), self._cached_tokens, self.generated))

@@ -1,0 +1,105 @@
+"""A worker's life: load one model on one placement, then answer calls."""
+
+import logging
+import queue
+from functools import partial
+
+import transformers
+
+from ..callbacks import Event, Failed, Progress
+from ..errors import BrokenModel, GenerationFailed, InglenookError, summarise
+from .checkpoint import Checkpoint
+from .device import Machine, is_out_of_memory, placements
+from .loader import load_engine, trial_step
+from .messages import (
+    CancelCall,
+    Channel,
+    Encode,
+    Encoded,
+    Generate,
+    Load,
+    PlacementFailed,
+    Ready,
+    Report,
+    Trying,
+)
+from .scheduler import Engine, Scheduler
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, channel: Channel, engine: Engine, parallel: int) -> None:
+        self._channel = channel
+        self._engine = engine
+        self._scheduler = Scheduler(engine, parallel)
+        self._inbox: queue.SimpleQueue[Generate | CancelCall] = queue.SimpleQueue()
+
+    def receive(self, message: Encode | Generate | CancelCall) -> None:
+        """Runs on the listening thread, so that counting tokens never waits for a step."""
+        if not isinstance(message, Encode):
+            self._inbox.put(message)
+            return
+        try:
+            tokens = self._engine.vocabulary.encode(message.text, message.add_special_tokens)
+        except Exception as error:
+            problem = GenerationFailed(f"The tokenizer refused the text: {summarise(error)}.")
+            self._report(message.call, Failed(problem))
+        else:
+            self._channel.send(Encoded(message.call, tokens))
+
+    def run(self) -> None:
+        while True:
+            while not self._scheduler.busy or not self._inbox.empty():
+                match self._inbox.get():
+                    case Generate(call, task):
+                        self._scheduler.add(call, task, partial(self._report, call))
+                    case CancelCall(call):
+                        self._scheduler.cancel(call)
+            if not self._step():
+                # A failure can leave a GPU unusable. Then this raises, and the worker is replaced.
+                trial_step(self._engine)
+
+    def _step(self) -> bool:
+        try:
+            self._scheduler.step()
+        except Exception as error:
+            log.exception("A step failed")
+            self._scheduler.abandon(_explain(error))
+            return False
+        return True
+
+    def _report(self, call: int, event: Event) -> None:
+        self._channel.send(Report(call, event))
+
+
+def _explain(error: Exception) -> GenerationFailed:
+    if is_out_of_memory(error):
+        return GenerationFailed(
+            "The model ran out of memory. Close other programs, or use a smaller --ctx-size."
+        )
+    return GenerationFailed(f"The model failed: {summarise(error)}. Try again.")
+
+
+def load(channel: Channel, request: Load) -> tuple[Service, Ready] | None:
+    """Returns None after telling the web process why the model did not load."""
+    if not request.verbose:
+        transformers.logging.set_verbosity_error()
+    try:
+        checkpoint = Checkpoint(request.folder, request.options.trust_remote_code)
+        choices = placements(Machine.detect(), request.options, checkpoint.stored_dtype)
+        # The last choice is tried whatever its record: there is nothing else to offer.
+        placement = next((c for c in choices if c not in request.avoid), choices[-1])
+        position = choices.index(placement)
+        channel.send(Trying(placement, tuple(choices[:position]), placement == choices[-1]))
+        channel.send(Progress("Loading weights"))
+        engine, info = load_engine(checkpoint, placement, request.options, channel.send)
+    except InglenookError as error:
+        log.debug("Loading failed", exc_info=True)
+        channel.send(Failed(BrokenModel(str(error))))
+    except Exception as error:
+        log.debug("Loading failed", exc_info=True)
+        channel.send(PlacementFailed(summarise(error), lasting=not is_out_of_memory(error)))
+    else:
+        return Service(channel, engine, request.options.parallel), Ready(info)
+    return None

@@ -1,0 +1,64 @@
+"""Text to tokens and back, including one token at a time."""
+
+from collections.abc import Iterable
+from typing import Any
+
+INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
+# Enough to reach back to the start of a character that is spelled in byte tokens.
+MAX_CONTEXT_TOKENS = 8
+# Tokens that end a turn in common chat formats, which model configs often fail to declare.
+TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|END_OF_TURN_TOKEN|>")
+
+
+class Vocabulary:
+    def __init__(self, tokenizer: Any, declared_ends: Iterable[int | list[int] | None]) -> None:
+        self._tokenizer = tokenizer
+        added = tokenizer.added_tokens_decoder
+        template = str(tokenizer.chat_template or "")
+        ends = {i for i, t in added.items() if t.content in TURN_ENDS and t.content in template}
+        for declared in (tokenizer.eos_token_id, *declared_ends):
+            if declared is not None:
+                ends.update([declared] if isinstance(declared, int) else declared)
+        self.end_ids = frozenset(ends)
+        special = {i for i, token in added.items() if token.special}
+        self.silent_ids = self.end_ids | special | set(tokenizer.all_special_ids)
+
+    def encode(self, text: str, add_special_tokens: bool) -> list[int]:
+        tokens: list[int] = self._tokenizer.encode(
+            text, add_special_tokens=add_special_tokens, verbose=False
+        )
+        # A text that spells out its own BOS must not get a second one.
+        doubled = add_special_tokens and tokens[:2] == [self._tokenizer.bos_token_id] * 2
+        return tokens[1:] if doubled else tokens
+
+    def decode(self, tokens: list[int]) -> str:
+        return str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+
+
+class TextDecoder:
+    """Decodes each token behind the ones before it, which keeps spaces and whole characters."""
+
+    def __init__(self, vocabulary: Vocabulary, preceding: list[int]) -> None:
+        self._vocabulary = vocabulary
+        self._window: list[int] = []
+        text = ""
+        for count in range(1, MAX_CONTEXT_TOKENS + 1):
+            self._window = preceding[-count:]
+            text = vocabulary.decode(self._window)
+            if not text.startswith(INCOMPLETE):
+                break
+        self._settled_tokens = len(self._window)
+        self._given_characters = len(text)
+
+    def add(self, token: int) -> str:
+        if token in self._vocabulary.silent_ids:
+            return ""
+        self._window.append(token)
+        text = self._vocabulary.decode(self._window)
+        new = text.rstrip(INCOMPLETE)[self._given_characters :]
+        self._given_characters += len(new)
+        if new and not text.endswith(INCOMPLETE):
+            del self._window[: self._settled_tokens]
+            self._settled_tokens = len(self._window)
+            self._given_characters = len(self._vocabulary.decode(self._window))
+        return new

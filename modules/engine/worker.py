@@ -1,0 +1,61 @@
+"""The entry point of a worker process. It ends when its standard input closes."""
+
+import logging
+import os
+import signal
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from .messages import Channel, Load
+
+
+def claim_standard_streams() -> Channel:
+    """Keep the pipes to the parent away from libraries that print or read."""
+    channel = Channel(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return channel
+
+
+class Listener(threading.Thread):
+    """Runs from the start, so that a worker does not outlive its parent even while it loads."""
+
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(daemon=True)
+        self._channel = channel
+        self.handle: Callable[[Any], None] = lambda message: None
+
+    def run(self) -> None:
+        try:
+            while message := self._channel.receive():
+                self.handle(message)
+        except BaseException:
+            traceback.print_exc()
+        os._exit(0)
+
+
+def main() -> None:
+    # Ctrl+C reaches every process in a terminal; the parent decides when this one ends.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    channel = claim_standard_streams()
+    request: Load | None = channel.receive()
+    if request is None:
+        return
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger(__package__).setLevel(logging.DEBUG if request.verbose else logging.INFO)
+    listener = Listener(channel)
+    listener.start()
+
+    from .service import load  # imports torch, which takes seconds
+
+    if loaded := load(channel, request):
+        service, ready = loaded
+        listener.handle = service.receive
+        channel.send(ready)
+        service.run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""Errors whose message is meant for the user: each names the cause and the way out."""
+
+
+class InglenookError(Exception):
+    status = 500
+    code = "server_error"
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class BadInput(InglenookError):
+    status = 400
+    code = "invalid_value"
+
+
+class ContextOverflow(BadInput):
+    code = "context_length_exceeded"
+
+
+class NotFound(InglenookError):
+    status = 404
+    code = "not_found"
+
+
+class AlreadyExists(InglenookError):
+    status = 409
+    code = "already_exists"
+
+
+class BrokenModel(InglenookError):
+    status = 422
+    code = "model_load_failed"
+
+
+class NoModel(InglenookError):
+    status = 503
+    code = "no_model"
+
+
+class DownloadFailed(InglenookError):
+    status = 502
+    code = "download_failed"
+
+
+class GenerationFailed(InglenookError):
+    code = "generation_failed"
+
+
+class StorageFailed(InglenookError):
+    status = 507
+    code = "storage_failed"
+
+
+class Cancelled(InglenookError):
+    status = 409
+    code = "cancelled"
+
+
+def summarise(error: BaseException) -> str:
+    """The first line of a library's exception, to quote inside a message of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(". ")[:300] if lines else type(error).__name__

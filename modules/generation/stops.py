@@ -1,0 +1,30 @@
+"""Ends a reply at a stop string, without ever showing a part of it."""
+
+from collections.abc import Iterable
+
+
+class StopScanner:
+    def __init__(self, stops: Iterable[str]) -> None:
+        self._stops = [stop for stop in stops if stop]
+        self._held = ""
+        self.matched = False
+
+    def add(self, text: str) -> str:
+        """Returns the text that can no longer turn out to be part of a stop string."""
+        text = self._held + text
+        starts = [start for stop in self._stops if (start := text.find(stop)) >= 0]
+        if starts:
+            self.matched, self._held = True, ""
+            return text[: min(starts)]
+        undecided = (
+            start
+            for start in range(len(text))
+            if any(stop.startswith(text[start:]) for stop in self._stops)
+        )
+        safe = next(undecided, len(text))
+        self._held = text[safe:]
+        return text[:safe]
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return held

@@ -1,0 +1,128 @@
+"""Serves the page and the API, each on its own port, until the process is told to stop."""
+
+import asyncio
+import contextlib
+import errno
+import logging
+import os
+import signal
+import socket
+import threading
+import webbrowser
+from collections.abc import Iterator
+from concurrent.futures import Future
+
+import uvicorn
+from fastapi import FastAPI
+
+from .api.server import build_api
+from .app import App
+from .errors import BadInput, Cancelled
+from .settings import Settings
+from .web.guard import is_loopback
+
+log = logging.getLogger(__name__)
+
+SHUTDOWN_SECONDS = 2
+
+
+class _Site(uvicorn.Server):
+    def __init__(
+        self, label: str, server: FastAPI, listener: socket.socket, path: str = ""
+    ) -> None:
+        options = uvicorn.Config(
+            server, log_config=None, access_log=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
+        )
+        super().__init__(options)
+        self.label = label
+        self.listener = listener
+        self.url = _url(listener) + path
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """One handler stops all sites, so uvicorn must not install its own."""
+        yield
+
+
+def host(settings: Settings) -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    with contextlib.ExitStack() as cleanup:
+        # Ports first: a second copy started by mistake must leave the first one's data alone.
+        page_listener, api_listener = (
+            None if port is None else cleanup.enter_context(_listen(settings.host, port, flag))
+            for port, flag in [
+                (settings.page_port, "--listen-port"),
+                (settings.api_port, "--api-port"),
+            ]
+        )
+        app = cleanup.enter_context(contextlib.closing(App(settings)))
+        first_load = app.load_first_model()
+        sites = []
+        if page_listener:
+            from .ui.server import build_page  # imports Gradio, which the API alone can spare
+
+            sites.append(_Site("Inglenook", build_page(app), page_listener))
+        if api_listener:
+            sites.append(_Site("The API", build_api(app), api_listener, "/v1"))
+        # Without a page there is nowhere else to show that --model failed.
+        asyncio.run(_serve(app, sites, must_load=None if page_listener else first_load))
+
+
+async def _serve(app: App, sites: list[_Site], must_load: Future[None] | None) -> None:
+    def stop(*_: object) -> None:
+        for site in sites:
+            site.should_exit = True
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    if must_load:
+        must_load.add_done_callback(lambda load: stop() if _has_failed(load) else None)
+    serving = asyncio.gather(*(site.serve([site.listener]) for site in sites))
+    while not serving.done() and not all(site.started for site in sites):
+        await asyncio.sleep(0.02)
+    _announce(app.settings, sites)
+
+    while not serving.done() and not sites[0].should_exit:
+        await asyncio.sleep(0.2)
+    load_failed = must_load and _has_failed(must_load)
+    # Ending the replies ends their streams, so that no connection holds the exit up.
+    await asyncio.to_thread(app.stop_work)
+    await serving
+    if load_failed:
+        raise SystemExit(1)
+
+
+def _has_failed(load: Future[None]) -> bool:
+    return load.done() and not isinstance(load.exception(), Cancelled | None)
+
+
+def _announce(settings: Settings, sites: list[_Site]) -> None:
+    for site in sites:
+        print(f"{site.label} is at {site.url}", flush=True)
+    if not is_loopback(settings.host):
+        log.warning("Anyone who can reach this machine can use Inglenook and read its chats.")
+    if settings.auto_launch and settings.page_port is not None:
+        # A text browser would block until it is closed.
+        threading.Thread(target=webbrowser.open, args=[sites[0].url], daemon=True).start()
+
+
+def _listen(address: str, port: int, flag: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    try:
+        listener = socket.create_server((address, port), family=family)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise BadInput(f"port {port} is in use. Choose another with {flag}.") from None
+        raise BadInput(
+            f"cannot listen on {address}, port {port}: {error.strerror}. "
+            f"Check --listen-host and {flag}."
+        ) from None
+    # Connections inherit this. Without it, a small write such as one token waits for the next.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(listener: socket.socket) -> str:
+    address, port = listener.getsockname()[:2]
+    address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"

@@ -1,0 +1,1 @@
+"""What is kept in files: models, presets and characters."""

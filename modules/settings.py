@@ -1,0 +1,47 @@
+"""What the command line decided, and where things are on disk."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import platformdirs
+
+from .boundary import LoadOptions
+from .owners import LOCAL_OWNER, Owner
+
+_PACKAGE = Path(__file__).resolve().parent
+_INSTALLED = (_PACKAGE / "bundled").is_dir()
+
+# Holds presets/, characters/ and extensions/, and in a checkout also models/.
+BUNDLED = _PACKAGE / "bundled" if _INSTALLED else _PACKAGE.parent
+
+
+def default_user_data() -> Path:
+    if _INSTALLED:
+        return platformdirs.user_data_path("inglenook", appauthor=False)
+    return BUNDLED / "user_data"
+
+
+@dataclass(frozen=True)
+class Settings:
+    user_data: Path = field(default_factory=default_user_data)
+    model: str | None = None
+    model_dirs: tuple[Path, ...] = ()
+    load: LoadOptions = field(default_factory=LoadOptions)
+    host: str = "127.0.0.1"
+    page_port: int | None = 7860
+    api_port: int | None = None
+    auto_launch: bool = False
+    stream: bool = True
+    verbose: bool = False
+
+    @property
+    def download_dir(self) -> Path:
+        return self.user_data / "models"
+
+    @property
+    def model_roots(self) -> tuple[Path, ...]:
+        return (*self.model_dirs, BUNDLED / "models", self.download_dir)
+
+    def home(self, owner: Owner) -> Path:
+        """The folder of one owner's presets and characters."""
+        return self.user_data if owner == LOCAL_OWNER else self.user_data / "people" / owner

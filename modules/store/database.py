@@ -1,0 +1,63 @@
+"""Opens and migrates the SQLite file, and hands out transactions."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import StorageFailed
+from .migrations import MIGRATIONS
+
+
+class Database:
+    def __init__(self, path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+        with self._explained():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            self._connection.row_factory = sqlite3.Row
+            try:
+                self._migrate(migrations)
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def _migrate(self, migrations: Sequence[str]) -> None:
+        [version] = self._connection.execute("PRAGMA user_version").fetchone()
+        if version > len(migrations):
+            raise StorageFailed(
+                f"{self._path} was written by a newer Inglenook. Update Inglenook, or choose "
+                "another --user-data-dir."
+            )
+        self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON")
+        for number, script in enumerate(migrations[version:], start=version + 1):
+            self._connection.executescript(
+                f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT"
+            )
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """All or nothing. A nested one is part of the outer one."""
+        with self._lock, self._explained():
+            if self._connection.in_transaction:
+                yield self._connection
+                return
+            with self._connection:
+                self._connection.execute("BEGIN")
+                yield self._connection
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise StorageFailed(
+                f"Cannot use {self._path}: {error}. Check the disk's free space and the folder's "
+                "permissions, or choose another --user-data-dir."
+            ) from error

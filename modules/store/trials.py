@@ -1,0 +1,27 @@
+"""Remembers the placements that failed a model's trial step, so that they are not tried again."""
+
+from collections.abc import Mapping
+
+from ..boundary import Placement
+from .database import Database
+
+
+class TrialRecord:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def failures(self, model: str) -> dict[Placement, str]:
+        with self._database.transaction() as sql:
+            rows = sql.execute("SELECT * FROM failed_trials WHERE model = ?", [model])
+            return {Placement(row["device"], row["dtype"]): row["reason"] for row in rows}
+
+    def record(self, model: str, failed: Mapping[Placement, str], passed: Placement) -> None:
+        with self._database.transaction() as sql:
+            sql.executemany(
+                "REPLACE INTO failed_trials VALUES (?, ?, ?, ?)",
+                [(model, p.device, p.dtype, reason) for p, reason in failed.items()],
+            )
+            sql.execute(
+                "DELETE FROM failed_trials WHERE model = ? AND device = ? AND dtype = ?",
+                [model, passed.device, passed.dtype],
+            )

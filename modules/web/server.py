@@ -1,0 +1,65 @@
+"""A FastAPI application with Inglenook's guard, its error shape and a known caller."""
+
+import logging
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ConfigDict
+
+from ..errors import BadInput, InglenookError, summarise
+from ..owners import LOCAL_OWNER, Owner
+from ..settings import Settings
+from .guard import SameSiteGuard
+
+log = logging.getLogger(__name__)
+
+
+class Body(BaseModel):
+    # A length limit also makes pydantic refuse half a surrogate pair, which nothing can encode.
+    model_config = ConfigDict(str_max_length=2**24)
+
+
+async def _identify() -> Owner:
+    return LOCAL_OWNER
+
+
+Caller = Annotated[Owner, Depends(_identify)]
+
+
+def new_server(settings: Settings) -> FastAPI:
+    server = FastAPI(title="Inglenook", docs_url=None, redoc_url=None, openapi_url=None)
+    server.add_middleware(SameSiteGuard, listen_host=settings.host)
+    for kind in (InglenookError, RequestValidationError, Exception):
+        server.add_exception_handler(kind, _respond_with_error)
+    return server
+
+
+def error_body(error: InglenookError) -> dict[str, Any]:
+    """OpenAI's shape, which the page reads too."""
+    kind = "invalid_request_error" if error.status < 500 else "server_error"
+    return {
+        "error": {"message": str(error), "type": kind, "param": error.field, "code": error.code}
+    }
+
+
+async def _respond_with_error(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, RequestValidationError):
+        error = _describe(max(error.errors(), key=lambda problem: len(problem["loc"])))
+    if not isinstance(error, InglenookError):
+        error = InglenookError(f"Something went wrong: {summarise(error)}. The log has details.")
+    return JSONResponse(error_body(error), error.status)
+
+
+def _describe(problem: Mapping[str, Any]) -> BadInput:
+    field = ".".join(map(str, problem["loc"][1:]))
+    if problem["type"] == "json_invalid" or not field:
+        return BadInput("The body must be a JSON object, sent as Content-Type: application/json.")
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if problem["type"] == "missing":
+        reason = "is required"
+    elif problem["type"] == "literal_error":
+        reason += f", not {ascii(problem['input'])[:60]}"
+    return BadInput(f"{field} {reason}.", field)
