@@ -54,6 +54,11 @@ class App:
         names = list(self.library.installed()) or [STARTER_MODEL]
         return names[0] if len(names) == 1 else None
 
+    def load_obvious_model(self) -> None:
+        status = self.models.status()
+        if not status.name and not status.loading and (name := self.obvious_model()):
+            self.models.switch(name)
+
     def stop_work(self) -> None:
         self.chats.close()
         self.models.close()

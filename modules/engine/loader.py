@@ -8,6 +8,7 @@ from transformers import PreTrainedModel
 from ..boundary import LoadOptions, ModelInfo, Placement
 from ..callbacks import OnProgress, Progress
 from .checkpoint import Checkpoint
+from .resume_check import can_resume
 from .runner import Feed, Runner
 from .scheduler import Engine
 from .seq2seq_runner import Seq2SeqRunner
@@ -34,6 +35,9 @@ def load_engine(
     trial_step(engine)
 
     notes = _spread_notes(model)
+    if isinstance(runner, TorchRunner) and not can_resume(runner):
+        runner.can_resume = False
+        notes.append("This architecture has to read the whole chat again for every reply.")
     context = options.context_length or checkpoint.default_context
     if (limit := checkpoint.context_limit) and context > limit:
         notes.append(f"The context is {limit:,} tokens, the most that this model reads.")

@@ -22,13 +22,16 @@ class TorchCache:
     tokens: list[int] = field(default_factory=list)
     # Past this length the model changes its position encoding, for the earlier tokens too.
     rope_switch: int | None = None
+    can_resume: bool = True
 
     @property
     def nbytes(self) -> int:
         return _tensor_bytes(self.state)
 
     def can_rewind_to(self, length: int) -> bool:
-        if length == len(self.tokens) or self.state is None:
+        if not self.can_resume:
+            return False
+        if length == len(self.tokens):
             return True
         if self.rope_switch and length <= self.rope_switch < len(self.tokens):
             return False
@@ -38,7 +41,7 @@ class TorchCache:
         )
 
     def rewind_to(self, length: int) -> None:
-        if self.state is not None and length < len(self.tokens):
+        if length < len(self.tokens):
             self.state.crop(length - len(self.tokens))
         del self.tokens[length:]
 
@@ -51,6 +54,8 @@ class TorchCache:
 class TorchRunner:
     def __init__(self, model: PreTrainedModel) -> None:
         self.model = model
+        # If False, every prompt is evaluated whole, in one pass. See resume_check.py.
+        self.can_resume = True
         self._config = model.config.get_text_config(decoder=True)
         self._accepted = set(inspect.signature(model.forward).parameters)
         self._cache_argument = next((a for a in CACHE_ARGUMENTS if a in self._accepted), None)
@@ -59,7 +64,7 @@ class TorchRunner:
         self._rope_switch = rope["original_max_position_embeddings"] if is_longrope else None
 
     def new_cache(self) -> TorchCache:
-        return TorchCache(rope_switch=self._rope_switch)
+        return TorchCache(rope_switch=self._rope_switch, can_resume=self.can_resume)
 
     @torch.inference_mode()
     def run(self, feeds: list[Feed]) -> list[Floats]:
@@ -71,21 +76,27 @@ class TorchRunner:
         start = len(cache.tokens)
         cache.tokens += feed.tokens
         end = len(cache.tokens)
+        if not feed.logit_rows and not self.can_resume:
+            return torch.empty(0, 0)
         if cache.state is None or (self._rope_switch and start <= self._rope_switch < end):
             start, cache.state = 0, self._empty_state()
 
         device = input_device(self.model)
         optional = {
             "attention_mask": torch.ones(1, end, dtype=torch.long, device=device),
-            "position_ids": torch.arange(start, end, device=device)[None],
+            "position_ids": torch.arange(end, device=device)[None],
             "logits_to_keep": max(feed.logit_rows, 1),
-            "use_cache": True,
             self._cache_argument: cache.state,
         }
-        output = self.model(
-            input_ids=torch.tensor([cache.tokens[start:]], device=device),
+        # As in `generate`, the model gets all tokens and cuts out what its architecture needs.
+        inputs = self.model.prepare_inputs_for_generation(
+            torch.tensor([cache.tokens], device=device),
+            next_sequence_length=end - start,
+            is_first_iteration=start == 0,
+            use_cache=True,
             **{name: value for name, value in optional.items() if name in self._accepted},
         )
+        output = self.model(**inputs)
         cache.state = output.get(self._cache_argument)
         logits: torch.Tensor = output.logits[0]
         return logits[len(logits) - feed.logit_rows :]

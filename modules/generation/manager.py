@@ -209,9 +209,9 @@ class ModelManager:
             if previous:
                 self._retiring.append(previous)
                 threading.Thread(target=self._retire, args=[previous], daemon=True).start()
-        log.info(
-            "%s is ready on %s. %s", load.name, backend.info.placement, " ".join(backend.info.notes)
-        )
+        log.info("%s is ready on %s.", load.name, backend.info.placement)
+        for note in backend.info.notes:
+            log.warning("%s", note)
         self._on_loaded(load.name)
 
     def _retire(self, loaded: _Loaded) -> None:

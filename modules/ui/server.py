@@ -1,0 +1,65 @@
+"""The page's server: our routes and files, with Gradio mounted behind them."""
+
+import mimetypes
+import os
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from fastapi import FastAPI, Response
+from fastapi.staticfiles import StaticFiles
+
+from ..app import App
+from ..errors import NotFound
+from ..library.models import STARTER_MODEL
+from ..web.server import new_server
+from .layout import MARKUP, build_layout
+from .routes import chats, library, models
+from .theme import theme
+
+STATIC = Path(__file__).parent / "static"
+# Gradio's queue polls every millisecond, which takes a tenth of a core from the model.
+QUEUE_POLL_SECONDS = 0.25
+
+
+class _RevalidatedFiles(StaticFiles):
+    """After an update, a browser must not mix old scripts with new ones."""
+
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
+def build_page(app: App) -> FastAPI:
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    # Some Windows registries call .js plain text, and browsers refuse such modules.
+    mimetypes.add_type("text/javascript", ".js")
+    app.library.adopt_cached(STARTER_MODEL)
+
+    server = new_server(app.settings)
+    for routes in (chats, models, library):
+        server.include_router(routes.router(app), prefix="/page")
+    server.mount("/page/static", _RevalidatedFiles(directory=STATIC))
+
+    @server.api_route("/gradio_api/{path:path}", methods=["GET", "HEAD", "POST"])
+    def unused_gradio_route(path: str) -> None:
+        """These take uploads and fetch any URL that they are given. The page needs none."""
+        raise NotFound("Inglenook does not serve Gradio's API. Start it with --api for its own.")
+
+    layout = build_layout()
+    layout._queue.sleep_when_free = QUEUE_POLL_SECONDS
+    layout._queue.progress_update_sleep_when_free = QUEUE_POLL_SECONDS
+    return gr.mount_gradio_app(
+        server,
+        layout,
+        path="/",
+        theme=theme(),
+        head_paths=MARKUP / "head.html",
+        favicon_path=str(STATIC / "icons" / "flame.svg"),
+        footer_links=[],
+        run_history=False,
+        ssr_mode=False,
+        mcp_server=False,
+        enable_monitoring=False,
+    )

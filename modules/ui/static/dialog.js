@@ -1,0 +1,37 @@
+// One modal question at a time.
+
+import { byId, showText } from "./dom.js";
+
+/**
+ * `name` adds a text field with that value. `onConfirm` gets the field's text; if it throws, the
+ * dialog stays open and shows the error, with the error's `action` as the new button label.
+ */
+export function ask({ title, explanation, action, name, onConfirm }) {
+  const dialog = byId("dialog");
+  const [input, problem] = ["input", ".problem"].map((part) => dialog.querySelector(part));
+  const [cancel, confirm] = dialog.querySelectorAll("button");
+  const reset = () => {
+    confirm.textContent = action;
+    showText(problem, "");
+  };
+
+  byId("dialog-title").textContent = title;
+  showText(dialog.querySelector(".explanation"), explanation);
+  input.hidden = name === undefined;
+  input.value = name ?? "";
+  input.oninput = reset;
+  cancel.onclick = () => dialog.close();
+  dialog.querySelector("form").onsubmit = async (event) => {
+    event.preventDefault();
+    try {
+      await onConfirm(input.value, confirm.textContent);
+      dialog.close();
+    } catch (error) {
+      showText(problem, error.message);
+      confirm.textContent = error.action ?? action;
+    }
+  };
+  reset();
+  dialog.showModal();
+  input.select();
+}

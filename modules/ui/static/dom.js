@@ -1,0 +1,68 @@
+// Small helpers for the DOM.
+
+export const byId = (id) => document.getElementById(id);
+
+export const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
+
+export const count = (number) => number.toLocaleString("en");
+
+export const shortName = (model) => model.split("/").at(-1);
+
+/** Show the element with this text, or hide it if there is none. */
+export function showText(element, text) {
+  element.hidden = !text;
+  if (element.textContent !== (text || "")) element.textContent = text || "";
+}
+
+export function describeProgress({ stage, fraction }) {
+  return fraction === null ? `${stage}…` : `${stage} · ${Math.floor(fraction * 100)}%`;
+}
+
+/** Make `node` look like `wanted` by changing as little as possible, so that a selection stays. */
+export function morph(node, wanted) {
+  if (node.isEqualNode(wanted)) return;
+  if (node instanceof Text && wanted instanceof Text && wanted.data.startsWith(node.data)) {
+    node.appendData(wanted.data.slice(node.length));
+  } else if (node.cloneNode().isEqualNode(wanted.cloneNode())) {
+    morphChildren(node, [...wanted.childNodes]);
+  } else {
+    node.replaceWith(wanted);
+  }
+}
+
+/** Leave the first `kept` children alone, and morph the rest into `wanted`. */
+export function morphChildren(parent, wanted, kept = 0) {
+  wanted.forEach((child, index) => {
+    const present = parent.childNodes[kept + index];
+    if (present) morph(present, child);
+    else parent.append(child);
+  });
+  while (parent.childNodes.length > kept + wanted.length) parent.lastChild.remove();
+}
+
+export async function copyText(text, button) {
+  if (navigator.clipboard) {
+    await navigator.clipboard.writeText(text);
+  } else {
+    // Pages that reach another machine over plain HTTP have no clipboard object.
+    const holder = Object.assign(document.createElement("textarea"), { value: text });
+    document.body.append(holder);
+    holder.select();
+    document.execCommand("copy");
+    holder.remove();
+    button.focus();
+  }
+  button.classList.add("copied");
+  setTimeout(() => button.classList.remove("copied"), 1500);
+}
+
+export function growWithText(textarea) {
+  textarea.style.height = "auto";
+  textarea.style.height = `${textarea.scrollHeight}px`;
+}
+
+/** Safari ends a composition just before its Enter arrives, but marks that key with 229. */
+export const isComposing = (event) => event.isComposing || event.keyCode === 229;
+
+export const isPlainEnter = (event) =>
+  event.key === "Enter" && !event.shiftKey && !isComposing(event);

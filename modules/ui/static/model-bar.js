@@ -1,0 +1,110 @@
+// The Model dropdown, what it says about the model, and the welcome text that depends on it.
+
+import { byId, describeProgress, shortName } from "./dom.js";
+import { get, post } from "./server.js";
+
+const POLL_MS = 300;
+const RETRY_MS = 2000;
+
+function choices({ installed, offer, selected }) {
+  const names = new Set([...installed, offer?.name, selected].filter(Boolean));
+  const isUnique = (name) => [...names].filter((n) => shortName(n) === shortName(name)).length < 2;
+  return [...names].map((name) => {
+    const label = isUnique(name) ? shortName(name) : name;
+    return [name === offer?.name ? `${label} · get ${offer.size}` : label, name];
+  });
+}
+
+function summary({ progress, loaded }) {
+  if (progress) return ["loading", describeProgress(progress)];
+  if (!loaded) return ["idle", "not loaded"];
+  if (!loaded.alive) return ["idle", "starts with your next message"];
+  return ["ready", `${loaded.placement} · ready`];
+}
+
+function welcome({ selected, offer, progress }) {
+  if (!selected) return "Choose a model at the top, then type a message.";
+  if (selected === offer?.name && !progress) {
+    return (
+      `There is no model on this computer yet. Your first message downloads ${offer.name} ` +
+      `(${offer.size}) from Hugging Face, and it answers as soon as it is here.`
+    );
+  }
+  return `Ask ${shortName(selected)} anything. What you write stays on this computer.`;
+}
+
+export class ModelBar {
+  #controls;
+  #onContextLength;
+  #status = null;
+  #shownChoice = null;
+  #dismissed = null;
+  #timer = null;
+  #requests = 0;
+
+  constructor(controls, onContextLength) {
+    this.#controls = controls;
+    this.#onContextLength = onContextLength;
+    controls.onInput("model", (name) => this.#choose(name));
+    byId("cancel-load").onclick = () => this.#ask(post("models/cancel"));
+    byId("model-notice").querySelector("button").onclick = () => {
+      this.#dismissed = byId("model-notice").firstElementChild.textContent;
+      byId("model-notice").hidden = true;
+    };
+  }
+
+  refresh() {
+    return this.#ask(get("models"));
+  }
+
+  async #choose(name) {
+    if (!name || (name === this.#status?.selected && this.#status.loaded?.alive)) return;
+    this.#dismissed = this.#shownChoice = null;
+    await this.#ask(post("models/load", { name }));
+  }
+
+  async #ask(request) {
+    const number = ++this.#requests;
+    let refusal = null;
+    const status = await request.catch((error) => {
+      refusal = error.code && error.message;
+      return null;
+    });
+    if (number !== this.#requests) return;
+    clearTimeout(this.#timer);
+    this.#status = status ?? this.#status;
+    if (this.#status) this.#draw({ ...this.#status, error: refusal || this.#status.error });
+    if (!status && !refusal) this.#showState("idle", "not connected");
+    if (status ? status.progress : !refusal) {
+      this.#timer = setTimeout(() => this.refresh(), status ? POLL_MS : RETRY_MS);
+    }
+  }
+
+  #draw(status) {
+    // Setting a dropdown again, while it is open, would undo what is being typed into it.
+    const choice = { choices: choices(status), value: status.selected };
+    if (JSON.stringify(choice) !== this.#shownChoice) this.#controls.show("model", choice);
+    this.#shownChoice = JSON.stringify(choice);
+
+    this.#showState(...summary(status));
+    const bar = byId("model-progress");
+    bar.hidden = byId("cancel-load").hidden = !status.progress;
+    if (status.progress?.fraction == null) bar.removeAttribute("value");
+    else bar.value = status.progress.fraction;
+
+    const notice = byId("model-notice");
+    const text = status.error ?? (status.progress ? "" : (status.loaded?.notes.join(" ") ?? ""));
+    notice.firstElementChild.textContent = text;
+    notice.classList.toggle("problem", Boolean(status.error));
+    notice.hidden = !text || text === this.#dismissed;
+
+    byId("welcome").querySelector("p").textContent = welcome(status);
+    this.#onContextLength(status.loaded?.contextLength ?? null);
+  }
+
+  #showState(state, text) {
+    const label = byId("model-state");
+    label.dataset.state = state;
+    if (label.textContent !== text) label.textContent = text;
+  }
+}

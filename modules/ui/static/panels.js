@@ -1,0 +1,55 @@
+// Folds the side panels, and switches the theme.
+
+import { byId } from "./dom.js";
+import { recall, remember } from "./memory.js";
+
+// Below these widths a panel lies over the chat instead of beside it. shell.css has them too.
+const BESIDE_CHAT = {
+  chats: matchMedia("(min-width: 800px)"),
+  sampling: matchMedia("(min-width: 1180px)"),
+};
+
+const isOpen = (panel) => byId("shell").hasAttribute(`data-${panel}-open`);
+const covering = () => Object.keys(BESIDE_CHAT).filter((p) => isOpen(p) && !BESIDE_CHAT[p].matches);
+
+function setOpen(panel, open) {
+  byId("shell").toggleAttribute(`data-${panel}-open`, open);
+  byId(`${panel}-toggle`).querySelector("button").setAttribute("aria-expanded", open);
+  byId("main").inert = covering().length > 0;
+}
+
+function toggle(panel) {
+  const open = !isOpen(panel);
+  setOpen(panel, open);
+  if (BESIDE_CHAT[panel].matches) remember(`folded.${panel}`, !open);
+  else byId(open ? `${panel}-panel` : `${panel}-toggle`).querySelector("button").focus();
+}
+
+/** Returns whether there was any to close. */
+export function closeCoveringPanels() {
+  const panels = covering();
+  panels.forEach(toggle);
+  return panels.length > 0;
+}
+
+export function startPanels() {
+  for (const [panel, besideChat] of Object.entries(BESIDE_CHAT)) {
+    const settle = () => setOpen(panel, besideChat.matches && !recall(`folded.${panel}`));
+    besideChat.addEventListener("change", settle);
+    settle();
+  }
+  byId("shell").addEventListener("click", ({ target }) => {
+    if (target.dataset.fold) toggle(target.dataset.fold);
+    else if (target === byId("shell")) closeCoveringPanels();
+  });
+}
+
+export function startThemeSwitch() {
+  const classes = document.body.classList;
+  const systemIsDark = () => matchMedia("(prefers-color-scheme: dark)").matches;
+  if (recall("dark") !== null) classes.toggle("dark", recall("dark"));
+  byId("theme-switch").onclick = () => {
+    const dark = classes.toggle("dark");
+    remember("dark", dark === systemIsDark() ? null : dark);
+  };
+}
