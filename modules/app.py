@@ -26,7 +26,10 @@ class App:
         self._database = Database(settings.user_data / "inglenook.db")
         self._preferences = Preferences(self._database)
         launch = launch or TorchLauncher(
-            settings.load, TrialRecord(self._database), settings.verbose
+            settings.load,
+            TrialRecord(self._database),
+            settings.user_data / "scratch",
+            settings.verbose,
         )
         self.library = ModelLibrary(settings.model_roots, settings.download_dir)
         self.models = ModelManager(self.library, launch, on_loaded=self._remember_model)

@@ -1,4 +1,4 @@
-"""Every sampling parameter, declared once. Sliders, presets, the API and the docs derive from it."""
+"""Every sampling parameter, declared once. Sliders, presets, API and docs derive from it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import secrets
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 from ..engine.messages import Channel
 
@@ -15,7 +18,8 @@ EXIT_GRACE_SECONDS = 2
 class ChildProcess:
     """A fresh interpreter, never a fork: forks break CUDA and macOS, and Windows has none."""
 
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, scratch_root: Path) -> None:
+        self.scratch = scratch_root / secrets.token_hex(8)
         environment = {
             "HF_HUB_DISABLE_TELEMETRY": "1",
             # Operations that MPS lacks run on the CPU instead of raising.
@@ -33,10 +37,6 @@ class ChildProcess:
         assert self._process.stdin and self._process.stdout
         self._pipes = (self._process.stdin, self._process.stdout)
         self.channel = Channel(self._process.stdout, self._process.stdin)
-
-    @property
-    def pid(self) -> int:
-        return self._process.pid
 
     @property
     def alive(self) -> bool:
@@ -59,6 +59,7 @@ class ChildProcess:
         for pipe in self._pipes:
             with contextlib.suppress(OSError):
                 pipe.close()
+        shutil.rmtree(self.scratch, ignore_errors=True)
         status = self._process.returncode
         if self.was_killed:
             return "was killed, perhaps for lack of memory"

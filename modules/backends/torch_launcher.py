@@ -9,7 +9,6 @@ from pathlib import Path
 
 from ..boundary import LoadOptions, Placement
 from ..callbacks import Failed, OnProgress, Progress
-from ..engine import worker as worker_entry
 from ..engine.messages import Load, PlacementFailed, Ready, Trying
 from ..errors import BrokenModel, Cancelled
 from ..store.trials import TrialRecord
@@ -18,13 +17,17 @@ from .torch_backend import TorchBackend
 
 log = logging.getLogger(__name__)
 
+# The package is `modules` in a checkout, and `inglenook` when installed.
+WORKER_MODULE = f"{__name__.partition('.')[0]}.engine.worker"
+
 
 @dataclass(frozen=True)
 class TorchLauncher:
     options: LoadOptions
     trials: TrialRecord
+    scratch_root: Path
     verbose: bool = False
-    worker_module: str = worker_entry.__name__
+    worker_module: str = WORKER_MODULE
 
     def __call__(
         self, folder: Path, on_progress: OnProgress, cancelled: threading.Event
@@ -35,8 +38,9 @@ class TorchLauncher:
         lasting: dict[Placement, str] = {}
         while True:
             on_progress(Progress("Starting the engine"))
-            worker = ChildProcess(self.worker_module)
-            worker.channel.send(Load(folder, self.options, frozenset(failures), self.verbose))
+            worker = ChildProcess(self.worker_module, self.scratch_root)
+            avoid = frozenset(failures)
+            worker.channel.send(Load(folder, self.options, worker.scratch, avoid, self.verbose))
             trying, outcome = _follow_load(worker, on_progress, cancelled)
             if isinstance(outcome, Ready):
                 break

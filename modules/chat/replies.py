@@ -1,4 +1,4 @@
-"""A reply as a server-side job: it outlives the page that asked for it, and is saved as it grows."""
+"""A reply as a server-side job: it outlives the page that asked, and is saved as it grows."""
 
 import logging
 import threading

@@ -1,7 +1,6 @@
 """Reads a model folder through transformers, and says what is wrong with one that it cannot."""
 
 import pickle
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -20,8 +19,10 @@ FALLBACK_CONTEXT = 2048
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, trust_remote_code: bool) -> None:
+    def __init__(self, folder: Path, trust_remote_code: bool, scratch: Path) -> None:
+        """`scratch` takes the weights that fit neither the GPUs nor RAM."""
         self._folder = folder
+        self._scratch = scratch
         self._reading: dict[str, Any] = {
             "trust_remote_code": trust_remote_code,
             "local_files_only": True,
@@ -64,8 +65,6 @@ class Checkpoint:
             if self.config.is_encoder_decoder
             else transformers.AutoModelForCausalLM
         )
-        # Holds what fits neither the GPUs nor RAM, for as long as this object lives.
-        self._offload_folder = tempfile.TemporaryDirectory(prefix="inglenook-offload-")
         transformers.logging.set_tqdm_hook(_progress_hook(on_progress))
         try:
             model: PreTrainedModel
@@ -73,7 +72,8 @@ class Checkpoint:
                 self._folder,
                 dtype=getattr(torch, placement.dtype),
                 device_map=device_map(placement),
-                offload_folder=self._offload_folder.name,
+                offload_folder=str(self._scratch),
+                ignore_mismatched_sizes=True,
                 weights_only=True,
                 output_loading_info=True,
                 **self._reading,
@@ -87,6 +87,11 @@ class Checkpoint:
             raise BrokenModel(
                 f"its weights lack {len(missing)} of the tensors that config.json calls for, such "
                 f"as {missing[0]}. Download the model again."
+            )
+        if misfits := sorted(name for name, *_ in report["mismatched_keys"]):
+            raise BrokenModel(
+                f"the shapes of its weights, such as {misfits[0]}, are not those that config.json "
+                "calls for. Download the model again."
             )
         return model
 

@@ -35,7 +35,7 @@ def load_engine(
     trial_step(engine)
 
     notes = _spread_notes(model)
-    if isinstance(runner, TorchRunner) and not can_resume(runner):
+    if isinstance(runner, TorchRunner) and not can_resume(runner, _trial_prompt(engine)):
         runner.can_resume = False
         notes.append("This architecture has to read the whole chat again for every reply.")
     context = options.context_length or checkpoint.default_context
@@ -51,12 +51,16 @@ def load_engine(
 
 def trial_step(engine: Engine) -> None:
     """Read a prompt and decode a token, which reaches the kernels that a driver may get wrong."""
-    prompt = engine.vocabulary.encode("The fire is lit, so come in.", add_special_tokens=True)
+    prompt = _trial_prompt(engine)
     cache = engine.runner.new_cache()
     for tokens in (prompt, prompt[-1:]):
         [logits] = engine.runner.run([Feed(cache, tokens, logit_rows=1)])
         if not np.isfinite(logits.max()):
             raise FloatingPointError("the trial step gave NaN")
+
+
+def _trial_prompt(engine: Engine) -> list[int]:
+    return engine.vocabulary.encode("The fire is lit, so come in.", add_special_tokens=True)
 
 
 def _cache_budget(model: PreTrainedModel, placement: Placement) -> int:

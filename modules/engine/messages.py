@@ -16,6 +16,8 @@ class Load:
 
     folder: Path
     options: LoadOptions
+    # A folder for this worker alone, which need not exist yet, and goes when the worker does.
+    scratch: Path
     avoid: frozenset[Placement] = frozenset()
     verbose: bool = False
 

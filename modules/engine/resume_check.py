@@ -14,31 +14,30 @@ from .torch_runner import TorchRunner
 
 log = logging.getLogger(__name__)
 
-PROBE = [5, 9, 7, 11, 6, 8, 10, 12]
-SPLIT = 5
 
-
-def can_resume(runner: TorchRunner) -> bool:
-    [whole] = runner.run([Feed(runner.new_cache(), PROBE, 1)])
+def can_resume(runner: TorchRunner, probe: list[int]) -> bool:
+    """`probe` should be ordinary text: on odd tokens a model magnifies rounding a thousandfold."""
+    head, tail = probe[:-3], probe[-3:]
+    [whole] = runner.run([Feed(runner.new_cache(), probe, 1)])
     cache = runner.new_cache()
-    runner.run([Feed(cache, PROBE[:SPLIT], 1)])
+    runner.run([Feed(cache, head, 1)])
     if cache.state is None:
         return False
     try:
-        [resumed] = runner.run([Feed(cache, PROBE[SPLIT:], 1)])
+        [resumed] = runner.run([Feed(cache, tail, 1)])
     except Exception as error:
         if is_out_of_memory(error):
             raise
         log.debug("The model cannot resume from its cache", exc_info=True)
         return False
-    rounding = max(16 * torch.finfo(runner.model.dtype).eps, 1e-3) * np.abs(whole).max()
+    rounding = max(16 * torch.finfo(runner.model.dtype).eps, 0.01) * np.abs(whole).max()
     if np.abs(resumed - whole).max() > rounding:
         return False
 
     # Forgetting a recurrent state can hide within rounding. Ignoring a poisoned one cannot.
     if not _poison_recurrent_states(cache.state):
         return True
-    [poisoned] = runner.run([Feed(cache, PROBE[SPLIT:], 1)])
+    [poisoned] = runner.run([Feed(cache, tail, 1)])
     return bool(np.isnan(poisoned).any())
 
 

@@ -86,7 +86,7 @@ def load(channel: Channel, request: Load) -> tuple[Service, Ready] | None:
     if not request.verbose:
         transformers.logging.set_verbosity_error()
     try:
-        checkpoint = Checkpoint(request.folder, request.options.trust_remote_code)
+        checkpoint = Checkpoint(request.folder, request.options.trust_remote_code, request.scratch)
         choices = placements(Machine.detect(), request.options, checkpoint.stored_dtype)
         # The last choice is tried whatever its record: there is nothing else to offer.
         placement = next((c for c in choices if c not in request.avoid), choices[-1])

@@ -2,10 +2,12 @@
 
 import logging
 import os
+import shutil
 import signal
 import threading
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from .messages import Channel, Load
@@ -22,8 +24,9 @@ def claim_standard_streams() -> Channel:
 class Listener(threading.Thread):
     """Runs from the start, so that a worker does not outlive its parent even while it loads."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, scratch: Path) -> None:
         super().__init__(daemon=True)
+        self._scratch = scratch
         self._channel = channel
         self.handle: Callable[[Any], None] = lambda message: None
 
@@ -33,6 +36,7 @@ class Listener(threading.Thread):
                 self.handle(message)
         except BaseException:
             traceback.print_exc()
+        shutil.rmtree(self._scratch, ignore_errors=True)
         os._exit(0)
 
 
@@ -45,7 +49,7 @@ def main() -> None:
         return
     logging.basicConfig(format="%(message)s")
     logging.getLogger(__package__).setLevel(logging.DEBUG if request.verbose else logging.INFO)
-    listener = Listener(channel)
+    listener = Listener(channel, request.scratch)
     listener.start()
 
     from .service import load  # imports torch, which takes seconds

@@ -1,4 +1,4 @@
-"""Chats, each a tree of messages. Rows are added and updated one by one, never written back whole."""
+"""Chats, each a tree of messages. Rows change one by one: no history is written back whole."""
 
 import json
 import secrets

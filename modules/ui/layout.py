@@ -82,7 +82,9 @@ def _sampling_control(name: str) -> gr.Slider | gr.Number:
 
 def _connect(chat: gr.HTML, controls: dict[str, Any]) -> None:
     for name, control in controls.items():
-        report = f"value => inglenook.report({json.dumps(name)}, value)"
-        control.input(None, control, js=report, trigger_mode="multiple")
+        for event in ("input", "select", "release"):
+            if hasattr(control, event):
+                report = f"value => inglenook.report('{name}', '{event}', value)"
+                getattr(control, event)(None, control, js=report, trigger_mode="multiple")
     collect = f"() => inglenook.collect({json.dumps(list(controls))})"
     chat.select(None, outputs=list(controls.values()), js=collect, trigger_mode="multiple")

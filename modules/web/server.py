@@ -1,6 +1,5 @@
 """A FastAPI application with Inglenook's guard, its error shape and a known caller."""
 
-import logging
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -8,13 +7,12 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict
+from starlette.exceptions import HTTPException
 
 from ..errors import BadInput, InglenookError, summarise
 from ..owners import LOCAL_OWNER, Owner
 from ..settings import Settings
 from .guard import SameSiteGuard
-
-log = logging.getLogger(__name__)
 
 
 class Body(BaseModel):
@@ -32,7 +30,7 @@ Caller = Annotated[Owner, Depends(_identify)]
 def new_server(settings: Settings) -> FastAPI:
     server = FastAPI(title="Inglenook", docs_url=None, redoc_url=None, openapi_url=None)
     server.add_middleware(SameSiteGuard, listen_host=settings.host)
-    for kind in (InglenookError, RequestValidationError, Exception):
+    for kind in (InglenookError, RequestValidationError, HTTPException, Exception):
         server.add_exception_handler(kind, _respond_with_error)
     return server
 
@@ -45,9 +43,15 @@ def error_body(error: InglenookError) -> dict[str, Any]:
     }
 
 
-async def _respond_with_error(_: Request, error: Exception) -> JSONResponse:
+async def _respond_with_error(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         error = _describe(max(error.errors(), key=lambda problem: len(problem["loc"])))
+    elif isinstance(error, HTTPException):
+        status, error = (
+            error.status_code,
+            BadInput(f"{error.detail}: {request.method} {request.url.path}"),
+        )
+        error.status = status
     if not isinstance(error, InglenookError):
         error = InglenookError(f"Something went wrong: {summarise(error)}. The log has details.")
     return JSONResponse(error_body(error), error.status)
@@ -60,6 +64,8 @@ def _describe(problem: Mapping[str, Any]) -> BadInput:
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
     if problem["type"] == "missing":
         reason = "is required"
+    elif problem["type"] == "too_short":
+        reason = "must not be empty"
     elif problem["type"] == "literal_error":
         reason += f", not {ascii(problem['input'])[:60]}"
     return BadInput(f"{field} {reason}.", field)

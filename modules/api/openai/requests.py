@@ -35,7 +35,7 @@ class GenerationRequest(Sampling, LenientBody):
     preset: str | None = None
     max_tokens: Length | None = None
     max_completion_tokens: Length | None = None
-    stop: Annotated[list[str], BeforeValidator(_as_list), Field(max_length=64)] = []
+    stop: Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(max_length=64)] = ()
     ignore_eos: bool = False
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()

@@ -31,7 +31,7 @@ def router(app: App) -> APIRouter:
         writer_type: type[CompletionWriter],
     ) -> Response:
         sampling = body.sampling(app.presets(caller))
-        request = Request(build_prompt, sampling, tuple(body.stop), body.ignore_eos, caller)
+        request = Request(build_prompt, sampling, body.stop, body.ignore_eos, caller)
         generation = await run_in_threadpool(generate, app.models, request)
         writer, stream = writer_type(generation), generation.stream
         if body.stream:

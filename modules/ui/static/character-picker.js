@@ -9,14 +9,12 @@ export class CharacterPicker {
   #controls;
   #ids = [];
   #current = null;
-  #shown = null;
 
   /** `onChoose` gets the character, or null for none. */
   constructor(controls, { onChoose, onProblem }) {
     this.#controls = controls;
     controls.onInput("character", async (name) => {
       if (!name || name === (this.#current ?? NOBODY)) return;
-      this.#shown = null;
       try {
         onChoose(name === NOBODY ? null : await get("character", { name }));
       } catch (error) {
@@ -35,8 +33,6 @@ export class CharacterPicker {
     this.#current = id;
     const names = new Set([...this.#ids, id].filter(Boolean));
     const choices = [["No character", NOBODY], ...[...names].map((name) => [name, name])];
-    const properties = { choices, value: id ?? NOBODY };
-    if (JSON.stringify(properties) !== this.#shown) this.#controls.show("character", properties);
-    this.#shown = JSON.stringify(properties);
+    this.#controls.show("character", { choices, value: id ?? NOBODY });
   }
 }

@@ -1,6 +1,7 @@
 // The bridge to Gradio's dropdowns and sliders. layout.py wires them to `report` and `collect`.
 
 export class Controls {
+  #shown = {};
   #pending = {};
   #handlers = {};
   #askGradioToCollect;
@@ -12,15 +13,31 @@ export class Controls {
 
   /** Set a control's properties, such as `value` and `choices`. */
   show(name, properties) {
-    if (Object.keys(this.#pending).length === 0) queueMicrotask(this.#askGradioToCollect);
-    this.#pending[name] = { ...this.#pending[name], ...properties };
+    const shown = (this.#shown[name] ??= {});
+    for (const [key, value] of Object.entries(properties)) {
+      // Setting an open dropdown again would undo what is being typed into it.
+      if (JSON.stringify(value) === JSON.stringify(shown[key])) continue;
+      if (Object.keys(this.#pending).length === 0) queueMicrotask(this.#askGradioToCollect);
+      (this.#pending[name] ??= {})[key] = shown[key] = value;
+    }
+  }
+
+  /** A slider's present ends, as `minimum` and `maximum`, are in here. */
+  propertiesOf(name) {
+    return this.#shown[name] ?? {};
   }
 
   onInput(name, handler) {
     this.#handlers[name] = handler;
   }
 
-  report(name, value) {
+  report(name, event, value) {
+    const shown = (this.#shown[name] ??= {});
+    // A slider pulls a typed number back between its ends just after this event, and says nothing.
+    if (event === "release") value = Math.min(Math.max(value, shown.minimum), shown.maximum);
+    // A dropdown reports `input` whenever it loses focus, and `select` only for the mouse.
+    if (value === shown.value && event !== "select") return;
+    shown.value = value;
     this.#handlers[name]?.(value);
   }
 

@@ -37,7 +37,6 @@ export class ModelBar {
   #controls;
   #onContextLength;
   #status = null;
-  #shownChoice = null;
   #dismissed = null;
   #timer = null;
   #requests = 0;
@@ -59,7 +58,7 @@ export class ModelBar {
 
   async #choose(name) {
     if (!name || (name === this.#status?.selected && this.#status.loaded?.alive)) return;
-    this.#dismissed = this.#shownChoice = null;
+    this.#dismissed = null;
     await this.#ask(post("models/load", { name }));
   }
 
@@ -81,11 +80,7 @@ export class ModelBar {
   }
 
   #draw(status) {
-    // Setting a dropdown again, while it is open, would undo what is being typed into it.
-    const choice = { choices: choices(status), value: status.selected };
-    if (JSON.stringify(choice) !== this.#shownChoice) this.#controls.show("model", choice);
-    this.#shownChoice = JSON.stringify(choice);
-
+    this.#controls.show("model", { choices: choices(status), value: status.selected });
     this.#showState(...summary(status));
     const bar = byId("model-progress");
     bar.hidden = byId("cancel-load").hidden = !status.progress;

@@ -44,9 +44,8 @@ export class SamplingPanel {
   }
 
   setLibrary(library) {
-    const changed = String(library.presets) !== String(this.#library.presets);
     this.#library = library;
-    if (changed) this.#showDropdown();
+    this.#showDropdown();
   }
 
   async #choose(name, { quietly = false } = {}) {
@@ -61,7 +60,9 @@ export class SamplingPanel {
   }
 
   #set(name, value) {
+    const { slider, low, high } = this.#library.params[name];
     this.#values[name] = Number.isFinite(value) ? value : this.#library.neutral[name];
+    if (slider && value >= low && value <= high) this.#stretchSlider(name);
     this.#showNotes();
     this.#changed();
   }
@@ -90,17 +91,24 @@ export class SamplingPanel {
   #show(presetName, preset, sampling) {
     this.#presetName = presetName;
     this.#preset = preset;
+    this.#values = { ...this.#library.neutral, ...sampling };
     for (const [name, { slider }] of Object.entries(this.#library.params)) {
-      const value = (this.#values[name] = sampling[name] ?? this.#library.neutral[name]);
-      // A preset may go beyond the slider's usual ends.
-      const ends = slider && {
-        minimum: Math.min(slider[0], value),
-        maximum: Math.max(slider[1], value),
-      };
-      this.#controls.show(name, { ...ends, value });
+      if (slider) this.#stretchSlider(name);
+      this.#controls.show(name, { value: this.#values[name] });
     }
     this.#showDropdown();
     this.#showNotes();
+  }
+
+  /** A preset or a typed number may go beyond a slider's usual ends. */
+  #stretchSlider(name) {
+    const [low, high] = this.#library.params[name].slider;
+    const { minimum = low, maximum = high } = this.#controls.propertiesOf(name);
+    const value = this.#values[name];
+    this.#controls.show(name, {
+      minimum: Math.min(minimum, value),
+      maximum: Math.max(maximum, value),
+    });
   }
 
   #showDropdown() {

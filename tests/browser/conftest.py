@@ -1,0 +1,67 @@
+import contextlib
+import os
+import shutil
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from modules.ui.server import build_page
+
+from ..support.servers import serving
+from .tab import Tab
+
+BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+expect.set_options(timeout=15_000)
+
+
+# Not for the session: while Playwright runs, this thread cannot start another event loop.
+@pytest.fixture(scope="package")
+def browser(request):
+    path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSER_NAMES)), None)
+    if not path:
+        give_up = pytest.fail if request.config.getoption("--require-browser") else pytest.skip
+        give_up("No Chromium: install it (`apt install chromium`), or set CHROMIUM to its path.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a tab. Any script error or outside request in it fails the test."""
+    contexts, faults = [], []
+
+    def stay_home(route):
+        faults.append(f"requested {route.request.url}")
+        route.abort()
+
+    def visit(url, width=1440, height=900, **options):
+        context = browser.new_context(viewport={"width": width, "height": height}, **options)
+        context.grant_permissions(["clipboard-read", "clipboard-write"])
+        context.route(lambda address: urlsplit(address).hostname != "127.0.0.1", stay_home)
+        context.on("weberror", lambda error: faults.append(error.error))
+        contexts.append(context)
+        return Tab(context.new_page()).go(url)
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def serve():
+    with contextlib.ExitStack() as cleanup:
+        yield lambda app: cleanup.enter_context(serving(build_page(app)))
+
+
+@pytest.fixture
+def url(serve, app):
+    return serve(app)
+
+
+@pytest.fixture
+def tab(url, visit):
+    return visit(url)

@@ -1,0 +1,46 @@
+"""The page as a test drives it: by roles, names and the documented data attributes."""
+
+from playwright.sync_api import expect
+
+
+class Tab:
+    def __init__(self, page):
+        self.page = page
+        self.box = page.get_by_role("textbox", name="Message", exact=True)
+        self.bodies = page.locator(".message-body")
+        self.replies = page.locator("[data-role=assistant]")
+        self.reply = self.replies.last
+
+    def go(self, url=None):
+        self.page.goto(url or self.page.url)
+        self.page.wait_for_selector("body[data-ready]", state="attached")
+        return self
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def dropdown(self, name):
+        return self.page.get_by_role("combobox", name=name)
+
+    def number(self, name):
+        return self.page.get_by_role("spinbutton", name=name)
+
+    def choose(self, dropdown, option):
+        self.dropdown(dropdown).click()
+        self.page.get_by_role("option", name=option).click()
+
+    def submit(self, text):
+        self.box.fill(text)
+        self.box.press("Enter")
+
+    def send(self, text, until="done", seconds=15):
+        replies = self.replies.count()
+        self.submit(text)
+        expect(self.replies.nth(replies)).to_have_attribute(
+            "data-state", until, timeout=seconds * 1000
+        )
+
+    def shows(self, text, seconds=15):
+        expect(self.page.get_by_text(text).locator("visible=true").first).to_be_visible(
+            timeout=seconds * 1000
+        )

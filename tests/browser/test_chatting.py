@@ -1,0 +1,142 @@
+from playwright.sync_api import expect
+
+from modules.errors import GenerationFailed
+
+from ..support.scripted import PAUSE, eventually, words
+
+HELLO = "Hello there, friend."
+
+
+def test_markdown_streams_and_goes_on_across_a_reload(tab, stage):
+    stage.script = [*words("# Soup\n\nTake **two** leeks"), PAUSE, *words(".\n\n- salt\n- pepper")]
+    tab.send("A recipe?", until="streaming")
+    for _ in ("live", "after a reload"):
+        expect(tab.reply.locator("strong")).to_have_text("two")
+        expect(tab.button("Stop")).to_be_visible()
+        tab.go()
+    stage.resume.set()
+    expect(tab.reply).to_have_attribute("data-state", "done")
+    expect(tab.reply.locator("li")).to_have_text(["salt", "pepper"])
+    expect(tab.reply).to_contain_text("tok/s · alpha")
+    tab.shows(f"context {len(stage.last_prompt) + 10} of 2,048")
+
+
+def test_stop_and_escape_keep_the_text(tab, stage):
+    stage.script = ["So far", PAUSE, " never"]
+    for stop in (tab.button("Stop").click, lambda: tab.page.keyboard.press("Escape")):
+        tab.send("Hi", until="streaming")
+        expect(tab.bodies.last).to_have_text("So far")
+        stop()
+        expect(tab.reply).to_have_attribute("data-state", "stopped")
+        expect(tab.bodies.last).to_have_text("So far")
+
+
+def test_a_failure_shows_in_place_and_retry_and_edit_keep_every_version(tab, stage):
+    stage.script = ["Half", GenerationFailed("It broke.")]
+    tab.send("Hi", until="error")
+    expect(tab.reply).to_contain_text("It broke.")
+    stage.script = ["Whole"]
+    tab.button("Retry").click()
+    expect(tab.bodies).to_have_text(["Hi", "Whole"])
+    tab.button("Previous version").click()
+    expect(tab.bodies).to_have_text(["Hi", "Half"])
+    expect(tab.button("Next version")).to_be_focused()
+
+    tab.button("Edit").click()
+    tab.page.get_by_role("textbox", name="Edited text").fill("Hey")
+    tab.go().button("Resend").click()
+    expect(tab.bodies).to_have_text(["Hey", "Whole"])
+    tab.shows("2/2")
+
+
+def test_enter_sends_but_not_with_shift_or_while_composing(tab, stage):
+    tab.box.fill("one")
+    tab.box.press("Shift+Enter")
+    tab.box.press_sequentially("  two")
+    tab.box.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+    tab.box.press_sequentially("!")
+    tab.button("Send").click()
+    expect(tab.reply).to_have_attribute("data-state", "done")
+    assert stage.last_prompt == "[user]one\n  two!\n[assistant] "
+    expect(tab.box).to_have_value("")
+
+
+def test_a_draft_survives_an_error_a_reload_and_a_change_of_chat(tab):
+    tab.send("First chat")
+    tab.submit("x" * 3000)
+    tab.shows("This message is too long")
+    expect(tab.go().box).to_have_value("x" * 3000)
+    tab.button("New chat").click()
+    expect(tab.box).to_have_value("")
+    tab.box.fill("Another draft")
+    tab.page.get_by_role("link", name="First chat").click()
+    expect(tab.box).to_have_value("x" * 3000)
+    tab.page.go_back()
+    expect(tab.box).to_have_value("Another draft")
+
+
+def test_a_reply_lands_in_its_own_chat(tab, stage):
+    stage.script = ["For A", PAUSE, ", all of it"]
+    tab.send("Chat A", until="streaming")
+    eventually(lambda: stage.tasks)
+    stage.script = ["For B"]
+    tab.button("New chat").click()
+    tab.send("Chat B")
+    stage.resume.set()
+    eventually(lambda: len(stage.endings) == 2)
+    expect(tab.bodies).to_have_text(["Chat B", "For B"])
+    tab.page.get_by_role("link", name="Chat A").click()
+    expect(tab.bodies).to_have_text(["Chat A", "For A, all of it"])
+
+
+def test_a_stale_tab_adds_to_the_chat(tab, visit):
+    tab.send("One")
+    visit(tab.page.url).send("Two")
+    tab.send("Three")
+    expect(tab.bodies).to_have_text(["One", HELLO, "Two", HELLO, "Three", HELLO])
+
+
+def test_what_anyone_writes_stays_text_and_code_copies_as_written(tab, stage):
+    code = 'if a < b:\n\tprint("\\\\")'
+    attack = "<img src=x onerror=boom()> [x](javascript:boom()) ![](https://pictures.example/a.png)"
+    stage.script = [f"{attack}\n\n```python\n{code}\n```"]
+    tab.send(attack)
+    expect(tab.page.locator(".message-body :is(img, [href^=javascript])")).to_have_count(0)
+    expect(tab.bodies.first).to_have_text(attack)
+    tab.button("Copy code").click()
+    assert tab.page.evaluate("navigator.clipboard.readText()") == code
+
+
+def test_the_view_follows_only_at_the_bottom_and_a_selection_survives(tab, stage):
+    stage.script = ["A line.\n\n" * 80 + "Keep this", PAUSE, " and more", "\n\nThe end." * 30]
+    tab.send("Hi", until="streaming")
+    live = tab.reply.get_by_text("Keep this")
+    expect(live).to_be_in_viewport()
+    live.evaluate("p => getSelection().setBaseAndExtent(p.firstChild, 0, p.firstChild, 4)")
+    live.hover()
+    tab.page.mouse.wheel(0, -100_000)
+    expect(tab.bodies.first).to_be_in_viewport()
+    stage.resume.set()
+    expect(tab.reply).to_have_attribute("data-state", "done")
+    expect(tab.bodies.first).to_be_in_viewport()
+    assert tab.page.evaluate("getSelection().toString()") == "Keep"
+    tab.button("Jump to the latest").click()
+    expect(tab.reply.get_by_text("The end.").last).to_be_in_viewport()
+
+
+def test_the_page_marks_where_the_context_starts(tab):
+    for letter in "abc":
+        tab.send(letter * 700)
+    marked = tab.page.locator("[data-role=user]", has=tab.page.locator(".cut-mark:visible"))
+    expect(marked).to_contain_text("c" * 700)
+
+
+def test_a_chat_is_deleted_after_a_question(tab):
+    tab.send("Short-lived")
+    address = tab.page.url
+    tab.page.get_by_role("link", name="Short-lived").hover()
+    tab.button("Delete “Short-lived”").click()
+    tab.button("Delete").click()
+    expect(tab.page.get_by_role("link", name="Short-lived")).to_have_count(0)
+    expect(tab.bodies).to_have_count(0)
+    tab.go(address).shows("That chat does not exist")

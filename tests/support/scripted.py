@@ -1,0 +1,113 @@
+"""A backend that says what it is told to, for tests where the exact tokens matter."""
+
+import json
+import re
+import threading
+import time
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from modules.boundary import ModelInfo, Placement
+from modules.callbacks import Done, Failed, Progress, Token, Usage
+from modules.errors import Cancelled, GenerationFailed
+
+TEMPLATE = "{% for m in messages %}[{{ m.role }}]{{ m.content }}\n{% endfor %}[assistant] "
+# In a script: wait here until `resume` is set.
+PAUSE = object()
+
+
+def words(text):
+    return re.findall(r"\s*\S+|\s+", text)
+
+
+class ScriptedBackend:
+    """Its tokens are characters. A script holds pieces of text, PAUSE, or an error to end with."""
+
+    def __init__(self, stage):
+        self._stage = stage
+        self.info = stage.info
+        self.alive = True
+
+    def encode(self, text, add_special_tokens):
+        if not self.alive:
+            raise GenerationFailed("The model was unloaded.")
+        return [ord(character) for character in text]
+
+    def generate(self, task, callback):
+        self._stage.tasks.append(task)
+        cancelled = threading.Event()
+        script = list(self._stage.script)
+        threading.Thread(target=self._play, args=[script, task, callback, cancelled]).start()
+        return cancelled.set
+
+    def close(self):
+        self.alive = False
+
+    def _play(self, script, task, callback, cancelled):
+        count, reason = 0, "stop"
+        for step in script:
+            while step is PAUSE and self.alive and not cancelled.is_set():
+                if self._stage.resume.wait(0.005):
+                    break
+            if cancelled.wait(self._stage.delay):
+                reason = "cancelled"
+                break
+            if not self.alive or isinstance(step, Exception):
+                callback(
+                    Failed(step if self.alive else GenerationFailed("The model was unloaded."))
+                )
+                return
+            if step is not PAUSE:
+                count += 1
+                callback(Token(step, count))
+                if count == task.sampling.max_new_tokens:
+                    reason = "length"
+                    break
+        self._stage.endings.append(reason)
+        callback(Done(reason, Usage(len(task.prompt), 0, count)))
+
+
+class Stage:
+    """A launcher of scripted backends, and the record of what they were asked."""
+
+    def __init__(self):
+        self.info = ModelInfo(Placement("cpu", "float32"), 2048, chat_template=TEMPLATE)
+        self.script = words("Hello there, friend.")
+        self.delay = 0
+        self.resume = threading.Event()
+        self.may_load = threading.Event()
+        self.may_load.set()
+        self.load_errors = {}
+        self.backends, self.tasks, self.endings = [], [], []
+
+    def __call__(self, folder, on_progress, cancelled):
+        on_progress(Progress("Loading weights", 0.5))
+        while not self.may_load.wait(0.005):
+            if cancelled.is_set():
+                raise Cancelled("Loading was cancelled.")
+        if error := self.load_errors.get(folder.name):
+            raise error
+        self.backends.append(ScriptedBackend(self))
+        return self.backends[-1]
+
+    @property
+    def last_prompt(self):
+        return "".join(map(chr, self.tasks[-1].prompt))
+
+
+def model_folder(folder):
+    """Enough to pass the file checks."""
+    folder.mkdir(parents=True)
+    for name in ("config.json", "tokenizer.json"):
+        (folder / name).write_text(json.dumps({}), encoding="utf-8")
+    save_file({"weight": np.zeros(64, np.float32)}, folder / "model.safetensors")
+    return folder
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return result

@@ -1,0 +1,80 @@
+"""Runs Inglenook's servers on free loopback ports: in a thread, or as the real command."""
+
+import contextlib
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import httpx
+import uvicorn
+
+from .scripted import eventually
+
+ROOT = Path(__file__).parents[2]
+SERVER = (sys.executable, str(ROOT / "server.py"))
+
+
+@contextlib.contextmanager
+def serving(application):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(
+            uvicorn.Config(application, log_config=None, timeout_graceful_shutdown=1)
+        )
+        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        thread.start()
+        eventually(lambda: server.started)
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+class Command(contextlib.AbstractContextManager):
+    def __init__(self, *flags, program=SERVER, env=None, cwd=None):
+        self._folder = tempfile.TemporaryDirectory()
+        self._log = Path(self._folder.name, "log")
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*program, "--cpu", "--listen-port", "0", "--api-port", "0", *map(str, flags)],
+                stdout=log,
+                stderr=log,
+                env={**os.environ, **(env or {})},
+                cwd=cwd,
+            )
+
+    @property
+    def output(self):
+        return self._log.read_text(encoding="utf-8", errors="replace")
+
+    def _address(self, label):
+        def announced():
+            assert self.process.poll() is None, self.output
+            return re.search(rf"{label} is at (\S+)\n", self.output)
+
+        return eventually(announced, seconds=120)[1]
+
+    @property
+    def page_url(self):
+        return self._address("Inglenook")
+
+    @property
+    def api_url(self):
+        """Waits for --model too."""
+        url = self._address("The API")
+        eventually(lambda: httpx.get(f"{url}/internal/health").is_success, seconds=240)
+        return url
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        try:
+            self.process.wait(20)
+        finally:
+            self.process.kill()
+            print(self.output)
+            self._folder.cleanup()

@@ -1,0 +1,161 @@
+"""The API on a scripted backend. test_real_server.py tries it on a real model."""
+
+import httpx
+import openai
+import pytest
+
+from modules.api.server import build_api
+from modules.errors import BrokenModel, GenerationFailed
+from modules.params import PARAMS, Sampling
+
+from .support.scripted import PAUSE, eventually
+from .support.servers import serving
+
+HI = [{"role": "user", "content": "Hi"}]
+
+
+@pytest.fixture
+def api(app):
+    with serving(build_api(app)) as url, httpx.Client(base_url=f"{url}/v1") as client:
+        yield client
+
+
+@pytest.fixture
+def client(api):
+    with openai.OpenAI(base_url=str(api.base_url), api_key="unused", max_retries=0) as client:
+        yield client
+
+
+def chat(api, **fields):
+    return api.post("/chat/completions", json={"messages": HI, **fields})
+
+
+def test_a_bare_request_is_neutral_and_may_fill_the_context(api, stage):
+    response = chat(api, temperature=None).json()
+    assert (response["model"], response["object"]) == ("alpha", "chat.completion")
+    assert stage.last_prompt == "[user]Hi\n[assistant] "
+    changes = stage.tasks[-1].sampling.changes()
+    assert changes == {"max_new_tokens": 2048 - len(stage.last_prompt), "seed": changes["seed"]}
+
+
+def test_every_declared_parameter_reaches_the_backend(api, stage):
+    values = {name: 7 if param.whole else 0.5 for name, param in PARAMS.items()}
+    api.post("/completions", json={"prompt": "Hi", "ignore_eos": True, **values})
+    assert (stage.tasks[-1].sampling, stage.tasks[-1].ignore_eos) == (Sampling(**values), True)
+
+
+def test_explicit_values_win_over_a_named_preset(api, stage):
+    chat(api, preset="Storyteller", character="Tinker", temperature=1, max_completion_tokens=9)
+    used = stage.tasks[-1].sampling
+    assert (used.top_k, used.temperature, used.max_new_tokens) == (60, 1, 9)
+    assert stage.last_prompt.startswith("[system]You are Tinker")
+
+
+def test_content_parts_and_the_developer_role(api, stage):
+    parts = [{"type": "text", "text": "One"}, {"type": "text", "text": "Two"}]
+    chat(
+        api,
+        messages=[{"role": "developer", "content": "Rules"}, {"role": "user", "content": parts}],
+    )
+    assert stage.last_prompt.startswith("[system]Rules\n[user]One\nTwo\n")
+
+
+def test_unknown_fields_are_logged_and_not_refused(api, caplog):
+    assert chat(api, flavour="plum").is_success
+    assert "flavour" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("fields", "param", "message"),
+    [
+        ({"temperature": -1}, "temperature", "temperature must be a number from 0 to 100."),
+        ({"top_p": -1}, "top_p", "top_p must be a number from 0 to 1."),
+        ({"min_p": 2}, "min_p", "min_p must be a number from 0 to 1."),
+        ({"repetition_penalty": 0}, "repetition_penalty", "from 0.01 to 10."),
+        ({"max_tokens": 0}, "max_tokens", "max_tokens must be a whole number from 1 to"),
+        ({"stop": [1]}, "stop.0", "stop.0 must be a valid string."),
+        ({"messages": []}, "messages", "messages must not be empty."),
+        ({"messages": None}, "messages", "messages is required."),
+        ({"messages": [{"role": "bard", "content": ""}]}, "messages.0.role", "not 'bard'."),
+        ({"preset": "Spicy"}, "preset", "no preset named 'Spicy'. Choose from: Balanced"),
+        ({"character": "../Maud"}, "character", "no character named '../Maud'"),
+        (
+            {"messages": [{"role": "user", "content": "x" * 3000}]},
+            None,
+            "3019 tokens long, and the model's context holds 2048",
+        ),
+    ],
+)
+@pytest.mark.parametrize("stream", [False, True])
+def test_bad_input_is_a_400_that_names_it(api, fields, param, message, stream):
+    response = chat(api, stream=stream, **fields)
+    assert (response.status_code, response.json()["error"]["param"]) == (400, param)
+    assert message in response.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    "body", [b"{", b"[]", b"", b'{"prompt": "\\ud800"}', b'{"prompt": "\xff"}']
+)
+def test_a_malformed_body_is_a_400(api, body):
+    response = api.post("/completions", content=body, headers={"Content-Type": "application/json"})
+    assert (response.status_code, response.json()["error"]["type"]) == (
+        400,
+        "invalid_request_error",
+    )
+
+
+def test_an_unknown_route_has_the_same_error_shape(api):
+    assert "/v1/nothing" in api.get("/nothing").json()["error"]["message"]
+
+
+def test_a_failure_is_never_an_empty_success(client, stage):
+    stage.script = ["Half", GenerationFailed("It broke.")]
+    with pytest.raises(openai.InternalServerError, match="It broke"):
+        client.chat.completions.create(model="any", messages=HI)
+    stream = client.chat.completions.create(model="any", messages=HI, stream=True)
+    assert next(stream).choices[0].delta.content == "Half"
+    with pytest.raises(openai.APIError, match="It broke"):
+        next(stream)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_disconnect_ends_the_work(api, stage, stream):
+    stage.script = ["So far", PAUSE]
+    with pytest.raises(httpx.ReadTimeout):
+        api.post("/completions", json={"prompt": "Hi", "stream": stream}, timeout=0.5)
+    assert eventually(lambda: stage.endings) == ["cancelled"]
+
+
+def test_models_are_listed_and_loaded_by_name(api, client, stage, models_dir):
+    def load(name):
+        return api.post("/internal/model/load", json={"model_name": name})
+
+    assert load("beta").json() == "OK"
+    assert [model.id for model in client.models.list()] == ["beta", "alpha"]
+    stage.load_errors["alpha"] = BrokenModel("it is cursed.")
+    names = ("alpha", "gamma", "maker/absent", str(models_dir / "alpha"))
+    assert [load(name).status_code for name in names] == [422, 404, 404, 404]
+    assert chat(api).json()["model"] == "beta"
+
+
+def test_health_waits_for_the_model_of_the_command_line(make_app, stage, models_dir):
+    with serving(build_api(make_app(stage))) as url:
+        assert httpx.get(f"{url}/v1/internal/health").json() == {"status": "ok"}
+        assert httpx.post(f"{url}/v1/completions", json={"prompt": "Hi"}).status_code == 503
+
+    stage.may_load.clear()
+    app = make_app(stage, model="alpha", model_dirs=(models_dir,))
+    loading = app.load_first_model()
+    with serving(build_api(app)) as url:
+        assert httpx.get(f"{url}/v1/internal/health").status_code == 503
+        stage.may_load.set()
+        loading.result()
+        assert httpx.get(f"{url}/v1/internal/health").status_code == 200
+
+
+@pytest.mark.parametrize(
+    "headers", [{"Host": "elsewhere.example"}, {"Origin": "http://elsewhere.example"}]
+)
+def test_other_sites_are_turned_away(api, stage, headers):
+    assert api.post("/completions", json={"prompt": "Hi"}, headers=headers).status_code == 403
+    assert not stage.tasks

@@ -1,0 +1,113 @@
+"""F5: any order of send, stop, edit, retry and concurrent requests gives a cold run's logits."""
+
+import dataclasses
+import functools
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from modules.boundary import Task
+from modules.callbacks import Failed
+from modules.engine import scheduler as scheduling
+from modules.errors import GenerationFailed
+from modules.params import Sampling
+
+from .support import engines, tiny_models
+
+# Few distinct tokens, so that prompts often share their beginnings.
+TEXTS = st.lists(st.integers(3, 6), min_size=1, max_size=20)
+ACTIONS = st.lists(
+    st.tuples(
+        st.sampled_from(["send", "send", "stop", "edit", "retry", "crash"]),
+        st.integers(0, 2),  # which chat
+        TEXTS,
+        st.integers(0, 8),  # steps until the next action
+    ),
+    min_size=3,
+    max_size=12,
+)
+
+
+@functools.cache
+def loaded(architecture):
+    model = tiny_models.build(architecture)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        return model, engines.load(tiny_models.save(model, Path(folder)))[0]
+
+
+class Crash(Exception):
+    pass
+
+
+class CheckedRunner:
+    """Compares every row of logits with a cold run of the tokens that the cache claims to hold."""
+
+    def __init__(self, model, runner):
+        self._model, self._runner = model, runner
+        self.new_cache = runner.new_cache
+        self.crash_next = False
+
+    def run(self, feeds):
+        results = self._runner.run(feeds)
+        if self.crash_next:
+            self.crash_next = False
+            for feed in feeds:  # as if the step had died half way
+                del feed.cache.tokens[-1:]
+            raise Crash
+        for feed, logits in zip(feeds, results, strict=True):
+            if feed.logit_rows:
+                expected = engines.cold_logits(self._model, feed.cache.tokens)[-feed.logit_rows :]
+                np.testing.assert_allclose(logits, expected, atol=1e-3, rtol=0)
+        return results
+
+
+@pytest.mark.parametrize("architecture", ["llama", "mpt", "gemma3_text", "lfm2", "mamba", "phi3"])
+@settings(max_examples=25)
+@given(actions=ACTIONS)
+def test_f5_every_history_gives_cold_logits(architecture, actions):
+    model, engine = loaded(architecture)
+    runner = CheckedRunner(model, engine.runner)
+    scheduler = scheduling.Scheduler(dataclasses.replace(engine, runner=runner), parallel=2)
+    chats = {}
+    replies = []
+
+    def step():
+        try:
+            scheduler.step()
+        except Crash:
+            scheduler.abandon(GenerationFailed("crashed"))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scheduling, "PROMPT_CHUNK", 12)
+        for call, (action, chat, text, steps) in enumerate(actions):
+            last_call, prompt, reply = chats.get(chat, (None, text, engines.Outcome()))
+            if action == "stop":
+                scheduler.cancel(last_call)
+            elif action == "crash":
+                runner.crash_next = True
+            else:
+                prompt = {
+                    "send": prompt + reply.ids + text,
+                    "edit": prompt[: len(prompt) // 2] + text,
+                    "retry": prompt,
+                }[action]
+                task, reply = Task(prompt, Sampling(max_new_tokens=6, seed=call)), engines.Outcome()
+                scheduler.add(call, task, reply)
+                chats[chat] = (call, prompt, reply)
+                replies.append((task, reply))
+            for _ in range(steps):
+                if scheduler.busy:
+                    step()
+        while scheduler.busy:
+            step()
+
+    # The caches held the right tokens too: each reply is the start of what it would be alone.
+    for task, reply in replies:
+        assert reply.ended
+        assert reply.ids == engines.run_cold(engine, task).ids[: len(reply.ids)]
+        if not isinstance(reply.events[-1], Failed):
+            assert reply.usage.cached_tokens < len(task.prompt)

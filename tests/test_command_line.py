@@ -1,0 +1,78 @@
+import socket
+import subprocess
+
+import pytest
+
+from modules import __version__
+from modules.boundary import LoadOptions
+from modules.cli import read_settings
+
+from .support.scripted import eventually, model_folder
+from .support.servers import SERVER, Command
+
+
+def run(*flags):
+    return subprocess.run([*SERVER, *map(str, flags)], capture_output=True, text=True, timeout=120)
+
+
+def test_the_defaults_are_private():
+    settings = read_settings([])
+    assert (settings.host, settings.page_port, settings.api_port) == ("127.0.0.1", 7860, None)
+    assert settings.load == LoadOptions()
+
+
+def test_flags_become_settings():
+    flags = "--cpu --dtype bf16 --ctx-size 512 --threads 3 --trust-remote-code --listen --nowebui"
+    settings = read_settings([*flags.split(), "--no-stream"])
+    assert settings.load == LoadOptions("cpu", "bfloat16", 512, 3, True)
+    assert (settings.host, settings.page_port, settings.api_port) == ("0.0.0.0", None, 5000)
+    assert not settings.stream
+
+
+def test_version():
+    assert run("--version").stdout == f"Inglenook {__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--modle x", "unrecognized arguments: --modle"),
+        ("--listen-port 70000", "'70000' is not a whole number from 0 to 65535"),
+        ("--device tpu", "invalid choice: 'tpu'"),
+        ("--cpu --device mps", "--cpu contradicts --device mps"),
+        ("--model-dir no-such-folder", "'no-such-folder' is not a folder"),
+        ("--model no-such-model", "There is no model named 'no-such-model'"),
+    ],
+)
+def test_a_bad_flag_gets_one_line(tmp_path, flags, message):
+    result = run("--listen-port", 0, "--user-data-dir", tmp_path, *flags.split())
+    assert result.returncode != 0
+    [line] = result.stderr.splitlines()
+    assert message in line
+
+
+@pytest.mark.parametrize("flag", ["--listen-port", "--api-port"])
+def test_a_port_in_use_gets_one_line_and_touches_no_data(tmp_path, flag):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        free = ["--listen-port", 0, "--api-port", 0]
+        result = run("--api", *free, flag, port, "--user-data-dir", tmp_path)
+    assert result.stderr == f"inglenook: port {port} is in use. Choose another with {flag}.\n"
+    assert (result.returncode, list(tmp_path.iterdir())) == (1, [])
+
+
+def test_without_a_page_a_broken_model_ends_the_server(tmp_path):
+    folder = model_folder(tmp_path / "broken")
+    (folder / "model.safetensors").write_bytes(b"cut")
+    result = run("--nowebui", "--api-port", 0, "--model", folder, "--user-data-dir", tmp_path)
+    [line] = result.stderr.splitlines()
+    assert (result.returncode, "model.safetensors is cut short" in line) == (1, True)
+
+
+def test_auto_launch_opens_the_page(tmp_path):
+    opened, browser = tmp_path / "opened", tmp_path / "browser.py"
+    browser.write_text(f"import sys; open({str(opened)!r}, 'w').write(sys.argv[1])", "utf-8")
+    env = {"BROWSER": f"{SERVER[0]} {browser} %s"}
+    with Command("--auto-launch", "--user-data-dir", tmp_path, env=env) as server:
+        url = server.page_url
+        assert eventually(lambda: opened.exists() and opened.read_text("utf-8")) == url

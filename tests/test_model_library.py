@@ -1,0 +1,126 @@
+import contextlib
+import hashlib
+import json
+import threading
+
+import huggingface_hub.constants
+import pytest
+from fastapi import FastAPI, Request, Response
+
+from modules.errors import BrokenModel, Cancelled, DownloadFailed, NotFound
+from modules.library import hub
+from modules.library.model_files import check_model_folder
+from modules.library.models import STARTER_BYTES, STARTER_MODEL, ModelLibrary
+
+from .support import tiny_models
+from .support.scripted import model_folder
+from .support.servers import serving
+
+
+@pytest.fixture
+def library(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    return ModelLibrary([tmp_path / "first", tmp_path / "second"], tmp_path / "second")
+
+
+def test_models_are_found_in_every_folder_and_none_hides_another(library, tmp_path):
+    for name in ("first/same", "second/same", "second/maker/Zed", "first/.half.partial"):
+        model_folder(tmp_path / name)
+    (tmp_path / "first" / "notes").mkdir()
+    assert list(library.installed()) == ["maker/Zed", "same", "same (2)"]
+
+
+def test_only_the_owner_can_name_a_folder(library, tmp_path):
+    outside = model_folder(tmp_path / "outside")
+    for name in (str(outside), "../outside", "outside"):
+        with pytest.raises(NotFound):
+            library.require(name)
+    assert library.require(library.admit(str(outside))) == outside
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[:-20])
+
+
+SHARD = "pytorch_model-00002-of-00002.bin"
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda f: cut(f / SHARD), f"{SHARD} is cut short"),
+        (lambda f: (f / SHARD).unlink(), f"{SHARD} cannot be read"),
+        (lambda f: (f / SHARD).write_bytes(b"version https://git-lfs.github.com"), "LFS pointer"),
+        (lambda f: (f / "pytorch_model.bin.index.json").unlink(), "has no model.safetensors"),
+        (lambda f: (f / "model.safetensors").write_bytes(b""), "model.safetensors is cut short"),
+        (lambda f: cut(f / "config.json"), "config.json is not valid JSON"),
+        (lambda f: (f / "config.json").unlink(), "config.json is missing"),
+        (lambda f: (f / "tokenizer.json").unlink(), "no tokenizer.json"),
+    ],
+)
+def test_a_damaged_folder_is_explained_without_loading_it(tmp_path, damage, message):
+    folder = tiny_models.save_as_bin_shards(tiny_models.build("opt"), tmp_path)
+    assert check_model_folder(folder) > 0
+    damage(folder)
+    with pytest.raises(BrokenModel, match=message):
+        check_model_folder(folder)
+
+
+def test_only_one_format_of_weights_is_downloaded():
+    names = ["config.json", "pytorch_model.bin", "training_args.bin", "onnx/model.json"]
+    assert hub.needed_files(names) == ["config.json", "pytorch_model.bin"]
+    assert hub.needed_files([*names, "model.safetensors"]) == ["config.json", "model.safetensors"]
+
+
+@contextlib.contextmanager
+def pretend_hub(folder, monkeypatch):
+    """Serves one model as maker/model, and refuses to send the files in the set that it yields."""
+    server, failing, commit = FastAPI(), set(), "c" * 40
+
+    @server.get("/api/models/maker/model")
+    def describe():
+        siblings = [{"rfilename": path.name} for path in folder.iterdir()]
+        return {"id": "maker/model", "sha": commit, "siblings": siblings}
+
+    @server.api_route("/maker/model/resolve/{revision}/{name}", methods=["GET", "HEAD"])
+    def resolve(request: Request, name: str):
+        if request.method == "GET" and name in failing:
+            return Response(status_code=400)
+        content = (folder / name).read_bytes()
+        etag = json.dumps(hashlib.sha1(content).hexdigest())
+        return Response(content, headers={"X-Repo-Commit": commit, "ETag": etag})
+
+    with serving(server) as url:
+        template = url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", url)
+        monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        yield failing
+
+
+def test_a_download_is_listed_only_once_it_is_whole(library, tmp_path, monkeypatch):
+    progress, cancelled = [], threading.Event()
+    with pretend_hub(model_folder(tmp_path / "source"), monkeypatch) as failing:
+        with pytest.raises(DownloadFailed, match="no such model, or it is private or gated"):
+            library.fetch("maker/other", progress.append, cancelled)
+
+        with pytest.raises(Cancelled):
+            library.fetch("maker/model", lambda p: p.fraction and cancelled.set(), cancelled)
+        cancelled.clear()
+        failing.add("model.safetensors")
+        with pytest.raises(DownloadFailed, match="maker/model could not be downloaded"):
+            library.fetch("maker/model", progress.append, cancelled)
+        assert library.installed() == {}
+
+        failing.symmetric_difference_update({"model.safetensors", "config.json"})
+        folder = library.fetch("maker/model", progress.append, cancelled)
+    assert library.installed() == {"maker/model": folder}
+    assert check_model_folder(folder) > 0
+    assert progress[-1].fraction == 1
+
+
+def test_the_starter_is_as_large_as_the_page_says():
+    files = huggingface_hub.snapshot_download(STARTER_MODEL, dry_run=True)
+    sizes = {file.filename: file.file_size for file in files}
+    assert sum(sizes[name] for name in hub.needed_files(sizes)) == pytest.approx(
+        STARTER_BYTES, 0.01
+    )

@@ -1,0 +1,118 @@
+"""`python server.py` as a process, with a real model and the real OpenAI client."""
+
+import signal
+import sys
+
+import httpx
+import openai
+import psutil
+import pytest
+import transformers
+
+from .conftest import SMOLLM, hub_model
+from .support.scripted import eventually
+from .support.servers import Command
+
+QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    hub_model(SMOLLM)
+    flags = ["--api", "--model", SMOLLM, "--user-data-dir", tmp_path_factory.mktemp("data")]
+    with Command(*flags) as command:
+        yield command
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with openai.OpenAI(base_url=server.api_url, api_key="unused", max_retries=0) as client:
+        yield client
+
+
+def is_gone(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_chat_has_exact_usage_and_its_follow_up_is_cached(client):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(hub_model(SMOLLM))
+    first = client.chat.completions.create(model="", messages=QUESTION, temperature=0)
+    answer = first.choices[0].message.content
+    prompt = tokenizer.apply_chat_template(QUESTION, add_generation_prompt=True)["input_ids"]
+    assert ("Paris" in answer, first.choices[0].finish_reason) == (True, "stop")
+    assert first.usage.prompt_tokens == len(prompt)
+    assert first.usage.completion_tokens == len(tokenizer.encode(answer)) + 1
+
+    messages = [*QUESTION, {"role": "assistant", "content": answer}, *QUESTION]
+    second = client.chat.completions.create(model="", messages=messages, max_tokens=1)
+    assert second.usage.prompt_tokens_details.cached_tokens == first.usage.total_tokens - 1
+
+
+def test_one_seed_gives_one_text_streamed_or_not(client):
+    request = {"model": "", "max_tokens": 24, "seed": 11, "extra_body": {"ignore_eos": True}}
+    streamed = {"stream": True, "stream_options": {"include_usage": True}}
+
+    whole = client.chat.completions.create(messages=QUESTION, **request)
+    *chunks, last = client.chat.completions.create(messages=QUESTION, **request, **streamed)
+    assert (
+        "".join(c.choices[0].delta.content or "" for c in chunks)
+        == whole.choices[0].message.content
+    )
+    assert (chunks[-1].choices[0].finish_reason, last.choices) == ("length", [])
+    assert last.usage.completion_tokens == whole.usage.completion_tokens == 24
+
+    whole = client.completions.create(prompt="Once upon", **request)
+    chunks = client.completions.create(prompt="Once upon", **request, stream=True)
+    assert "".join(chunk.choices[0].text for chunk in chunks) == whole.choices[0].text
+
+
+def test_a_stop_string_ends_a_completion(client):
+    reply = client.completions.create(model="", prompt="1, 2, 3, 4,", temperature=0, stop=", 8")
+    assert (reply.choices[0].text, reply.choices[0].finish_reason) == (" 5, 6, 7", "stop")
+
+
+def test_the_web_process_never_loads_torch(server, client):
+    client.chat.completions.create(model="", messages=QUESTION, max_tokens=1)
+    assert httpx.get(server.page_url).is_success
+    web = psutil.Process(server.process.pid)
+    if not hasattr(web, "memory_maps"):
+        pytest.skip("this system does not list a process's libraries")
+
+    def has_torch(process):
+        return any("torch_cpu" in mapping.path for mapping in process.memory_maps())
+
+    assert [has_torch(process) for process in (web, *web.children())] == [False, True]
+
+
+def test_a_worker_that_dies_costs_one_reply(server, client):
+    endless = {"max_tokens": 2000, "stream": True, "extra_body": {"ignore_eos": True}}
+    stream = client.chat.completions.create(model="", messages=QUESTION, **endless)
+    next(stream)
+    psutil.Process(server.process.pid).children()[0].kill()
+    with pytest.raises(openai.APIError, match="starts again with your next message"):
+        list(stream)
+    reply = client.chat.completions.create(model="", messages=QUESTION, temperature=0)
+    assert "Paris" in reply.choices[0].message.content
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize(("ending", "status"), [("SIGKILL", -9), ("SIGINT", 0)])
+def test_switches_and_exits_leave_no_worker_behind(tiny_llama, tmp_path, ending, status):
+    flags = [
+        "--nowebui",
+        "--model",
+        hub_model("distilbert/distilgpt2"),
+        "--user-data-dir",
+        tmp_path,
+    ]
+    with Command(*flags, "--model-dir", tiny_llama.parent) as server:
+        url, web = server.api_url, psutil.Process(server.process.pid)
+        [first] = web.children()
+        httpx.post(f"{url}/internal/model/load", json={"model_name": "tiny-llama"}, timeout=120)
+        eventually(lambda: first not in web.children())
+        [second] = web.children()
+
+        server.process.send_signal(getattr(signal, ending))
+        assert server.process.wait(10) == status
+        eventually(lambda: is_gone(second), seconds=10)
+        assert "Traceback" not in server.output

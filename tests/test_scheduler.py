@@ -1,0 +1,85 @@
+import dataclasses
+
+import pytest
+
+from modules.callbacks import Progress
+from modules.engine.runner import Feed
+from modules.engine.scheduler import PROMPT_CHUNK, Scheduler
+
+from .support import engines
+from .support.engines import Outcome, greedy, run
+
+
+@pytest.fixture(scope="module")
+def engine(tiny_llama):
+    return engines.load(tiny_llama)[0]
+
+
+def chat(first_token, length=100):
+    return [first_token, *(3 + index * 7 % 250 for index in range(length - 1))]
+
+
+def cached(scheduler, prompt, **options):
+    return run(scheduler, greedy(prompt, 2, ignore_eos=True, **options)).usage.cached_tokens
+
+
+def test_a_follow_up_evaluates_only_its_new_tokens(engine, monkeypatch):
+    scheduler = Scheduler(engine, parallel=1)
+    first = run(scheduler, greedy(chat(5), 8, ignore_eos=True))
+    fed, real_run = [], engine.runner.run
+
+    def recording_run(feeds):
+        fed.extend(token for feed in feeds for token in feed.tokens)
+        return real_run(feeds)
+
+    monkeypatch.setattr(engine.runner, "run", recording_run)
+    run(scheduler, greedy([*chat(5), *first.ids, 11, 12], 1))
+    assert fed == [first.ids[-1], 11, 12]
+
+
+def test_a_repeated_prompt_evaluates_its_last_token_again(engine):
+    scheduler = Scheduler(engine, parallel=1)
+    assert [cached(scheduler, chat(5)) for _ in range(3)] == [0, 99, 99]
+
+
+def test_a_branch_does_not_cost_the_chat_that_it_came_from(engine):
+    scheduler = Scheduler(engine, parallel=1)
+    cached(scheduler, chat(5))
+    assert cached(scheduler, [*chat(5)[:40], 9, 9, 9]) == 40
+    assert cached(scheduler, chat(5)) == 99
+
+
+def test_caches_are_not_shared_between_scopes(engine):
+    scheduler = Scheduler(engine, parallel=1)
+    assert [cached(scheduler, chat(5), cache_scope=s) for s in "aba"] == [0, 0, 99]
+
+
+def test_the_least_recently_used_chat_leaves_the_cache_first(engine):
+    cache = engine.runner.new_cache()
+    engine.runner.run([Feed(cache, chat(5, 101), 1)])
+    room_for_two = dataclasses.replace(engine, cache_budget_bytes=int(cache.nbytes * 2.5))
+    scheduler = Scheduler(room_for_two, parallel=1)
+    for first_token in (5, 6, 5, 7):
+        cached(scheduler, chat(first_token))
+    assert [cached(scheduler, chat(first_token)) for first_token in (5, 7, 6)] == [99, 99, 0]
+
+
+def test_a_long_prompt_shows_progress_lets_others_speak_and_can_be_stopped(engine):
+    scheduler, talking, reading = Scheduler(engine, parallel=2), Outcome(), Outcome()
+    scheduler.add(1, greedy(chat(5, 10), 500, ignore_eos=True), talking)
+    scheduler.step()
+    scheduler.add(2, greedy(chat(6, 3 * PROMPT_CHUNK), 5), reading)
+    scheduler.step()
+    scheduler.step()
+    scheduler.cancel(2)
+    assert len(talking.ids) >= 3
+    assert [e.stage for e in reading.events if isinstance(e, Progress)] == [
+        "Reading the prompt"
+    ] * 2
+    assert (reading.ids, reading.events[-1].reason) == ([], "cancelled")
+
+
+def test_replies_are_the_same_together_as_alone(engine):
+    tasks = [greedy(chat(5 + n, 10 + 90 * n), 12, ignore_eos=True) for n in range(5)]
+    together = run(Scheduler(engine, parallel=3), *tasks)
+    assert [reply.ids for reply in together] == [engines.run_cold(engine, t).ids for t in tasks]
