@@ -50,6 +50,13 @@ def test_code_is_shown_as_written(language):
     assert "<b>" not in markup
 
 
+def test_unfenced_code_keeps_its_indentation():
+    assert (
+        rendered("def f():\n    pass")
+        == '<p>def f():<br /><span class="indent">    </span>pass</p>\n'
+    )
+
+
 PIECES = [
     "a",
     " ",

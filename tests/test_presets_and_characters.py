@@ -57,7 +57,9 @@ def test_a_name_that_is_no_file_name_is_refused(presets, tmp_path, name):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_files_are_read_as_people_save_them(presets, characters, tmp_path, encoding):
-    preset = '\r\n# très chaud\r\nTemperature: "1.5"\r\nTOP-K: 40.0\r\n\r\nmin_p: 1e-2\r\nseed:\r\n'
+    preset = (
+        '\r\n# très chaud\r\nTemperature: "1.5"\r\nTOP-K:\xa040.0\r\n\r\nmin_p: 1e-2\r\nseed:\r\n'
+    )
     (tmp_path / "Hot.YAML").write_bytes(preset.encode(encoding))
     assert presets.load("Hot").sampling == Sampling(temperature=1.5, top_k=40, min_p=0.01)
 
@@ -75,11 +77,12 @@ def test_files_are_read_as_people_save_them(presets, characters, tmp_path, encod
         ("top_p: 0,9\n", r"Bad\.yaml: top_p must be a number from 0 to 1"),
         ("top_p: [0.9]\n", r"Bad\.yaml: top_p must be a number"),
         ("temperature=0.7\n", r"Bad\.yaml must hold lines of the form"),
+        ("# nothing\n", r"Bad\.yaml is empty"),
         ("[" * 5000, r"Bad\.yaml"),
         ("\x00\x01", r"Bad\.yaml is not a YAML text file"),
         ("#" * 2**21, "limit of 1 MB"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_broken_preset_is_named_and_harms_no_other(presets, tmp_path, content, message):
     (tmp_path / "Bad.yaml").write_text(content, encoding="utf-8")

@@ -2,7 +2,7 @@
 
 import textwrap
 import threading
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from ..errors import BadInput, ContextOverflow, NoModel
 from ..generation.budget import reply_room
@@ -48,7 +48,7 @@ class ChatService:
         self, owner: Owner, text: str, character: Character | None, settings: ChatSettings
     ) -> Chat:
         """A chat is stored with its first message, so there are no empty ones."""
-        persona = character and ChatCharacter.model_validate(character, from_attributes=True)
+        persona = ChatCharacter(**asdict(character)) if character else None
         self._check(text, persona, settings)
         with self._store.atomically():
             chat = self._store.create(owner, _title(text), persona)

@@ -60,7 +60,7 @@ class Checkpoint:
 
     def load_model(self, placement: Placement, on_progress: OnProgress) -> PreTrainedModel:
         """Raises BrokenModel where the files are at fault; any other error may be the device's."""
-        auto = (
+        auto: Any = (
             transformers.AutoModelForSeq2SeqLM
             if self.config.is_encoder_decoder
             else transformers.AutoModelForCausalLM

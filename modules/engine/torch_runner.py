@@ -53,7 +53,7 @@ class TorchCache:
 
 class TorchRunner:
     def __init__(self, model: PreTrainedModel) -> None:
-        self.model = model
+        self.model: Any = model
         # If False, every prompt is evaluated whole, in one pass. See resume_check.py.
         self.can_resume = True
         self._config = model.config.get_text_config(decoder=True)

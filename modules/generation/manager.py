@@ -154,7 +154,7 @@ class ModelManager:
         return load
 
     def _run(self, load: _Load) -> None:
-        error = None
+        error: InglenookError | None = None
         try:
             self._replace_current(load)
         except BrokenModel as cause:

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import tempfile
 from collections.abc import Container, Mapping
 from pathlib import Path
@@ -13,6 +14,8 @@ from ..errors import BadInput, StorageFailed, summarise
 
 MAX_BYTES = 2**20
 EMPTY_SPELLINGS = ("", "~", "null")
+# Text copied from a web page can have a no-break space after a key.
+PASTED_SPACE = re.compile(r"^([\w-]+:)\N{NO-BREAK SPACE}", re.MULTILINE)
 
 
 def read_fields(path: Path) -> dict[str, str | None]:
@@ -29,7 +32,7 @@ def read_fields(path: Path) -> dict[str, str | None]:
     except (yaml.YAMLError, RecursionError):
         raise BadInput(f"{path.name} is not a YAML text file.") from None
     if root is None:
-        return {}
+        raise BadInput(f"{path.name} is empty.")
     if not isinstance(root, yaml.MappingNode):
         raise BadInput(f"{path.name} must hold lines of the form `key: value`.")
 
@@ -78,7 +81,7 @@ def _read_text(path: Path) -> str:
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for encoding in ("utf-16",) if is_utf16 else ("utf-8-sig", "cp1252"):
         try:
-            return data.decode(encoding)
+            return PASTED_SPACE.sub(r"\1 ", data.decode(encoding))
         except UnicodeDecodeError:
             continue
     raise BadInput(f"{path.name} is in an unknown encoding. Save it as UTF-8.")

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
@@ -21,6 +22,7 @@ LINK_ATTRIBUTES = 'target="_blank" rel="noopener noreferrer"'
 MAX_HIGHLIGHTED_CHARACTERS = 20_000
 # The last block may still grow, and may yet join the one before it, as "2" does on becoming "2.".
 OPEN_BLOCKS = 2
+INDENTED_LINE = re.compile(r"\n([ \t]+)")
 
 
 @lru_cache(maxsize=64)
@@ -51,12 +53,24 @@ def _image_as_link(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str
     return f'<a href="{escape(url)}" {LINK_ATTRIBUTES}>{escape(tokens[index].content or url)}</a>'
 
 
+def _indented_line(state: StateInline, silent: bool) -> bool:
+    """Markdown drops the indentation of a paragraph's lines, and models write unfenced code."""
+    match = INDENTED_LINE.match(state.src, state.pos, state.posMax)
+    if not match:
+        return False
+    if not silent:
+        state.push("html_inline", "", 0).content = f'<br /><span class="indent">{match[1]}</span>'
+    state.pos = match.end()
+    return True
+
+
 class _Parser(MarkdownIt):
     def __init__(self) -> None:
         super().__init__("commonmark", {"html": False, "breaks": True, "maxNesting": 100})
         self.enable(["table", "strikethrough"])
         # A definition would vanish from the text, and change blocks that are already drawn.
         self.disable("reference")
+        self.inline.ruler.before("newline", "indented_line", _indented_line)
         self.add_render_rule("fence", _code_block)
         self.add_render_rule("code_block", _code_block)
         self.add_render_rule("link_open", _link)

@@ -50,7 +50,7 @@ def build_page(app: App) -> FastAPI:
     layout = build_layout()
     layout._queue.sleep_when_free = QUEUE_POLL_SECONDS
     layout._queue.progress_update_sleep_when_free = QUEUE_POLL_SECONDS
-    return gr.mount_gradio_app(
+    gr.mount_gradio_app(
         server,
         layout,
         path="/",
@@ -63,3 +63,4 @@ def build_page(app: App) -> FastAPI:
         mcp_server=False,
         enable_monitoring=False,
     )
+    return server

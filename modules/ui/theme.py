@@ -1,7 +1,6 @@
 """Points Gradio's theme at the colours of static/tokens.css, which has them for light and dark."""
 
 import gradio as gr
-from gradio.themes import LocalFont
 
 PAPER = {"light": "#fbf9f6", "dark": "#1b1917"}
 FROM_TOKENS = {
@@ -29,8 +28,15 @@ def theme() -> gr.themes.Base:
     base = gr.themes.Base(
         primary_hue="orange",
         neutral_hue="stone",
-        font=[LocalFont("IBM Plex Sans"), "system-ui", "sans-serif"],
-        font_mono=[LocalFont("IBM Plex Mono"), "ui-monospace", "monospace"],
+        font=[
+            "-apple-system",
+            "BlinkMacSystemFont",
+            "Segoe UI",
+            "Inter",
+            "system-ui",
+            "sans-serif",
+        ],
+        font_mono=["ui-monospace", "Menlo", "Consolas", "monospace"],
     )
     return base.set(
         # Literal, because the page is painted with these before any style sheet has arrived.
