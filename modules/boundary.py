@@ -18,6 +18,9 @@ class LoadOptions:
     threads: int | None = None
     trust_remote_code: bool = False
     parallel: int = 4
+    load_in_8bit: bool = False
+    cpu_kernels: bool = True
+    drafts: bool = True
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,13 @@ class Placement:
 
     device: str
     dtype: str
+    # Whether Inglenook's own CPU kernels do the products, in place of torch's.
+    kernels: bool = False
 
     def __str__(self) -> str:
-        return f"{self.device.upper()} · {DTYPE_NAMES[self.dtype]}"
+        return (
+            f"{self.device.upper()} · {DTYPE_NAMES[self.dtype]}{' kernels' if self.kernels else ''}"
+        )
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,8 @@ class ModelInfo:
     is_encoder_decoder: bool = False
     chat_template: str | None = None
     special_tokens: dict[str, str] = field(default_factory=dict)
+    # How it computes, in words that follow "through".
+    method: str = "transformers"
     # What the user should know about this load: fallbacks, offloading, a shortened context.
     notes: tuple[str, ...] = ()
 

@@ -81,6 +81,16 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="N",
         help="CPU threads (default, or 0: one for each core)",
     )
+    add("--load-in-8bit", action="store_true", help="on a CPU: half the memory, and faster")
+    add(
+        "--parallel",
+        type=_whole_number(1, 256),
+        default=LoadOptions.parallel,
+        metavar="N",
+        help="replies to write at once (%(default)s)",
+    )
+    add("--no-cpu-kernels", action="store_true", help="compute with torch alone")
+    add("--no-drafts", action="store_true", help="do not guess tokens ahead from the prompt")
 
     add = parser.add_argument_group("server").add_argument
     add("--listen", action="store_true", help="let other machines connect, with no password")
@@ -112,6 +122,10 @@ def read_settings(arguments: Sequence[str] | None = None) -> Settings:
             context_length=flags.ctx_size or None,
             threads=flags.threads or None,
             trust_remote_code=flags.trust_remote_code,
+            parallel=flags.parallel,
+            load_in_8bit=flags.load_in_8bit,
+            cpu_kernels=not flags.no_cpu_kernels,
+            drafts=not flags.no_drafts,
         ),
         host=flags.listen_host or ("0.0.0.0" if flags.listen else "127.0.0.1"),
         page_port=None if flags.nowebui else flags.listen_port,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
+from .. import __version__
 from ..boundary import LoadOptions, Placement
 from ..callbacks import Failed, OnProgress, Progress
 from ..engine.messages import Load, PlacementFailed, Ready, Trying
@@ -64,7 +65,8 @@ class TorchLauncher:
 
 def _trial_key(folder: Path) -> str:
     config = hashlib.sha256((folder / "config.json").read_bytes()).hexdigest()[:16]
-    return f"{folder.resolve()} {config} torch {version('torch')}"
+    versions = " ".join([__version__, *map(version, ("torch", "transformers", "numba"))])
+    return f"{folder.resolve()} {config} {versions}"
 
 
 def _follow_load(

@@ -1,17 +1,20 @@
 """Reads a model folder through transformers, and says what is wrong with one that it cannot."""
 
+import contextlib
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 import transformers
 from transformers import AutoConfig, AutoTokenizer, PreTrainedModel
+from transformers.modeling_utils import load_state_dict
 
 from ..boundary import Placement
 from ..callbacks import OnProgress, Progress
 from ..errors import BrokenModel, summarise
+from ..library.model_files import weight_files
 from .device import device_map
 
 CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "seq_length", "max_target_positions")
@@ -41,6 +44,10 @@ class Checkpoint:
         return str(self.config.dtype).removeprefix("torch.")
 
     @property
+    def is_quantised(self) -> bool:
+        return getattr(self.config, "quantization_config", None) is not None
+
+    @property
     def chat_template(self) -> str | None:
         template = self.tokenizer.chat_template
         return (template.get("default") if isinstance(template, dict) else template) or None
@@ -67,17 +74,17 @@ class Checkpoint:
         )
         transformers.logging.set_tqdm_hook(_progress_hook(on_progress))
         try:
-            model: PreTrainedModel
-            model, report = auto.from_pretrained(
-                self._folder,
-                dtype=getattr(torch, placement.dtype),
-                device_map=device_map(placement),
-                offload_folder=str(self._scratch),
-                ignore_mismatched_sizes=True,
-                weights_only=True,
-                output_loading_info=True,
-                **self._reading,
-            )
+            with self._narrow_matrices() if placement.kernels else contextlib.nullcontext():
+                model, report = auto.from_pretrained(
+                    self._folder,
+                    dtype=getattr(torch, placement.dtype),
+                    device_map=device_map(placement),
+                    offload_folder=str(self._scratch),
+                    ignore_mismatched_sizes=True,
+                    weights_only=True,
+                    output_loading_info=True,
+                    **self._reading,
+                )
         except (OSError, ValueError, KeyError, ImportError, pickle.UnpicklingError) as error:
             raise _explain("the weights", error) from error
         finally:
@@ -93,7 +100,20 @@ class Checkpoint:
                 f"the shapes of its weights, such as {misfits[0]}, are not those that config.json "
                 "calls for. Download the model again."
             )
-        return model
+        return cast(PreTrainedModel, model)
+
+    def _narrow_matrices(self) -> contextlib.AbstractContextManager[None]:
+        """Keep matrices as the files have them. The config's word for that is not to be trusted."""
+        from .cpu.packing import matrices_kept_as
+
+        stored = {
+            tensor.dtype
+            for path in weight_files(self._folder)
+            for name, tensor in load_state_dict(path, map_location="meta").items()
+            if name.endswith("weight") and tensor.ndim == 2
+        }
+        is_narrow = stored in ({torch.bfloat16}, {torch.float16})
+        return matrices_kept_as(stored.pop() if is_narrow else torch.float32)
 
 
 def _explain(what: str, error: Exception) -> BrokenModel:

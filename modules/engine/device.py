@@ -42,6 +42,8 @@ def placements(machine: Machine, options: LoadOptions, stored_dtype: str) -> lis
         # The dtype that the weights were saved in comes first: converting it can overflow.
         halves = sorted(machine.half_dtypes[device], key=lambda dtype: dtype != stored_dtype)
         dtypes = [options.dtype] if options.dtype else [*halves, "float32"]
+        if device == "cpu" and dtypes == ["float32"] and options.cpu_kernels:
+            found.append(Placement(device, "float32", kernels=True))
         found += [Placement(device, dtype) for dtype in dtypes]
     return found
 

@@ -1,6 +1,9 @@
 """Turns a checkpoint and a placement into an engine that has been seen to work."""
 
-import numpy as np
+import contextlib
+import ctypes
+import gc
+
 import psutil
 import torch
 from transformers import PreTrainedModel
@@ -8,14 +11,17 @@ from transformers import PreTrainedModel
 from ..boundary import LoadOptions, ModelInfo, Placement
 from ..callbacks import OnProgress, Progress
 from .checkpoint import Checkpoint
-from .resume_check import can_resume
-from .runner import Feed, Runner
+from .runner import Floats, Runner
 from .scheduler import Engine
+from .self_checks import can_batch, can_resume, trial_step
 from .seq2seq_runner import Seq2SeqRunner
 from .torch_runner import TorchRunner
 from .vocabulary import Vocabulary
 
 MIN_CACHE_BUDGET = 256 * 2**20
+MIN_PROMPT_CHUNK, MAX_PROMPT_CHUNK = 24, 512
+# Weights times tokens that one CPU core gets through in about half a second.
+WORK_PER_CORE = 2.5e10
 
 
 def load_engine(
@@ -24,50 +30,79 @@ def load_engine(
     if options.threads:
         torch.set_num_threads(options.threads)
     model = checkpoint.load_model(placement, on_progress)
-    is_encoder_decoder = bool(model.config.is_encoder_decoder)
-    runner: Runner = Seq2SeqRunner(model) if is_encoder_decoder else TorchRunner(model)
     text_config = model.config.get_text_config(decoder=True)
     ends = [getattr(c, "eos_token_id", None) for c in (model.generation_config, text_config)]
     vocabulary = Vocabulary(checkpoint.tokenizer, ends)
-    engine = Engine(runner, vocabulary, _cache_budget(model, placement), is_encoder_decoder)
+    is_encoder_decoder = bool(model.config.is_encoder_decoder)
+    runner: Runner = Seq2SeqRunner(model) if is_encoder_decoder else TorchRunner(model)
+    weight_bytes, notes = model.get_memory_footprint(), _spread_notes(model)
+
+    method = "transformers"
+    if placement.kernels:
+        from .cpu.fast_path import speed_up  # imports numba, which a GPU has no use for
+
+        fast = speed_up(model, runner, vocabulary.probe, options.load_in_8bit, on_progress)
+        method = (
+            "transformers on Inglenook's kernels" if fast.runner is runner else "the fused step"
+        )
+        method += ", with 8-bit weights" if options.load_in_8bit else ""
+        runner, weight_bytes = fast.runner, fast.weight_bytes
+        notes += fast.notes
+    elif options.load_in_8bit:
+        notes.append("--load-in-8bit has no effect here: it needs the CPU kernels. Try --cpu.")
 
     on_progress(Progress(f"Trying {placement}"))
-    trial_step(engine)
+    logits = trial_step(runner, vocabulary.probe)
+    if isinstance(runner, TorchRunner):
+        notes += _learn_abilities(runner, vocabulary.probe, logits[-1:])
+    _give_back_memory()
 
-    notes = _spread_notes(model)
-    if isinstance(runner, TorchRunner) and not can_resume(runner, _trial_prompt(engine)):
-        runner.can_resume = False
-        notes.append("This architecture has to read the whole chat again for every reply.")
     context = options.context_length or checkpoint.default_context
     if (limit := checkpoint.context_limit) and context > limit:
         notes.append(f"The context is {limit:,} tokens, the most that this model reads.")
         context = limit
-    special_tokens = {name: str(t) for name, t in checkpoint.tokenizer.special_tokens_map.items()}
-    template = checkpoint.chat_template
-    return engine, ModelInfo(
-        placement, context, is_encoder_decoder, template, special_tokens, tuple(notes)
+    engine = Engine(
+        runner,
+        vocabulary,
+        cache_budget_bytes=_cache_budget(weight_bytes, placement),
+        prompt_chunk=_prompt_chunk(model, placement),
+        drafts=options.drafts,
+        is_encoder_decoder=is_encoder_decoder,
     )
+    tokens = {name: str(token) for name, token in checkpoint.tokenizer.special_tokens_map.items()}
+    template = checkpoint.chat_template
+    info = ModelInfo(placement, context, is_encoder_decoder, template, tokens, method, tuple(notes))
+    return engine, info
 
 
-def trial_step(engine: Engine) -> None:
-    """Read a prompt and decode a token, which reaches the kernels that a driver may get wrong."""
-    prompt = _trial_prompt(engine)
-    cache = engine.runner.new_cache()
-    for tokens in (prompt, prompt[-1:]):
-        [logits] = engine.runner.run([Feed(cache, tokens, logit_rows=1)])
-        if not np.isfinite(logits.max()):
-            raise FloatingPointError("the trial step gave NaN")
+def _learn_abilities(runner: TorchRunner, probe: list[int], expected: Floats) -> list[str]:
+    runner.can_resume = can_resume(runner, probe, expected)
+    if not runner.can_resume:
+        return ["This architecture has to read the whole chat again for every reply."]
+    runner.can_batch = True  # for the check to try
+    runner.can_batch = can_batch(runner, probe, expected)
+    return [] if runner.can_batch else ["Replies that run at once take turns with this model."]
 
 
-def _trial_prompt(engine: Engine) -> list[int]:
-    return engine.vocabulary.encode("The fire is lit, so come in.", add_special_tokens=True)
-
-
-def _cache_budget(model: PreTrainedModel, placement: Placement) -> int:
+def _cache_budget(weight_bytes: int, placement: Placement) -> int:
     """Idle caches may take half as much as the weights, and a quarter of what is free."""
     on_cuda = placement.device == "cuda"
     free = torch.cuda.mem_get_info()[0] if on_cuda else psutil.virtual_memory().available
-    return int(min(max(MIN_CACHE_BUDGET, model.get_memory_footprint() // 2), free // 4))
+    return int(min(max(MIN_CACHE_BUDGET, weight_bytes // 2), free // 4))
+
+
+def _prompt_chunk(model: PreTrainedModel, placement: Placement) -> int:
+    if placement.device != "cpu":
+        return MAX_PROMPT_CHUNK
+    tokens = int(WORK_PER_CORE * torch.get_num_threads() / model.num_parameters())
+    return min(max(tokens, MIN_PROMPT_CHUNK), MAX_PROMPT_CHUNK)
+
+
+def _give_back_memory() -> None:
+    """glibc keeps what loading has freed unless it is asked."""
+    gc.collect()
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _spread_notes(model: PreTrainedModel) -> list[str]:

@@ -20,6 +20,9 @@ class Cache(Protocol):
     def can_rewind_to(self, length: int) -> bool:
         """Whether the state after the first `length` tokens can be had, exactly, from this one."""
 
+    def can_take_back(self, count: int) -> bool:
+        """Whether guesses can be added in a feed of `count` tokens, and be rewound afterwards."""
+
     def rewind_to(self, length: int) -> None: ...
 
     def copy(self, length: int) -> Self:

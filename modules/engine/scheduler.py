@@ -10,8 +10,9 @@ from .runner import Feed, Floats, Runner
 from .sequence import Sequence
 from .vocabulary import Vocabulary
 
-# Prompt tokens in one step. Between steps a cancel is seen, and other replies get their turn.
-PROMPT_CHUNK = 256
+# A guess takes a row of the step, which is nearly free for one reply and dear in a full batch.
+MIN_CHANCE_PER_REPLY, MAX_MIN_CHANCE = 0.2, 0.7
+READING = "Reading the prompt"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class Engine:
     runner: Runner
     vocabulary: Vocabulary
     cache_budget_bytes: int
+    # Prompt tokens in one step. Between steps a cancel is seen, and other replies get their turn.
+    prompt_chunk: int
+    drafts: bool
     is_encoder_decoder: bool = False
 
 
@@ -30,6 +34,7 @@ class Scheduler:
         self._parallel = parallel
         self._prefixes = PrefixCache(engine.runner.new_cache, engine.cache_budget_bytes)
         self._waiting: dict[int, tuple[Task, Callback]] = {}
+        self._announced_queue: list[int] = []
         self._running: dict[int, Sequence] = {}
 
     @property
@@ -49,6 +54,7 @@ class Scheduler:
     def step(self) -> None:
         """If this raises, the caches are half written, and `abandon` must follow."""
         self._admit()
+        self._announce_places()
         feeds = self._plan()
         results = self._engine.runner.run(list(feeds.values()))
         for call, logits in zip(feeds, results, strict=True):
@@ -69,14 +75,27 @@ class Scheduler:
             continues = not engine.is_encoder_decoder
             self._running[call] = Sequence(task, report, cache, engine.vocabulary, continues)
             del self._waiting[call]
+            if call in self._announced_queue:
+                report(Progress(READING, 0))
+
+    def _announce_places(self) -> None:
+        if (queue := list(self._waiting)) != self._announced_queue:
+            self._announced_queue = queue
+            for place, (_, report) in enumerate(self._waiting.values(), start=1):
+                report(Progress(f"Number {place} in the queue"))
 
     def _plan(self) -> dict[int, Feed]:
         feeds = {}
-        room = PROMPT_CHUNK
-        for call, sequence in self._running.items():
+        replying = sum(1 for sequence in self._running.values() if sequence.generated)
+        min_chance = min(MIN_CHANCE_PER_REPLY * replying, MAX_MIN_CHANCE)
+        # Shorter steps while someone is watching a reply grow.
+        room = self._engine.prompt_chunk // (2 if replying else 1)
+        # The nearest to its first token goes first, so a long prompt does not hold up a short one.
+        for call, sequence in sorted(self._running.items(), key=lambda item: len(item[1].unread)):
             unread = sequence.unread
             if sequence.generated:
-                feeds[call] = Feed(sequence.cache, unread, logit_rows=1)
+                tokens = unread + (sequence.draft(min_chance) if self._engine.drafts else [])
+                feeds[call] = Feed(sequence.cache, tokens, logit_rows=len(tokens))
             elif room:
                 chunk = unread[:room]
                 room -= len(chunk)
@@ -87,10 +106,10 @@ class Scheduler:
         sequence = self._running[call]
         if not len(logits):
             read = len(sequence.cache.tokens) / len(sequence.tokens)
-            sequence.report(Progress("Reading the prompt", read))
+            sequence.report(Progress(READING, read))
             return
         try:
-            reason = sequence.advance(logits[0])
+            reason = sequence.advance(logits)
         except GenerationFailed as error:
             self._running.pop(call).report(Failed(error))
             return

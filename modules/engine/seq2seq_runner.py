@@ -23,6 +23,9 @@ class Seq2SeqCache:
     def can_rewind_to(self, length: int) -> bool:
         return False
 
+    def can_take_back(self, count: int) -> bool:
+        return False
+
     def rewind_to(self, length: int) -> None:
         raise TypeError("an encoder-decoder's cache cannot be rewound")
 

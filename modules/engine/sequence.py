@@ -2,6 +2,7 @@
 
 from ..boundary import Task
 from ..callbacks import Callback, Done, FinishReason, Token, Usage
+from .drafting import MAX_DRAFT, Drafter
 from .runner import Cache, Floats
 from .samplers import TokenPicker
 from .vocabulary import TextDecoder, Vocabulary
@@ -19,6 +20,7 @@ class Sequence:
         self._cached_tokens = len(cache.tokens)
         self._end_ids = vocabulary.end_ids
         self._picker = TokenPicker(task.sampling, vocabulary.end_ids if task.ignore_eos else ())
+        self._drafter = Drafter()
         self._decoder = TextDecoder(vocabulary, task.prompt if continues else [])
 
     @property
@@ -30,10 +32,30 @@ class Sequence:
         """The tokens that the model has yet to evaluate."""
         return self.tokens[len(self.cache.tokens) :]
 
+    def draft(self, min_chance: float) -> list[int]:
+        if not self.cache.can_take_back(1 + MAX_DRAFT):
+            return []
+        limit = self.task.sampling.max_new_tokens - self.generated - 1
+        return self._drafter.draft(self.tokens, limit, min_chance)
+
     def advance(self, logits: Floats) -> FinishReason | None:
-        """Pick and report the next token. Returns why the reply ends with it, if it does."""
+        """Take a token from each row, for as long as the rows follow from right guesses.
+
+        Returns why the reply ends, if it does.
+        """
+        for row in logits:
+            reason = self._take(row)
+            read = len(self.tokens) - 1
+            if reason or self.cache.tokens[read : read + 1] != self.tokens[read:]:
+                break
+        if len(self.cache.tokens) > read:
+            self.cache.rewind_to(read)
+        return reason
+
+    def _take(self, logits: Floats) -> FinishReason | None:
         token = self._picker.pick(logits, self.tokens)
         self.tokens.append(token)
+        self._drafter.follow(self.tokens)
         self.report(Token(self._decoder.add(token), token))
         if token in self._end_ids:
             return "stop"

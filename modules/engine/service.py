@@ -1,5 +1,6 @@
 """A worker's life: load one model on one placement, then answer calls."""
 
+import gc
 import logging
 import queue
 from functools import partial
@@ -10,7 +11,7 @@ from ..callbacks import Event, Failed, Progress
 from ..errors import BrokenModel, GenerationFailed, InglenookError, summarise
 from .checkpoint import Checkpoint
 from .device import Machine, is_out_of_memory, placements
-from .loader import load_engine, trial_step
+from .loader import load_engine
 from .messages import (
     CancelCall,
     Channel,
@@ -24,6 +25,7 @@ from .messages import (
     Trying,
 )
 from .scheduler import Engine, Scheduler
+from .self_checks import trial_step
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +51,7 @@ class Service:
             self._channel.send(Encoded(message.call, tokens))
 
     def run(self) -> None:
+        gc.freeze()  # or a collection walks all of torch and transformers between two tokens
         while True:
             while not self._scheduler.busy or not self._inbox.empty():
                 match self._inbox.get():
@@ -58,7 +61,7 @@ class Service:
                         self._scheduler.cancel(call)
             if not self._step():
                 # A failure can leave a GPU unusable. Then this raises, and the worker is replaced.
-                trial_step(self._engine)
+                trial_step(self._engine.runner, self._engine.vocabulary.probe)
 
     def _step(self) -> bool:
         try:
@@ -88,6 +91,7 @@ def load(channel: Channel, request: Load) -> tuple[Service, Ready] | None:
     try:
         checkpoint = Checkpoint(request.folder, request.options.trust_remote_code, request.scratch)
         choices = placements(Machine.detect(), request.options, checkpoint.stored_dtype)
+        choices = [c for c in choices if not (c.kernels and checkpoint.is_quantised)]
         # The last choice is tried whatever its record: there is nothing else to offer.
         placement = next((c for c in choices if c not in request.avoid), choices[-1])
         position = choices.index(placement)

@@ -3,17 +3,20 @@
 import copy
 import inspect
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from transformers import DynamicCache, PreTrainedModel
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from .device import input_device
+from .padded_batch import PaddedBatch
 from .runner import Feed, Floats
 
 # What a forward pass calls its cache: transformers' name, remote code's, and RWKV's.
 CACHE_ARGUMENTS = ("cache", "past_key_values", "state")
+# A longer feed runs alone, because every other in the batch would be padded to its length.
+MAX_BATCHED_FEED = 16
 
 
 @dataclass
@@ -29,15 +32,23 @@ class TorchCache:
         return _tensor_bytes(self.state)
 
     def can_rewind_to(self, length: int) -> bool:
-        if not self.can_resume:
-            return False
         if length == len(self.tokens):
-            return True
-        if self.rope_switch and length <= self.rope_switch < len(self.tokens):
-            return False
+            return self.can_resume
+        return self._is_plain() and not self.switches_between(length, len(self.tokens))
+
+    def can_take_back(self, count: int) -> bool:
+        length = len(self.tokens)
+        return self._is_plain() and not self.switches_between(length, length + count)
+
+    def switches_between(self, shorter: int, longer: int) -> bool:
+        return self.rope_switch is not None and shorter <= self.rope_switch < longer
+
+    def _is_plain(self) -> bool:
         # Recurrent layers claim `is_croppable` too, but cropping them shifts the logits.
-        return type(self.state) is DynamicCache and all(
-            type(layer) is DynamicLayer for layer in self.state.layers
+        return (
+            self.can_resume
+            and type(self.state) is DynamicCache
+            and all(type(layer) is DynamicLayer for layer in self.state.layers)
         )
 
     def rewind_to(self, length: int) -> None:
@@ -54,8 +65,9 @@ class TorchCache:
 class TorchRunner:
     def __init__(self, model: PreTrainedModel) -> None:
         self.model: Any = model
-        # If False, every prompt is evaluated whole, in one pass. See resume_check.py.
+        # The loader sets these from self_checks.py.
         self.can_resume = True
+        self.can_batch = False
         self._config = model.config.get_text_config(decoder=True)
         self._accepted = set(inspect.signature(model.forward).parameters)
         self._cache_argument = next((a for a in CACHE_ARGUMENTS if a in self._accepted), None)
@@ -68,7 +80,33 @@ class TorchRunner:
 
     @torch.inference_mode()
     def run(self, feeds: list[Feed]) -> list[Floats]:
-        return [as_array(self.forward(feed)) for feed in feeds]
+        together = {index: feed for index, feed in enumerate(feeds) if self._fits_a_batch(feed)}
+        logits = {}
+        if len(together) > 1:
+            logits = dict(zip(together, self._forward_batch([*together.values()]), strict=True))
+        return [
+            logits[i] if i in logits else as_array(self.forward(f)) for i, f in enumerate(feeds)
+        ]
+
+    def _fits_a_batch(self, feed: Feed) -> bool:
+        # LongRoPE would follow the longest sequence of a batch.
+        is_short = 0 < feed.logit_rows <= len(feed.tokens) <= MAX_BATCHED_FEED
+        is_plain = self._rope_switch is None and feed.cache.can_take_back(len(feed.tokens))
+        return self.can_batch and is_short and is_plain
+
+    def _forward_batch(self, feeds: list[Feed]) -> list[Floats]:
+        caches = [cast(TorchCache, feed.cache) for feed in feeds]
+        for feed in feeds:
+            feed.cache.tokens += feed.tokens
+        batch = PaddedBatch(
+            [cache.state for cache in caches],
+            [feed.tokens for feed in feeds],
+            [len(cache.tokens) for cache in caches],
+        )
+        inputs = batch.inputs(input_device(self.model))
+        inputs = {name: value for name, value in inputs.items() if name in self._accepted}
+        logits = as_array(self.model(**inputs, cache=batch.cache, use_cache=True).logits)
+        return [logits[row, -feed.logit_rows :] for row, feed in enumerate(feeds)]
 
     def forward(self, feed: Feed) -> torch.Tensor:
         cache = feed.cache
@@ -78,7 +116,7 @@ class TorchRunner:
         end = len(cache.tokens)
         if not feed.logit_rows and not self.can_resume:
             return torch.empty(0, 0)
-        if cache.state is None or (self._rope_switch and start <= self._rope_switch < end):
+        if cache.state is None or cache.switches_between(start, end):
             start, cache.state = 0, self._empty_state()
 
         device = input_device(self.model)

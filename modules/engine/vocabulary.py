@@ -22,6 +22,8 @@ class Vocabulary:
         self.end_ids = frozenset(ends)
         special = {i for i, token in added.items() if token.special}
         self.silent_ids = self.end_ids | special | set(tokenizer.all_special_ids)
+        # Ordinary text, for the checks at load.
+        self.probe = self.encode("The fire is lit, so come in.", add_special_tokens=True)
 
     def encode(self, text: str, add_special_tokens: bool) -> list[int]:
         tokens: list[int] = self._tokenizer.encode(

@@ -209,7 +209,9 @@ class ModelManager:
             if previous:
                 self._retiring.append(previous)
                 threading.Thread(target=self._retire, args=[previous], daemon=True).start()
-        log.info("%s is ready on %s.", load.name, backend.info.placement)
+        log.info(
+            "%s is ready: %s, through %s.", load.name, backend.info.placement, backend.info.method
+        )
         for note in backend.info.notes:
             log.warning("%s", note)
         self._on_loaded(load.name)

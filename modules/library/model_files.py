@@ -20,7 +20,7 @@ FETCH_AGAIN = "Download the model again."
 def check_model_folder(folder: Path) -> int:
     """Returns the size of the weights in bytes, or raises BrokenModel naming the file at fault."""
     _read_json(folder / "config.json")
-    weights = _weight_files(folder)
+    weights = weight_files(folder)
     for path in weights:
         _check_weights(path)
     _check_tokenizer(folder)
@@ -40,7 +40,7 @@ def _read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def _weight_files(folder: Path) -> list[Path]:
+def weight_files(folder: Path) -> list[Path]:
     for name in WEIGHT_NAMES:
         if (folder / name).exists():
             return [folder / name]

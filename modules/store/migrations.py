@@ -36,11 +36,12 @@ MIGRATIONS: tuple[str, ...] = (
     );
 
     CREATE TABLE failed_trials (
-        model       TEXT NOT NULL,  -- with the torch version
+        model       TEXT NOT NULL,  -- with the versions of what runs it
         device      TEXT NOT NULL,
         dtype       TEXT NOT NULL,
+        kernels     INTEGER NOT NULL,
         reason      TEXT NOT NULL,
-        PRIMARY KEY (model, device, dtype)
+        PRIMARY KEY (model, device, dtype, kernels)
     );
     """,
 )

@@ -1,0 +1,1 @@
+"""The fast path on a CPU. docs/kernels.md explains it."""

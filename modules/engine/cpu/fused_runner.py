@@ -1,0 +1,146 @@
+"""Runs the Llama family on the kernels alone, with all sequences' tokens as rows of one batch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..runner import Feed, Floats
+from .layer import Layer, Linear, Step, run_layer
+from .matrix import joined, padded
+from .pages import PAGE, PagedCache
+
+FAMILY = {"Llama", "Mistral", "Ministral", "Qwen2", "Qwen3", "SmolLM3"}
+NO_WINDOW = 2**40
+# Query rows that attend together, and so share one reading of the keys and values.
+SPAN_ROWS = 24
+
+
+def is_llama_family(model: Any) -> bool:
+    kind = type(model)
+    is_native = kind.__module__.startswith("transformers.models.")
+    return is_native and kind.__name__.removesuffix("ForCausalLM") in FAMILY
+
+
+def unknown_feature(model: Any) -> str | None:
+    """What a model of the family is configured with that the fused step lacks."""
+    config, rotary = model.config, model.model.rotary_emb
+    if config.hidden_act not in ("silu", "swish"):
+        return f"the activation {config.hidden_act}"
+    if rotary.rope_type == "longrope":
+        return "LongRoPE"
+    if 2 * len(rotary.inv_freq) != model.model.layers[0].self_attn.head_dim:
+        return "partial RoPE"
+    return None
+
+
+class FusedRunner:
+    """The model's matrices must have been packed. They are shared with it, not copied."""
+
+    def __init__(self, model: Any, threads: int) -> None:
+        self._threads = threads
+        self._body, self._head = model.model, model.lm_head.weight.matrix
+        self._layers = [_layer(number, layer) for number, layer in enumerate(self._body.layers)]
+        config = model.config
+        self._kv_heads = config.num_key_value_heads
+        self._group = config.num_attention_heads // self._kv_heads
+        self._head_size = self._body.layers[0].self_attn.head_dim
+        self._span_tokens = max(SPAN_ROWS // self._group, 1)
+
+    def new_cache(self) -> PagedCache:
+        return PagedCache(len(self._layers), self._kv_heads, padded(self._head_size))
+
+    @torch.inference_mode()
+    def run(self, feeds: list[Feed]) -> list[Floats]:
+        step = self._prepare(feeds)
+        for layer in self._layers:
+            run_layer(layer, step)
+
+        ends = np.cumsum([len(feed.tokens) for feed in feeds])
+        wanted = [step.hidden[end - f.logit_rows : end] for f, end in zip(feeds, ends, strict=True)]
+        normed = self._body.norm(torch.from_numpy(np.concatenate(wanted))).numpy()
+        logits = self._head.times(normed, self._threads)
+        return np.split(logits, np.cumsum([feed.logit_rows for feed in feeds])[:-1])
+
+    def _prepare(self, feeds: list[Feed]) -> Step:
+        """Extend the caches, and lay out the rows."""
+        tokens: list[int] = []
+        positions: list[int] = []
+        pages: list[int] = []
+        spans = []
+        for feed in feeds:
+            cache = feed.cache
+            assert isinstance(cache, PagedCache)
+            start, count = len(cache.tokens), len(feed.tokens)
+            cache.extend(feed.tokens)
+            for offset in range(0, count, self._span_tokens):
+                length = min(self._span_tokens, count - offset)
+                spans.append((len(tokens) + offset, length, start + offset, len(pages)))
+            tokens += feed.tokens
+            positions += range(start, start + count)
+            pages += [page.ctypes.data for page in cache.pages]
+
+        hidden = self._body.embed_tokens(torch.tensor(tokens))
+        cos, sin = self._body.rotary_emb(hidden, torch.tensor([positions]))
+        first, rows = self._layers[0], len(tokens)
+        heads = (rows, self._kv_heads, self._group, self._head_size)
+        widest = max(len(linear.bias) for linear in (first.qkv, first.gate_and_up, first.down))
+        scratch_width = 2 * padded(self._head_size) + (max(positions) // PAGE + 1) * PAGE
+        return Step(
+            hidden=hidden.contiguous().numpy(),
+            cos=cos[0].contiguous().numpy(),
+            sin=sin[0].contiguous().numpy(),
+            spans=np.array(spans, np.int64),
+            pages=np.array(pages, np.int64),
+            normed=_room(*hidden.shape),
+            projected=_room(rows, widest),
+            queries=_room(*heads),
+            attended=_room(*heads),
+            activated=_room(rows, first.down.panels.shape[1]),
+            scratch=_room(self._threads, self._span_tokens * self._group, scratch_width),
+        )
+
+
+def _room(*shape: int) -> Floats:
+    return torch.empty(shape).numpy()  # torch aligns to cache lines, and NumPy does not
+
+
+def _layer(number: int, layer: Any) -> Layer:
+    attention, mlp = layer.self_attn, layer.mlp
+    keys_at = padded(attention.q_proj.out_features)
+    # Mistral has one window for all layers. The others that have any say so on each layer.
+    config = attention.config
+    common_window = config.sliding_window if config.model_type == "mistral" else None
+    return Layer(
+        number=number,
+        attention_norm=_norm_weight(layer.input_layernorm),
+        qkv=_linear([attention.q_proj, attention.k_proj, attention.v_proj]),
+        keys_at=keys_at,
+        values_at=keys_at + padded(attention.k_proj.out_features),
+        query_norm=_norm_weight(getattr(attention, "q_norm", None)),
+        key_norm=_norm_weight(getattr(attention, "k_norm", None)),
+        rotates=bool(getattr(attention, "use_rope", True)),
+        score_scale=float(attention.scaling),
+        window=getattr(attention, "sliding_window", common_window) or NO_WINDOW,
+        output=_linear([attention.o_proj]),
+        mlp_norm=_norm_weight(layer.post_attention_layernorm),
+        gate_and_up=_linear([mlp.gate_proj, mlp.up_proj]),
+        down=_linear([mlp.down_proj]),
+        epsilon=float(layer.input_layernorm.variance_epsilon),
+    )
+
+
+def _norm_weight(norm: Any) -> Floats:
+    return np.empty(0, np.float32) if norm is None else norm.weight.detach().numpy()
+
+
+def _linear(modules: Sequence[Any]) -> Linear:
+    """Layers that read the same input, as one product."""
+    matrix = joined([module.weight.matrix for module in modules])
+    bias, start = np.zeros_like(matrix.scales), 0
+    for module in modules:
+        if module.bias is not None:
+            bias[start : start + module.out_features] = module.bias.detach().numpy()
+        start += padded(module.out_features)
+    return Linear(matrix.panels, matrix.scales, bias)

@@ -1,0 +1,50 @@
+"""How the kernels are compiled, cached and given threads."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+import torch
+from numba.core.codegen import get_host_cpu_features
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_chosen = numba.config.CPU_FEATURES
+CPU_FEATURES = frozenset((get_host_cpu_features() if _chosen is None else _chosen).split(","))
+
+# numba notices a change to a kernel's own file, but not to the files of the kernels that it calls.
+_sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_cache_root = numba.config.CACHE_DIR or platformdirs.user_cache_path("inglenook", appauthor=False)
+_CACHE_DIR = str(Path(_cache_root, "kernels-" + hashlib.sha256(_sources).hexdigest()[:12]))
+
+# Sums may be reordered, so that loops vectorise. NaN must still spread, so that it is noticed.
+_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "nogil": True}
+
+
+def _compiler(**options: bool) -> Callable[[Function], Function]:
+    def compile_lazily(function: Function) -> Function:
+        numba.config.CACHE_DIR = _CACHE_DIR
+        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
+
+    return compile_lazily
+
+
+kernel = _compiler(_nrt=True)
+parallel_kernel = _compiler(parallel=True)
+# These allocate nothing and count no references, over which threads would otherwise contend.
+inner_kernel = _compiler(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def has_compiled_before() -> bool:
+    return any(Path(_CACHE_DIR).rglob("*.nbc"))
+
+
+def claim_threads() -> int:
+    """Give the kernels as many threads as torch has. With OpenMP, they are the same threads."""
+    threads: int = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+    numba.set_num_threads(threads)
+    torch.set_num_threads(threads)  # starting numba's pool resets OpenMP's count
+    return threads

@@ -1,0 +1,52 @@
+"""The fused step's cache: pages of keys and values, which copies of a cache share."""
+
+import copy
+from typing import Self
+
+import numpy as np
+
+from ..runner import Floats
+
+PAGE = 64
+
+
+class PagedCache:
+    def __init__(self, layers: int, kv_heads: int, padded_head_size: int) -> None:
+        self.tokens: list[int] = []
+        self.pages: list[Floats] = []
+        # For each layer and head, a block of keys and a block of values.
+        self._page_shape = (layers, kv_heads, 2, PAGE * padded_head_size)
+        # Another cache may hold this many of the first pages too, so they must not be written.
+        self._shared_pages = 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(page.nbytes for page in self.pages)
+
+    def can_rewind_to(self, length: int) -> bool:
+        return True
+
+    def can_take_back(self, count: int) -> bool:
+        return True
+
+    def rewind_to(self, length: int) -> None:
+        del self.tokens[length:]
+        del self.pages[-(-length // PAGE) :]
+        full_pages = length // PAGE
+        if full_pages < min(self._shared_pages, len(self.pages)):
+            self.pages[full_pages] = self.pages[full_pages].copy()
+        self._shared_pages = min(self._shared_pages, full_pages)
+
+    def copy(self, length: int) -> Self:
+        twin = copy.copy(self)
+        twin.tokens, twin.pages = list(self.tokens), list(self.pages)
+        twin._shared_pages = len(self.pages)
+        twin.rewind_to(length)
+        self._shared_pages = max(self._shared_pages, twin._shared_pages)
+        return twin
+
+    def extend(self, tokens: list[int]) -> None:
+        """Make room for these tokens. Zeros, as unused places are multiplied by zero, not skipped."""
+        self.tokens += tokens
+        while len(self.pages) * PAGE < len(self.tokens):
+            self.pages.append(np.zeros(self._page_shape, np.float32))

@@ -1,0 +1,62 @@
+"""Rows times a matrix: every weight is read from memory once, however many rows there are."""
+
+from typing import Any
+
+import numpy as np
+from numba import prange
+from numpy.typing import NDArray
+
+from ..runner import Floats
+from .jit import inner_kernel, parallel_kernel
+from .tile import MAX_ROWS, PANEL, tile
+
+Panels = NDArray[Any]
+
+# How far ahead of its use a weight is asked for, when it is used only once.
+LEAD_BYTES = 2048
+
+
+@inner_kernel
+def multiply(x: Floats, panels: Panels, out: Floats, add: bool, afterwards: int) -> None:
+    """On one thread. `afterwards` is the address of the panels that it will be given next."""
+    rows, count = len(x), len(panels)
+    passes = (rows + MAX_ROWS - 1) // MAX_ROWS
+    widest = 4 if rows == 1 else 2 if rows == 2 else 1
+    stride = PANEL * panels.itemsize // passes
+    first = 0
+    while first < count:
+        last = first + (widest if first + widest <= count else 1)
+        if passes == 1 and panels.strides[0] > 4 * LEAD_BYTES:
+            ahead = np.int64(panels[first:].ctypes.data) + LEAD_BYTES
+        else:  # the next panels arrive while these are in use, each pass fetching its share
+            ahead = np.int64(panels[last:].ctypes.data) if last < count else afterwards
+        for index in range(passes):
+            top, bottom = rows * index // passes, rows * (index + 1) // passes
+            target = out[top:bottom, first * PANEL :]
+            share = ahead + index * stride * x.shape[1]
+            tile(x[top:bottom], panels[first:last], target, add, share, stride)
+        first = last
+
+
+@inner_kernel
+def _project_share(
+    x: Floats, panels: Panels, scales: Floats, bias: Floats, out: Floats, first: int, last: int
+) -> None:
+    start, end = first * PANEL, last * PANEL
+    multiply(x, panels[first:last], out[:, start:], False, np.int64(panels.ctypes.data))
+    scales, bias = scales[start:end], bias[start:end]
+    for row in range(len(x)):
+        values = out[row][start:end]
+        for column in range(len(values)):
+            values[column] = values[column] * scales[column] + bias[column]
+
+
+@parallel_kernel
+def project(
+    x: Floats, panels: Panels, scales: Floats, bias: Floats, out: Floats, threads: int
+) -> None:
+    """`out = x @ panels * scales + bias`, with the panels dealt out among the threads."""
+    for thread in prange(threads):
+        index = np.int64(thread)
+        first, last = len(panels) * index // threads, len(panels) * (index + 1) // threads
+        _project_share(x, panels, scales, bias, out, first, last)
