@@ -32,7 +32,9 @@ class App:
             settings.verbose,
         )
         self.library = ModelLibrary(settings.model_roots, settings.download_dir)
-        self.models = ModelManager(self.library, launch, on_loaded=self._remember_model)
+        self.models = ModelManager(
+            self.library, launch, settings.load.parallel, self._remember_model
+        )
         self.chats = ChatService(ChatStore(self._database), self.models)
 
     def presets(self, owner: Owner) -> Presets:

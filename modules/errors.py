@@ -39,6 +39,11 @@ class NoModel(InglenookError):
     code = "no_model"
 
 
+class Busy(InglenookError):
+    status = 429
+    code = "queue_full"
+
+
 class DownloadFailed(InglenookError):
     status = 502
     code = "download_failed"

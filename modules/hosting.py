@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import gc
 import logging
 import os
 import signal
@@ -11,9 +12,11 @@ import threading
 import webbrowser
 from collections.abc import Iterator
 from concurrent.futures import Future
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
+from filelock import FileLock, Timeout
 
 from .api.server import build_api
 from .app import App
@@ -47,7 +50,6 @@ class _Site(uvicorn.Server):
 def host(settings: Settings) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     with contextlib.ExitStack() as cleanup:
-        # Ports first: a second copy started by mistake must leave the first one's data alone.
         page_listener, api_listener = (
             None if port is None else cleanup.enter_context(_listen(settings.host, port, flag))
             for port, flag in [
@@ -55,6 +57,7 @@ def host(settings: Settings) -> None:
                 (settings.api_port, "--api-port"),
             ]
         )
+        cleanup.enter_context(_sole_use_of(settings.user_data))
         app = cleanup.enter_context(contextlib.closing(App(settings)))
         first_load = app.load_first_model()
         sites = []
@@ -81,6 +84,7 @@ async def _serve(app: App, sites: list[_Site], must_load: Future[None] | None) -
     while not serving.done() and not all(site.started for site in sites):
         await asyncio.sleep(0.02)
     _announce(app.settings, sites)
+    gc.freeze()  # or a collection walks all of Gradio, on a core that the model is using
 
     while not serving.done() and not sites[0].should_exit:
         await asyncio.sleep(0.2)
@@ -104,6 +108,20 @@ def _announce(settings: Settings, sites: list[_Site]) -> None:
     if settings.auto_launch and settings.page_port is not None:
         # A text browser would block until it is closed.
         threading.Thread(target=webbrowser.open, args=[sites[0].url], daemon=True).start()
+
+
+def _sole_use_of(folder: Path) -> contextlib.AbstractContextManager[object]:
+    """A second server would take the first one's growing replies for abandoned ones."""
+    try:
+        return FileLock(folder / "inglenook.lock").acquire(blocking=False)
+    except Timeout:
+        raise BadInput(
+            f"another Inglenook is using {folder}. Stop it, or choose another --user-data-dir."
+        ) from None
+    except OSError as error:
+        raise BadInput(
+            f"cannot write to {folder}: {error.strerror}. Choose another --user-data-dir."
+        ) from None
 
 
 def _listen(address: str, port: int, flag: str) -> socket.socket:

@@ -6,6 +6,7 @@ import pytest
 
 from modules.api.server import build_api
 from modules.errors import BrokenModel, GenerationFailed
+from modules.generation.manager import QUEUE_LENGTH
 from modules.params import PARAMS, Sampling
 
 from .support.scripted import PAUSE, eventually
@@ -124,6 +125,24 @@ def test_a_disconnect_ends_the_work(api, stage, stream):
     with pytest.raises(httpx.ReadTimeout):
         api.post("/completions", json={"prompt": "Hi", "stream": stream}, timeout=0.5)
     assert eventually(lambda: stage.endings) == ["cancelled"]
+
+
+def test_a_request_that_is_given_up_during_a_load_never_runs(api, app, stage):
+    stage.may_load.clear()
+    app.models.switch("beta")
+    with pytest.raises(httpx.ReadTimeout):
+        api.post("/completions", json={"prompt": "Hi"}, timeout=0.5)
+    eventually(lambda: not app.models._waiting_for_load)
+    stage.may_load.set()
+    assert (chat(api).is_success, len(stage.tasks)) == (True, 1)
+
+
+def test_a_full_queue_is_a_429_that_says_when_to_come_back(api, app):
+    leases = [app.models.lease() for _ in range(4 + QUEUE_LENGTH)]
+    refused = chat(api, stream=True)
+    assert (refused.status_code, refused.headers["Retry-After"]) == (429, "5")
+    leases[0].release()
+    assert chat(api).is_success
 
 
 def test_models_are_listed_and_loaded_by_name(api, client, stage, models_dir):

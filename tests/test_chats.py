@@ -114,6 +114,32 @@ def test_retry_and_edit_make_branches_and_lose_nothing(app, stage):
     assert texts(shown(app, chat)) == ["Hi", HELLO, "More", HELLO]
 
 
+def test_an_edit_stops_the_reply_that_it_hides(app, stage):
+    stage.script = ["So far", PAUSE]
+    chat = app.chats.start(ME, "Hi", None, SETTINGS)
+    eventually(lambda: stage.tasks)
+    app.chats.edit(ME, chat.id, shown(app, chat)[0].id, "Hey", SETTINGS)
+    assert eventually(lambda: stage.endings) == ["cancelled"]
+    assert shown(app, chat)[-1].state == "streaming"
+
+
+def test_what_goes_wrong_while_a_model_loads_is_told_under_the_message(make_app, stage, models_dir):
+    app = make_app(stage, model_dirs=(models_dir,))
+    stage.may_load.clear()
+    app.models.switch("alpha")
+    chat = app.chats.start(ME, "x" * 3000, None, SETTINGS)
+    eventually(lambda: app.models._waiting_for_load)
+    app.models.cancel_load()
+    reply = finished(app, chat)[-1]
+    assert (reply.state, "was cancelled" in reply.details.ending) == ("stopped", True)
+
+    app.models.switch("alpha")
+    app.chats.retry(ME, chat.id, reply.id, SETTINGS)
+    stage.may_load.set()
+    question, reply = finished(app, chat)
+    assert (len(question.text), "kept above" in reply.details.ending) == (3000, True)
+
+
 def test_a_refused_message_stores_nothing(app, make_app, stage):
     with pytest.raises(ContextOverflow, match=r"3,019 tokens.*2,048"):
         app.chats.start(ME, "x" * 3000, None, SETTINGS)

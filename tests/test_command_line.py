@@ -69,6 +69,13 @@ def test_without_a_page_a_broken_model_ends_the_server(tmp_path):
     assert (result.returncode, "model.safetensors is cut short" in line) == (1, True)
 
 
+def test_a_second_server_on_one_data_folder_is_refused(tmp_path):
+    with Command("--nowebui", "--user-data-dir", tmp_path) as first:
+        assert first.api_url
+        [line] = run("--listen-port", 0, "--user-data-dir", tmp_path).stderr.splitlines()
+    assert "another Inglenook is using" in line
+
+
 def test_auto_launch_opens_the_page(tmp_path):
     opened, browser = tmp_path / "opened", tmp_path / "browser.py"
     browser.write_text(f"import sys; open({str(opened)!r}, 'w').write(sys.argv[1])", "utf-8")

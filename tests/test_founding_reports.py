@@ -154,13 +154,9 @@ def events(response):
 def test_f4_a_length_beyond_the_context_is_clamped_and_the_prompt_stays_whole(make_app, tiny_llama):
     app = make_app(model=str(tiny_llama), load=LoadOptions(device="cpu", context_length=700))
     app.load_first_model().result()
-    request = {
-        "prompt": "x" * 649,
-        "max_new_tokens": 4096,
-        "repetition_penalty": 1.15,
-        "ignore_eos": True,
-    }
+    messages = [{"role": "user", "content": "x" * 631}]
+    request = {"max_new_tokens": 4096, "repetition_penalty": 1.15, "ignore_eos": True}
     api = TestClient(build_api(app), base_url="http://localhost")
-    response = api.post("/v1/completions", json=request).json()
+    response = api.post("/v1/chat/completions", json={"messages": messages, **request}).json()
     assert (response["usage"]["prompt_tokens"], response["usage"]["completion_tokens"]) == (650, 50)
     assert response["choices"][0]["finish_reason"] == "length"

@@ -1,6 +1,3 @@
-import contextlib
-import hashlib
-import json
 import threading
 
 import huggingface_hub.constants
@@ -72,50 +69,70 @@ def test_only_one_format_of_weights_is_downloaded():
     assert hub.needed_files([*names, "model.safetensors"]) == ["config.json", "model.safetensors"]
 
 
-@contextlib.contextmanager
-def pretend_hub(folder, monkeypatch):
-    """Serves one model as maker/model, and refuses to send the files in the set that it yields."""
-    server, failing, commit = FastAPI(), set(), "c" * 40
+class PretendHub:
+    """Serves one model as maker/model. It can cut the weights short, and ignore ranges."""
 
-    @server.get("/api/models/maker/model")
-    def describe():
-        siblings = [{"rfilename": path.name} for path in folder.iterdir()]
-        return {"id": "maker/model", "sha": commit, "siblings": siblings}
+    def __init__(self, folder):
+        self.commit, self.cuts_at, self.honours_ranges, self.starts = "c" * 40, None, True, []
+        self.server = FastAPI()
 
-    @server.api_route("/maker/model/resolve/{revision}/{name}", methods=["GET", "HEAD"])
-    def resolve(request: Request, name: str):
-        if request.method == "GET" and name in failing:
-            return Response(status_code=400)
-        content = (folder / name).read_bytes()
-        etag = json.dumps(hashlib.sha1(content).hexdigest())
-        return Response(content, headers={"X-Repo-Commit": commit, "ETag": etag})
+        @self.server.get("/api/models/maker/model")
+        def describe():
+            siblings = [{"rfilename": path.name} for path in folder.iterdir()]
+            return {"id": "maker/model", "sha": self.commit, "siblings": siblings}
 
-    with serving(server) as url:
+        @self.server.api_route("/maker/model/resolve/{revision}/{name}", methods=["GET", "HEAD"])
+        def resolve(request: Request, name: str):
+            content, start = (folder / name).read_bytes(), 0
+            if request.method == "GET" and name == "model.safetensors":
+                if self.honours_ranges:
+                    start = int(request.headers.get("range", "bytes=0-")[6:-1])
+                self.starts.append(start)
+                content = content[start : self.cuts_at]
+            headers = {"X-Repo-Commit": self.commit, "ETag": '"tag"'}
+            return Response(content, 206 if start else 200, headers)
+
+
+@pytest.fixture
+def pretend_hub(tmp_path, monkeypatch):
+    pretend = PretendHub(model_folder(tmp_path / "source"))
+    with serving(pretend.server) as url:
         template = url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", url)
         monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        yield failing
+        yield pretend
 
 
-def test_a_download_is_listed_only_once_it_is_whole(library, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("change", "resumes_at"), [({}, 100), ({"honours_ranges": False}, 0), ({"commit": "d" * 40}, 0)]
+)
+def test_a_cut_download_is_not_listed_and_resumes(
+    library, pretend_hub, tmp_path, change, resumes_at
+):
     progress, cancelled = [], threading.Event()
-    with pretend_hub(model_folder(tmp_path / "source"), monkeypatch) as failing:
-        with pytest.raises(DownloadFailed, match="no such model, or it is private or gated"):
-            library.fetch("maker/other", progress.append, cancelled)
+    pretend_hub.cuts_at = 100
+    with pytest.raises(DownloadFailed, match=r"model\.safetensors arrived with 100 of"):
+        library.fetch("maker/model", progress.append, cancelled)
+    assert library.installed() == {}
 
-        with pytest.raises(Cancelled):
-            library.fetch("maker/model", lambda p: p.fraction and cancelled.set(), cancelled)
-        cancelled.clear()
-        failing.add("model.safetensors")
-        with pytest.raises(DownloadFailed, match="maker/model could not be downloaded"):
-            library.fetch("maker/model", progress.append, cancelled)
-        assert library.installed() == {}
+    vars(pretend_hub).update(cuts_at=None, **change)
+    folder = library.fetch("maker/model", progress.append, cancelled)
+    assert (library.installed(), list(folder.parent.iterdir())) == (
+        {"maker/model": folder},
+        [folder],
+    )
+    assert (pretend_hub.starts, progress[-1].fraction) == ([0, resumes_at], 1)
+    for source in (tmp_path / "source").iterdir():
+        assert (folder / source.name).read_bytes() == source.read_bytes()
 
-        failing.symmetric_difference_update({"model.safetensors", "config.json"})
-        folder = library.fetch("maker/model", progress.append, cancelled)
-    assert library.installed() == {"maker/model": folder}
-    assert check_model_folder(folder) > 0
-    assert progress[-1].fraction == 1
+
+def test_a_download_can_be_cancelled_and_a_missing_model_is_explained(library, pretend_hub):
+    cancelled = threading.Event()
+    with pytest.raises(DownloadFailed, match="no such model, or it is private or gated"):
+        library.fetch("maker/other", lambda _: None, cancelled)
+    with pytest.raises(Cancelled):
+        library.fetch("maker/model", lambda step: step.fraction and cancelled.set(), cancelled)
+    assert (library.installed(), pretend_hub.starts) == ({}, [])
 
 
 def test_the_starter_is_as_large_as_the_page_says():

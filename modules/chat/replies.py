@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..callbacks import Done, Progress, Token, TokenStream
-from ..errors import Cancelled, InglenookError, summarise
+from ..errors import Cancelled, ContextOverflow, InglenookError, summarise
 from ..generation.generate import Generation, Request, generate
 from ..generation.manager import ModelManager
 from ..params import Sampling
@@ -50,8 +50,10 @@ class Reply:
         state: State
         try:
             state, ending = self._write(self._settled(history), sampling)
-        except Cancelled:
-            state, ending = "stopped", self._stop_reason
+        except Cancelled as error:
+            state, ending = "stopped", self._stop_reason or str(error)
+        except ContextOverflow as error:
+            state, ending = "error", f"{error} Your message is kept above, where you can edit it."
         except InglenookError as error:
             state, ending = "error", str(error)
         except Exception as error:
@@ -66,7 +68,7 @@ class Reply:
         while any(message.state == "streaming" for message in history()):
             self.progress = Progress("Waiting for the reply above")
             if self._stopped.wait(SAVE_SECONDS):
-                raise Cancelled("Stopped while waiting.")
+                raise Cancelled("Stopped.")
         self.progress = None
         return [message for message in history() if message.text]
 

@@ -81,6 +81,7 @@ class ChatService:
         self._check(text, opened.chat.character, settings)
         with self._store.atomically():
             reply = self._add_turn(opened.chat, original.parent_id, text, settings)
+        self._stop_replies_from(original, opened.tree)
         self._write(opened.chat, reply, settings)
 
     def retry(self, owner: Owner, chat_id: str, message_id: int, settings: ChatSettings) -> None:
@@ -92,6 +93,7 @@ class ChatService:
         parse_sampling(settings.sampling)
         with self._store.atomically():
             reply = self._add_turn(opened.chat, original.parent_id, None, settings)
+        self._stop_replies_from(original, opened.tree)
         self._write(opened.chat, reply, settings)
 
     def show_version(self, owner: Owner, chat_id: str, message_id: int) -> None:
@@ -143,6 +145,12 @@ class ChatService:
                 f"and the context holds {info.context_length:,}. Shorten it, or send it in parts.",
                 "text",
             )
+
+    def _stop_replies_from(self, replaced: Message, tree: MessageTree) -> None:
+        """Their branch is about to go out of sight, and with it their Stop button."""
+        for message in tree.subtree(replaced.id):
+            if reply := self._replies.get(message.id):
+                reply.stop()
 
     def _add_turn(
         self, chat: Chat, parent_id: int | None, text: str | None, settings: ChatSettings

@@ -1,7 +1,7 @@
 """A chat's messages as a tree: retries and edits are siblings, and a branch is a conversation."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ..errors import NotFound
 from ..store.records import Message
@@ -30,11 +30,12 @@ class MessageTree:
     def versions(self, message: Message) -> list[Message]:
         return self._children[message.parent_id]
 
-    def newest_under(self, message_id: int) -> Message:
-        """The most recent message that follows from this one, or itself."""
-        newest, unvisited = self[message_id], [message_id]
+    def subtree(self, message_id: int) -> Iterator[Message]:
+        """This message, and all that follow from it."""
+        unvisited = [self[message_id]]
         while unvisited:
-            for child in self._children[unvisited.pop()]:
-                unvisited.append(child.id)
-                newest = child if child.id > newest.id else newest
-        return newest
+            yield (message := unvisited.pop())
+            unvisited += self._children[message.id]
+
+    def newest_under(self, message_id: int) -> Message:
+        return max(self.subtree(message_id), key=lambda message: message.id)

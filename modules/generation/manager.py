@@ -12,7 +12,7 @@ import psutil
 from ..backends.base import Backend
 from ..boundary import ModelInfo
 from ..callbacks import OnProgress, Progress
-from ..errors import BrokenModel, Cancelled, InglenookError, NoModel, summarise
+from ..errors import BrokenModel, Busy, Cancelled, InglenookError, NoModel, summarise
 from ..library.model_files import check_model_folder
 from ..library.models import ModelLibrary
 
@@ -23,6 +23,8 @@ Launcher = Callable[[Path, OnProgress, threading.Event], Backend]
 # RAM that loading may take: 16-bit weights widened beside their file, and a new process.
 LOAD_FACTOR, LOAD_OVERHEAD_BYTES = 3, 2**30
 POLL_SECONDS = 0.1
+# Replies that may wait behind those that are being written.
+QUEUE_LENGTH = 32
 
 
 @dataclass(eq=False)
@@ -72,8 +74,11 @@ class ModelManager:
         self,
         library: ModelLibrary,
         launch: Launcher,
-        on_loaded: Callable[[str], None] = lambda name: None,
+        parallel: int,
+        on_loaded: Callable[[str], None],
     ) -> None:
+        self._capacity = parallel + QUEUE_LENGTH
+        self._waiting_for_load = 0
         self._library = library
         self._launch = launch
         self._on_loaded = on_loaded
@@ -112,22 +117,40 @@ class ModelManager:
                 self._load = None
                 self._changed.notify_all()
 
+    def dismiss_error(self) -> None:
+        self._error = None
+
     def lease(self, cancelled: threading.Event | None = None) -> Lease:
         """Borrow the model, waiting for one that is loading."""
         with self._changed:
-            revived = False
-            while not (cancelled and cancelled.is_set()):
-                current = self._current
-                if self._load:
-                    self._changed.wait(POLL_SECONDS)
-                elif current and current.backend.alive:
-                    return self._lend(current)
-                elif current and not revived and not self._closed:
-                    revived = True
-                    self._begin(current.name)
-                else:
-                    raise NoModel(str(self._error or "No model is loaded. Choose one first."))
-        raise Cancelled("Stopped while waiting for the model.")
+            lent = self._current.replies if self._current else 0
+            if lent + self._waiting_for_load >= self._capacity:
+                raise Busy(
+                    f"{self._capacity} replies are being written or waiting. Try again soon."
+                )
+            self._waiting_for_load += 1
+            try:
+                return self._lend(self._wait_for_model(cancelled or threading.Event()))
+            finally:
+                self._waiting_for_load -= 1
+
+    def _wait_for_model(self, cancelled: threading.Event) -> _Loaded:
+        awaited, revived = None, False
+        while not cancelled.is_set():
+            current = self._current
+            if self._load:
+                awaited = self._load
+                self._changed.wait(POLL_SECONDS)
+            elif current and current.backend.alive:
+                return current
+            elif current and not revived and not self._closed:
+                revived = True
+                self._begin(current.name)
+            elif awaited and awaited.cancelled.is_set():
+                raise Cancelled("Loading the model was cancelled. Retry to go on with it.")
+            else:
+                raise NoModel(str(self._error or "No model is loaded. Choose one first."))
+        raise Cancelled("Stopped.")
 
     def close(self) -> None:
         with self._changed:

@@ -8,14 +8,24 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 
+class Comment(str):
+    """A line that clients skip, and a person with curl reads."""
+
+
+def _encode(payload: Any) -> str:
+    if isinstance(payload, Comment):
+        return f": {payload}\n\n"
+    return f"data: {payload if isinstance(payload, str) else json.dumps(payload)}\n\n"
+
+
 class EventStream(StreamingResponse):
-    """Sends each payload as JSON, or as it is if it is text. `on_close` runs however that ends."""
+    """`on_close` runs however the stream ends."""
 
     def __init__(
         self, payloads: AsyncIterator[Any], on_close: Callable[[], None] = lambda: None
     ) -> None:
         super().__init__(
-            (f"data: {p if isinstance(p, str) else json.dumps(p)}\n\n" async for p in payloads),
+            (_encode(payload) async for payload in payloads),
             media_type="text/event-stream",
             # The second header keeps nginx from collecting the stream before passing it on.
             headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},

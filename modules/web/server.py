@@ -9,10 +9,12 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 
-from ..errors import BadInput, InglenookError, summarise
+from ..errors import BadInput, Busy, InglenookError, summarise
 from ..owners import LOCAL_OWNER, Owner
 from ..settings import Settings
 from .guard import SameSiteGuard
+
+RETRY_SECONDS = 5
 
 
 class Body(BaseModel):
@@ -54,7 +56,8 @@ async def _respond_with_error(request: Request, error: Exception) -> JSONRespons
         error.status = status
     if not isinstance(error, InglenookError):
         error = InglenookError(f"Something went wrong: {summarise(error)}. The log has details.")
-    return JSONResponse(error_body(error), error.status)
+    headers = {"Retry-After": str(RETRY_SECONDS)} if isinstance(error, Busy) else None
+    return JSONResponse(error_body(error), error.status, headers)
 
 
 def _describe(problem: Mapping[str, Any]) -> BadInput:

@@ -1,8 +1,12 @@
+import re
+
+import httpx
 from playwright.sync_api import expect
 
 from modules.errors import GenerationFailed
 
 from ..support.scripted import PAUSE, eventually, words
+from .tab import Tab
 
 HELLO = "Hello there, friend."
 
@@ -140,3 +144,45 @@ def test_a_chat_is_deleted_after_a_question(tab):
     expect(tab.page.get_by_role("link", name="Short-lived")).to_have_count(0)
     expect(tab.bodies).to_have_count(0)
     tab.go(address).shows("That chat does not exist")
+
+
+def test_a_double_click_presses_one_button(tab, stage):
+    stage.script = ["So far", PAUSE]
+    tab.box.fill("Hi")
+    tab.button("Send").dblclick(delay=150)
+    expect(tab.bodies.last).to_have_text("So far")
+    tab.submit("Half a thought")
+    tab.shows("Wait for the reply to end")
+    tab.button("Stop").dblclick(delay=150)
+    expect(tab.reply).to_have_attribute("data-state", "stopped")
+    tab.button("Retry").dblclick()
+    expect(tab.reply).to_contain_text("2/2")
+    expect(tab.go().box).to_have_value("Half a thought")
+    assert (len(stage.tasks), stage.endings) == (2, ["cancelled"])
+
+
+def test_a_draft_survives_another_tab_and_the_deletion_of_its_chat(tab):
+    other = Tab(tab.page.context.new_page()).go(tab.page.url)
+    tab.box.fill("Mine")
+    other.send("Theirs")
+    expect(tab.go().box).to_have_value("Mine")
+
+    other.box.fill("Orphan")
+    httpx.delete(other.page.url.replace("/?chat=", "/page/chats/"))
+    expect(other.go().box).to_have_value(re.compile("Orphan$"))
+
+
+def test_the_page_recovers_from_a_server_that_does_not_answer(tab):
+    tab.send("First")
+    tab.button("New chat").click()
+    tab.send("Second")
+    address = tab.page.url
+    tab.page.route("**/page/{library,chats/*}", lambda route: route.abort())
+    tab.page.get_by_role("link", name="First").click()
+    tab.shows("not answering")
+    expect(tab.page).to_have_url(address)
+    tab.page.reload()
+    tab.shows("Trying again")
+    tab.page.unroute_all()
+    expect(tab.bodies).to_have_text(["Second", HELLO])
+    expect(tab.page.get_by_role("alert")).to_have_count(0)

@@ -13,7 +13,7 @@ def test_choosing_a_model_loads_it_and_a_broken_one_costs_nothing(tab, stage, mo
     stage.info = dataclasses.replace(stage.info, notes=("MPS · fp16 failed with this model.",))
     stage.may_load.clear()
     tab.choose("Model", "beta")
-    tab.shows("Loading weights · 50%")
+    tab.shows("50% · Loading weights")
     tab.button("Cancel").click()
     expect(tab.dropdown("Model")).to_have_value("alpha")
 
@@ -26,6 +26,9 @@ def test_choosing_a_model_loads_it_and_a_broken_one_costs_nothing(tab, stage, mo
     tab.choose("Model", "alpha")
     tab.shows("alpha cannot be loaded: model.safetensors is cut short")
     expect(tab.dropdown("Model")).to_have_value("beta")
+    with tab.page.expect_response("**/dismiss"):
+        tab.button("Dismiss").click()
+    expect(tab.go().page.get_by_text("cannot be loaded")).to_have_count(0)
     tab.send("Hi")
     expect(tab.reply).to_contain_text("beta")
 
@@ -78,12 +81,14 @@ def test_a_typed_number_is_sent_as_the_control_shows_it(tab, stage):
     tab.number("Temperature").fill("-3")
     tab.number("Length").fill("9000")
     tab.number("Top-k").fill("300")
+    tab.number("Top-p").fill("")
     tab.send("Hi")
+    expect(tab.number("Top-p")).to_have_value("0.9")
     used = stage.tasks[-1].sampling
     expect(tab.number("Temperature")).to_have_value(f"{used.temperature:g}")
     expect(tab.number("Top-k")).to_have_value("300")
     expect(tab.number("Length")).to_have_value("9000")
-    assert used.top_k == 300
+    assert (used.top_k, used.top_p) == (300, 0.9)
 
 
 def test_each_chat_keeps_its_settings(tab, url):
@@ -126,6 +131,7 @@ def test_a_character_greets_and_belongs_to_its_chat(tab, stage):
     expect(tab.reply).to_contain_text("hooks the kettle")
     tab.choose("Character", "Quill")
     expect(tab.bodies).to_contain_text(["Paste a draft"])
+    expect(tab.go().dropdown("Character")).to_have_value("Quill")
     tab.send("Hi")
     assert stage.last_prompt.startswith("[system]You are Quill")
     expect(tab.go().dropdown("Character")).to_have_value("Quill")
@@ -172,7 +178,7 @@ def test_gradio_takes_no_uploads_and_serves_no_files(url):
 
 def test_dropdowns_work_from_the_keyboard(tab):
     tab.dropdown("Preset").focus()
-    tab.dropdown("Preset").fill("Crea")
+    tab.page.keyboard.type("Crea")
     tab.page.keyboard.press("ArrowDown")
     tab.page.keyboard.press("Enter")
     expect(tab.number("Temperature")).to_have_value("1.1")

@@ -5,9 +5,10 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any
 
-from ...callbacks import Done, Token, Usage
+from ...callbacks import Done, Progress, Token, Usage
 from ...errors import InglenookError
 from ...generation.generate import Generation
+from ...web.events import Comment
 from ...web.server import error_body
 
 Json = dict[str, Any]
@@ -46,6 +47,8 @@ class CompletionWriter:
                 if isinstance(event, Token) and event.text:
                     yield self._wrap(self.chunk_object, self.chunk_choice(event.text, is_first))
                     is_first = False
+                elif isinstance(event, Progress):
+                    yield Comment(event.stage)
                 elif isinstance(event, Done):
                     choice = self.chunk_choice("", is_first)
                     last = self._wrap(self.chunk_object, choice, event.reason)

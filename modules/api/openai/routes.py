@@ -1,11 +1,14 @@
 """/v1/chat/completions, /v1/completions and /v1/models."""
 
 import asyncio
+import math
+import threading
 from collections.abc import Callable
 
+from anyio import CapacityLimiter
+from anyio.to_thread import run_sync
 from fastapi import APIRouter, Response
 from fastapi import Request as HttpRequest
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
 from ...app import App
@@ -22,6 +25,8 @@ from .responses import ChatWriter, CompletionWriter, Json
 
 def router(app: App) -> APIRouter:
     routes = APIRouter(prefix="/v1")
+    # Requests that wait for a model must not use up the threads of the other routes.
+    own_threads = CapacityLimiter(math.inf)
 
     async def answer(
         http: HttpRequest,
@@ -32,14 +37,15 @@ def router(app: App) -> APIRouter:
     ) -> Response:
         sampling = body.sampling(app.presets(caller))
         request = Request(build_prompt, sampling, body.stop, body.ignore_eos, caller)
-        generation = await run_in_threadpool(generate, app.models, request)
-        writer, stream = writer_type(generation), generation.stream
-        if body.stream:
-            return EventStream(writer.chunks(body.stream_options.include_usage), stream.cancel)
         # With the body read, the next thing that the connection can say is that it has closed.
-        disconnect = asyncio.ensure_future(http.receive())
-        disconnect.add_done_callback(lambda _: stream.cancel())
+        disconnect, gone = asyncio.ensure_future(http.receive()), threading.Event()
+        disconnect.add_done_callback(lambda _: gone.set())
         try:
+            generation = await run_sync(generate, app.models, request, gone, limiter=own_threads)
+            writer, stream = writer_type(generation), generation.stream
+            if body.stream:
+                return EventStream(writer.chunks(body.stream_options.include_usage), stream.cancel)
+            disconnect.add_done_callback(lambda _: stream.cancel())
             return JSONResponse(await writer.whole())
         finally:
             disconnect.cancel()

@@ -1,5 +1,7 @@
 """The Model dropdown."""
 
+from dataclasses import replace
+
 from fastapi import APIRouter
 
 from ...app import App
@@ -28,7 +30,8 @@ def router(app: App) -> APIRouter:
             and {
                 "name": status.name,
                 "alive": status.alive,
-                "placement": str(status.info.placement),
+                "placement": str(replace(status.info.placement, kernels=False)),
+                "method": status.info.method,
                 "contextLength": status.info.context_length,
                 "notes": status.info.notes,
             },
@@ -47,5 +50,9 @@ def router(app: App) -> APIRouter:
     def cancel(caller: Caller) -> Json:
         app.models.cancel_load()
         return status(caller)
+
+    @routes.post("/dismiss")
+    def dismiss_error(caller: Caller) -> None:
+        app.models.dismiss_error()
 
     return routes

@@ -6,10 +6,13 @@ import { get, remove } from "./server.js";
 
 const PAGE_SIZE = 100;
 
-export function chatUrl(id) {
+/** A chat that is not stored yet has its character in the address instead. */
+export function chatUrl(id, characterId) {
   const address = new URL(location);
-  if (id) address.searchParams.set("chat", id);
-  else address.searchParams.delete("chat");
+  for (const [name, value] of [["chat", id], ["character", !id && characterId]]) {
+    if (value) address.searchParams.set(name, value);
+    else address.searchParams.delete(name);
+  }
   return address.href;
 }
 

@@ -3,6 +3,8 @@
 import { byId, count, growWithText, isPlainEnter, showText } from "./dom.js";
 import { recall, remember } from "./memory.js";
 
+const STILL_REPLYING = "Wait for the reply to end, or stop it with Escape.";
+
 export class Composer {
   #box = byId("composer").querySelector("textarea");
   #draftKey = null;
@@ -21,6 +23,13 @@ export class Composer {
       event.preventDefault();
       this.#submit(onSend);
     });
+    // Send and Stop take each other's place, so a double click would press both.
+    const ignoreRepeat = (event) => {
+      if (event.detail < 2 || !event.target.matches("button")) return;
+      event.preventDefault();
+      event.stopPropagation();
+    };
+    byId("composer").addEventListener("click", ignoreRepeat, { capture: true });
     byId("stop").addEventListener("click", () => {
       onStop();
       this.focus();
@@ -39,6 +48,14 @@ export class Composer {
     this.#edited();
   }
 
+  /** Bring along the draft of a chat that no longer exists. */
+  rescueDraftOf(chatId) {
+    const drafts = [this.#box.value, recall(`draft.${chatId}`)];
+    this.#box.value = drafts.filter(Boolean).join("\n\n");
+    this.#edited();
+    remember(`draft.${chatId}`, null);
+  }
+
   focus() {
     // On a touch screen this would raise the keyboard over the reply.
     if (matchMedia("(pointer: coarse)").matches) return;
@@ -47,12 +64,17 @@ export class Composer {
 
   setReplying(replying) {
     this.#replying = replying;
+    if (!replying) this.withdrawProblem(STILL_REPLYING);
     byId("send").hidden = replying;
     byId("stop").hidden = !replying;
   }
 
   showProblem(text) {
     showText(byId("composer-problem"), text);
+  }
+
+  withdrawProblem(text) {
+    if (byId("composer-problem").textContent === text) this.showProblem("");
   }
 
   showContext(used, length) {
@@ -71,7 +93,8 @@ export class Composer {
 
   async #submit(onSend) {
     const [text, key] = [this.#box.value, this.#draftKey];
-    if (this.#sending || this.#replying || !text.trim()) return;
+    if (this.#sending || !text.trim()) return;
+    if (this.#replying) return this.showProblem(STILL_REPLYING);
     this.#sending = true;
     this.showProblem("");
     try {

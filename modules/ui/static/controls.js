@@ -9,6 +9,12 @@ export class Controls {
   constructor(askGradioToCollect) {
     this.#askGradioToCollect = askGradioToCollect;
     window.inglenook = this;
+    // So that typing into a dropdown filters it, instead of adding to the present choice.
+    addEventListener("focusin", ({ target }) => {
+      if (target.role !== "combobox") return;
+      if (matchMedia("(pointer: coarse)").matches) target.inputMode = "none";
+      else target.select();
+    });
   }
 
   /** Set a control's properties, such as `value` and `choices`. */
@@ -33,6 +39,14 @@ export class Controls {
 
   report(name, event, value) {
     const shown = (this.#shown[name] ??= {});
+    if (value === null && "minimum" in shown) {
+      // An emptied slider would jump to its minimum. Put its number back instead.
+      const kept = shown.value;
+      if (event !== "release") return;
+      delete shown.value;
+      setTimeout(() => "value" in shown || this.show(name, { value: kept }));
+      return;
+    }
     // A slider pulls a typed number back between its ends just after this event, and says nothing.
     if (event === "release") value = Math.min(Math.max(value, shown.minimum), shown.maximum);
     // A dropdown reports `input` whenever it loses focus, and `select` only for the mouse.

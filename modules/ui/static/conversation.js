@@ -3,7 +3,7 @@
 import { Composer } from "./composer.js";
 import { byId } from "./dom.js";
 import { ReplyStreams } from "./reply-streams.js";
-import { get, post } from "./server.js";
+import { NOT_ANSWERING, get, post } from "./server.js";
 import { Transcript } from "./transcript.js";
 
 const RECONNECT_MS = 1500;
@@ -26,8 +26,8 @@ export class Conversation {
     onStop: () => this.stop(),
   });
   #transcript = new Transcript({
-    retry: (id) => this.#reporting(this.#write(id, "retry")),
-    edit: (id, text) => this.#write(id, "edit", { text }),
+    retry: (id) => this.#reporting(this.#write(id, "retry").then(() => this.focus())),
+    edit: (id, text) => this.#write(id, "edit", { text }).then(() => this.focus()),
     showVersion: (id) => this.#reporting(this.#act(this.#path(id, "show"))),
   });
   #streams = new ReplyStreams({
@@ -49,6 +49,11 @@ export class Conversation {
     this.#show({ id: null, character, messages });
   }
 
+  startNewInPlaceOf(deletedId) {
+    this.startNew(null);
+    this.#composer.rescueDraftOf(deletedId);
+  }
+
   /** Resolves to the chat, or to null if another was opened in the meantime. */
   async open(id) {
     const turn = ++this.#turn;
@@ -61,6 +66,7 @@ export class Conversation {
 
   /** Catch up with what other tabs have done. */
   async refresh() {
+    this.#composer.withdrawProblem(NOT_ANSWERING);
     if (!this.id) return;
     const turn = this.#turn;
     const chat = await get(`chats/${this.id}`);

@@ -15,7 +15,7 @@ export function showText(element, text) {
 }
 
 export function describeProgress({ stage, fraction }) {
-  return fraction === null ? `${stage}…` : `${stage} · ${Math.floor(fraction * 100)}%`;
+  return fraction === null ? `${stage}…` : `${Math.floor(fraction * 100)}% · ${stage}`;
 }
 
 /** Make `node` look like `wanted` by changing as little as possible, so that a selection stays. */

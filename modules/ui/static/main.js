@@ -4,13 +4,14 @@ import { CharacterPicker } from "./character-picker.js";
 import { ChatList, chatUrl } from "./chat-list.js";
 import { Controls } from "./controls.js";
 import { Conversation } from "./conversation.js";
-import { byId, isComposing } from "./dom.js";
+import { byId, isComposing, showText } from "./dom.js";
 import { ModelBar } from "./model-bar.js";
 import { closeCoveringPanels, startPanels, startThemeSwitch } from "./panels.js";
 import { SamplingPanel } from "./sampling-panel.js";
 import { get, post } from "./server.js";
 
 const SAVE_SETTINGS_MS = 250;
+const RETRY_MS = 1500;
 
 class Page {
   #saveTimers = new Map();
@@ -52,16 +53,24 @@ class Page {
   }
 
   async openAddress() {
-    const id = new URL(location).searchParams.get("chat");
+    const { conversation } = this;
+    const { chat: id, character } = Object.fromEntries(new URL(location).searchParams);
     try {
-      if (!id) this.conversation.startNew(null);
-      const chat = id ? await this.conversation.open(id) : {};
+      if (!id) conversation.startNew(character ? await get("character", { name: character }) : null);
+      const chat = id ? await conversation.open(id) : {};
       if (chat) await this.sampling.use(chat.settings);
     } catch (error) {
-      if (error.code === "not_found") this.conversation.startNew(null);
-      this.conversation.showProblem(error.message);
+      if (!error.code) this.showAddress(conversation);
+      else if (id) conversation.startNewInPlaceOf(id);
+      else conversation.startNew(null);
+      if (error.code) await this.sampling.use();
+      conversation.showProblem(error.message);
     }
-    this.conversation.focus();
+    conversation.focus();
+  }
+
+  showAddress({ id, character }) {
+    history.replaceState(null, "", chatUrl(id, character?.id));
   }
 
   /** A chat keeps its character, so choosing another starts a new one. */
@@ -72,7 +81,7 @@ class Page {
   }
 
   chatShown({ id, title, character }) {
-    history.replaceState(null, "", chatUrl(id));
+    this.showAddress({ id, character });
     document.title = title ? `${title} · Inglenook` : "Inglenook";
     this.chats.markCurrent(id);
     this.characters.show(character?.id ?? null);
@@ -104,10 +113,21 @@ class Page {
   }
 }
 
+async function firstAnswer() {
+  for (;;) {
+    try {
+      return await get("library");
+    } catch (error) {
+      showText(byId("composer-problem"), `${error.message} Trying again…`);
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+  }
+}
+
 export async function start(askGradioToCollect) {
   startThemeSwitch();
   startPanels();
-  const page = new Page(new Controls(askGradioToCollect), await get("library"));
+  const page = new Page(new Controls(askGradioToCollect), await firstAnswer());
   await Promise.all([page.openAddress(), page.refreshLists()]);
   page.listen();
   document.body.dataset.ready = "";

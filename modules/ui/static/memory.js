@@ -2,10 +2,20 @@
 
 const unsaved = new Map();
 
+function read(storage, key) {
+  return JSON.parse(window[storage].getItem(`inglenook.${key}`));
+}
+
+function write(storage, key, value) {
+  if (value === null) window[storage].removeItem(`inglenook.${key}`);
+  else window[storage].setItem(`inglenook.${key}`, JSON.stringify(value));
+}
+
+/** What this tab remembered, or else what another did. */
 export function recall(key) {
   if (unsaved.has(key)) return unsaved.get(key);
   try {
-    return JSON.parse(localStorage.getItem(`inglenook.${key}`));
+    return read("sessionStorage", key) ?? read("localStorage", key);
   } catch {
     return null;
   }
@@ -14,8 +24,8 @@ export function recall(key) {
 /** Null forgets. */
 export function remember(key, value) {
   try {
-    if (value === null) localStorage.removeItem(`inglenook.${key}`);
-    else localStorage.setItem(`inglenook.${key}`, JSON.stringify(value));
+    write("sessionStorage", key, value);
+    write("localStorage", key, value);
     unsaved.delete(key);
   } catch {
     unsaved.set(key, value);

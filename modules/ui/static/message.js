@@ -30,7 +30,9 @@ export class MessageView {
   /** `actions` has `retry(id)`, `edit(id, text)` and `showVersion(id)`. */
   constructor(actions) {
     this.#actions = actions;
-    this.element.addEventListener("click", ({ target }) => this.#act(target));
+    this.element.addEventListener("click", ({ target, detail: clicks }) => {
+      if (clicks < 2 || target.dataset.action !== "retry") this.#act(target);
+    });
   }
 
   show(message, characterName) {

@@ -49,6 +49,7 @@ export class ModelBar {
     byId("model-notice").querySelector("button").onclick = () => {
       this.#dismissed = byId("model-notice").firstElementChild.textContent;
       byId("model-notice").hidden = true;
+      if (this.#status?.error) post("models/dismiss").then(() => this.refresh(), reportError);
     };
   }
 
@@ -82,6 +83,7 @@ export class ModelBar {
   #draw(status) {
     this.#controls.show("model", { choices: choices(status), value: status.selected });
     this.#showState(...summary(status));
+    byId("model-state").title = status.loaded ? `Runs through ${status.loaded.method}` : "";
     const bar = byId("model-progress");
     bar.hidden = byId("cancel-load").hidden = !status.progress;
     if (status.progress?.fraction == null) bar.removeAttribute("value");

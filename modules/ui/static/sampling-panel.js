@@ -82,7 +82,8 @@ export class SamplingPanel {
     for (const [name, { label, low, high, step }] of Object.entries(this.#library.params)) {
       const value = this.#values[name];
       if (value < low) return `${label} must be at least ${low}.`;
-      if (value > high) return `${label} must be at most ${high}.`;
+      const most = Math.min(high, Number.MAX_SAFE_INTEGER);
+      if (value > most) return `${label} must be at most ${most}.`;
       if (step === 1 && !Number.isInteger(value)) return `${label} must be a whole number.`;
     }
     return null;

@@ -1,5 +1,7 @@
 // Calls to the page's routes. URLs are relative, so they follow any base path.
 
+export const NOT_ANSWERING = "Inglenook is not answering. Check that it is still running.";
+
 export const url = (path) => new URL(`page/${path}`, document.baseURI);
 
 async function call(method, path, body) {
@@ -11,7 +13,7 @@ async function call(method, path, body) {
       body: body && JSON.stringify(body),
     });
   } catch {
-    throw new Error("Inglenook is not answering. Check that it is still running, then try again.");
+    throw new Error(NOT_ANSWERING);
   }
   if (response.ok) return response.json();
   const { error } = await response.json().catch(() => ({}));
