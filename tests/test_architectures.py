@@ -7,32 +7,34 @@ import pytest
 import torch
 import transformers
 
-from modules.engine.scheduler import PROMPT_CHUNK, Scheduler
+from modules.engine.scheduler import Scheduler
 from modules.errors import BrokenModel
 
 from .conftest import SMOLLM, hub_model
 from .support import engines, tiny_models
 
-REWINDABLE = ["llama", "mistral", "qwen2", "qwen3", "opt", "gptj", "gpt2", "mpt", "gemma3_text"]
+on_both_paths = pytest.mark.parametrize("placement", engines.BOTH_PATHS, ids=str)
 
 
 def random_prompt(length):
     return torch.randint(3, 250, (length,), generator=torch.Generator().manual_seed(1)).tolist()
 
 
+@on_both_paths
 @pytest.mark.parametrize("architecture", tiny_models.CONFIGS)
-def test_greedy_output_and_follow_ups_match_generate(architecture, tmp_path):
+def test_greedy_output_and_follow_ups_match_generate(architecture, placement, tmp_path):
     model = tiny_models.build(architecture)
     is_of_2023 = architecture in ("opt", "gptj", "mpt")
     save = tiny_models.save_as_bin_shards if is_of_2023 else tiny_models.save
-    scheduler = Scheduler(engines.load(save(model, tmp_path))[0], parallel=1)
+    engine, _ = engines.load(save(model, tmp_path), placement)
+    scheduler = Scheduler(engine, parallel=1)
 
     def ask(prompt):
         reply = engines.run(scheduler, engines.greedy(prompt, 16, ignore_eos=True))
         assert reply.ids == engines.transformers_greedy(model, prompt, 16, min_new_tokens=16)
         return reply
 
-    prompt = random_prompt(PROMPT_CHUNK + 30)
+    prompt = random_prompt(engine.prompt_chunk + 30)
     first = ask(prompt)
     follow_up = ask([*prompt, *first.ids, 7, 8, 9])
     edited = ask([*prompt[:100], 7, 8, 9])
@@ -40,10 +42,11 @@ def test_greedy_output_and_follow_ups_match_generate(architecture, tmp_path):
 
     resumes = architecture not in ("mamba", "openai-gpt")
     assert follow_up.usage.cached_tokens == (len(prompt) + 15 if resumes else 0)
-    rewinds = architecture in [*REWINDABLE, "phi3"]
+    rewinds = resumes and architecture != "lfm2"
     assert edited.usage.cached_tokens == (100 if rewinds else 0)
 
 
+@on_both_paths
 @pytest.mark.parametrize(
     ("hub_id", "text", "context"),
     [
@@ -52,9 +55,9 @@ def test_greedy_output_and_follow_ups_match_generate(architecture, tmp_path):
         ("google/flan-t5-small", "Translate to German: The house is wonderful.", 512),
     ],
 )
-def test_real_models_match_generate(hub_id, text, context):
+def test_real_models_match_generate(hub_id, text, context, placement):
     folder = hub_model(hub_id)
-    engine, info = engines.load(folder)
+    engine, info = engines.load(folder, placement)
     auto = (
         transformers.AutoModelForSeq2SeqLM
         if info.is_encoder_decoder
@@ -73,7 +76,7 @@ def test_real_models_match_generate(hub_id, text, context):
         assert reply.ids == expected
         assert reply.text == tokenizer.decode(expected, skip_special_tokens=True)
     assert reply.usage.cached_tokens == (0 if info.is_encoder_decoder else len(prompt) - 1)
-    assert info.context_length == context
+    assert (info.context_length, info.notes) == (context, ())
 
 
 def test_a_sentencepiece_file_is_enough_of_a_tokenizer(tmp_path):

@@ -12,14 +12,17 @@ from hypothesis import strategies as st
 
 from modules.boundary import Task
 from modules.callbacks import Failed
-from modules.engine import scheduler as scheduling
+from modules.engine.drafting import Drafter
+from modules.engine.scheduler import Scheduler
 from modules.errors import GenerationFailed
 from modules.params import Sampling
 
 from .support import engines, tiny_models
 
 # Few distinct tokens, so that prompts often share their beginnings.
-TEXTS = st.lists(st.integers(3, 6), min_size=1, max_size=20)
+TEXTS = st.lists(st.integers(3, 6), min_size=1, max_size=20).flatmap(
+    lambda text: st.sampled_from([text, text * 4])
+)
 ACTIONS = st.lists(
     st.tuples(
         st.sampled_from(["send", "send", "stop", "edit", "retry", "crash"]),
@@ -33,10 +36,10 @@ ACTIONS = st.lists(
 
 
 @functools.cache
-def loaded(architecture):
+def loaded(architecture, placement):
     model = tiny_models.build(architecture)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        return model, engines.load(tiny_models.save(model, Path(folder)))[0]
+        return model, engines.load(tiny_models.save(model, Path(folder)), placement)[0]
 
 
 class Crash(Exception):
@@ -65,13 +68,18 @@ class CheckedRunner:
         return results
 
 
-@pytest.mark.parametrize("architecture", ["llama", "mpt", "gemma3_text", "lfm2", "mamba", "phi3"])
+@pytest.mark.parametrize(
+    ("architecture", "placement"),
+    [(name, engines.CPU) for name in ("llama", "mpt", "gemma3_text", "lfm2", "mamba", "phi3")]
+    + [(name, engines.KERNELS) for name in ("llama", "mistral", "opt")],
+    ids=str,
+)
 @settings(max_examples=25)
 @given(actions=ACTIONS)
-def test_f5_every_history_gives_cold_logits(architecture, actions):
-    model, engine = loaded(architecture)
+def test_f5_every_history_gives_cold_logits(architecture, placement, actions):
+    model, engine = loaded(architecture, placement)
     runner = CheckedRunner(model, engine.runner)
-    scheduler = scheduling.Scheduler(dataclasses.replace(engine, runner=runner), parallel=2)
+    scheduler = Scheduler(dataclasses.replace(engine, runner=runner, prompt_chunk=24), parallel=2)
     chats = {}
     replies = []
 
@@ -82,7 +90,10 @@ def test_f5_every_history_gives_cold_logits(architecture, actions):
             scheduler.abandon(GenerationFailed("crashed"))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scheduling, "PROMPT_CHUNK", 12)
+        # Random weights seldom repeat themselves, so guess regardless.
+        patch.setattr(
+            Drafter, "draft", lambda _, tokens, limit, __: tokens[: len(tokens) % 3][:limit]
+        )
         for call, (action, chat, text, steps) in enumerate(actions):
             last_call, prompt, reply = chats.get(chat, (None, text, engines.Outcome()))
             if action == "stop":

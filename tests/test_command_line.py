@@ -27,6 +27,9 @@ def test_flags_become_settings():
     assert settings.load == LoadOptions("cpu", "bfloat16", 512, 3, True)
     assert (settings.host, settings.page_port, settings.api_port) == ("0.0.0.0", None, 5000)
     assert not settings.stream
+    flags = "--parallel 2 --load-in-8bit --no-cpu-kernels --no-drafts"
+    expected = LoadOptions(parallel=2, load_in_8bit=True, cpu_kernels=False, drafts=False)
+    assert read_settings(flags.split()).load == expected
 
 
 def test_version():

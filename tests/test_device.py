@@ -27,7 +27,14 @@ def choices(monkeypatch):
         monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: facts.get("bf16", False))
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: facts.get("mps", False))
         monkeypatch.setattr(platform, "mac_ver", lambda: (facts.get("macos", ""), (), ""))
-        return ", ".join(map(str, placements(Machine.detect(), LoadOptions(**options), stored)))
+        return ", ".join(
+            map(
+                str,
+                placements(
+                    Machine.detect(), LoadOptions(**{"cpu_kernels": False, **options}), stored
+                ),
+            )
+        )
 
     return choose
 
@@ -52,6 +59,11 @@ def test_flags_override_the_choice(choices):
     assert choices("old Mac", device="mps") == "MPS · fp16, MPS · fp32"
     assert choices("new GPU", dtype="float32") == "CUDA · fp32, CPU · fp32"
     assert choices("CPU only", dtype="bfloat16") == "CPU · bf16"
+
+
+def test_on_a_cpu_the_kernels_are_tried_before_torch(choices):
+    assert choices("CPU only", cpu_kernels=True) == "CPU · fp32 kernels, CPU · fp32"
+    assert choices("CPU only", cpu_kernels=True, dtype="bfloat16") == "CPU · bf16"
 
 
 def test_a_missing_device_is_an_error_that_lists_the_others(choices):

@@ -3,16 +3,17 @@ import dataclasses
 import pytest
 
 from modules.callbacks import Progress
+from modules.engine.padded_batch import PaddedBatch
 from modules.engine.runner import Feed
-from modules.engine.scheduler import PROMPT_CHUNK, Scheduler
+from modules.engine.scheduler import Scheduler
 
-from .support import engines
+from .support import engines, tiny_models
 from .support.engines import Outcome, greedy, run
 
 
-@pytest.fixture(scope="module")
-def engine(tiny_llama):
-    return engines.load(tiny_llama)[0]
+@pytest.fixture(scope="module", params=engines.BOTH_PATHS, ids=str)
+def engine(tiny_llama, request):
+    return dataclasses.replace(engines.load(tiny_llama, request.param)[0], prompt_chunk=100)
 
 
 def chat(first_token, length=100):
@@ -68,7 +69,7 @@ def test_a_long_prompt_shows_progress_lets_others_speak_and_can_be_stopped(engin
     scheduler, talking, reading = Scheduler(engine, parallel=2), Outcome(), Outcome()
     scheduler.add(1, greedy(chat(5, 10), 500, ignore_eos=True), talking)
     scheduler.step()
-    scheduler.add(2, greedy(chat(6, 3 * PROMPT_CHUNK), 5), reading)
+    scheduler.add(2, greedy(chat(6, 2 * engine.prompt_chunk), 5), reading)
     scheduler.step()
     scheduler.step()
     scheduler.cancel(2)
@@ -83,3 +84,36 @@ def test_replies_are_the_same_together_as_alone(engine):
     tasks = [greedy(chat(5 + n, 10 + 90 * n), 12, ignore_eos=True) for n in range(5)]
     together = run(Scheduler(engine, parallel=3), *tasks)
     assert [reply.ids for reply in together] == [engines.run_cold(engine, t).ids for t in tasks]
+
+
+def test_waiting_replies_hear_their_place_and_join_as_others_leave(engine):
+    scheduler, replies = Scheduler(engine, parallel=1), [Outcome() for _ in range(3)]
+    for call, reply in enumerate(replies):
+        scheduler.add(call, greedy(chat(5 + call, 10), 3, ignore_eos=True), reply)
+    while scheduler.busy:
+        scheduler.step()
+    heard = [[e.stage for e in reply.events if isinstance(e, Progress)] for reply in replies]
+    assert heard[0] == []
+    assert heard[2] == ["Number 2 in the queue", "Number 1 in the queue", "Reading the prompt"]
+
+
+@pytest.mark.parametrize("architecture", ["llama", "opt", "gptj", "mpt", "gemma3_text"])
+def test_through_torch_replies_share_one_forward_pass(architecture, tmp_path):
+    engine, info = engines.load(tiny_models.save(tiny_models.build(architecture), tmp_path))
+    tasks = [greedy(chat(5 + n, 10 + 9 * n), 12, ignore_eos=True) for n in range(3)]
+    alone, batch_sizes = [engines.run_cold(engine, task).ids for task in tasks], []
+    embedding = engine.runner.model.get_input_embeddings()
+    embedding.register_forward_pre_hook(lambda _, inputs: batch_sizes.append(len(inputs[0])))
+    assert [reply.ids for reply in run(Scheduler(engine, parallel=3), *tasks)] == alone
+    assert (info.notes, batch_sizes[3], len(batch_sizes) <= 3 + 11) == ((), 3, True)
+
+
+def test_a_model_that_gets_a_padded_batch_wrong_takes_turns(tiny_llama, monkeypatch):
+    inputs = PaddedBatch.inputs
+
+    def without_the_mask(batch, device):
+        return {**inputs(batch, device), "attention_mask": None}
+
+    monkeypatch.setattr(PaddedBatch, "inputs", without_the_mask)
+    engine, info = engines.load(tiny_llama)
+    assert (engine.runner.can_batch, "take turns" in info.notes[0]) == (False, True)

@@ -10,6 +10,8 @@ from modules.engine.scheduler import Scheduler
 from modules.params import Sampling
 
 CPU = Placement("cpu", "float32")
+KERNELS = Placement("cpu", "float32", kernels=True)
+BOTH_PATHS = (CPU, KERNELS)
 
 
 def load(folder, placement=CPU, **options):

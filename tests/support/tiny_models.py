@@ -28,6 +28,8 @@ _GPT_LIKE = {"n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": 1024, "init
 CONFIGS = {
     "llama": _LLAMA_LIKE,
     "mistral": {**_LLAMA_LIKE, "sliding_window": 24},
+    "ministral": {**_LLAMA_LIKE, "sliding_window": 24, "head_dim": 16},
+    "smollm3": _LLAMA_LIKE,
     "qwen2": _LLAMA_LIKE,
     "qwen3": {**_LLAMA_LIKE, "head_dim": 32},
     "opt": {

@@ -94,7 +94,7 @@ def _apply(linear: Linear, x: Floats, step: Step) -> None:
 
 @inner_kernel
 def _place_heads(layer: Layer, step: Step) -> None:
-    """Give queries and keys their positions; put queries in `step`, keys and values in the caches."""
+    """Rotate queries and keys; put the queries in `step`, and keys and values in the caches."""
     _, kv_heads, group, size = step.queries.shape
     for span in range(len(step.spans)):
         for offset in range(step.spans[span, 1]):

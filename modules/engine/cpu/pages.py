@@ -46,7 +46,7 @@ class PagedCache:
         return twin
 
     def extend(self, tokens: list[int]) -> None:
-        """Make room for these tokens. Zeros, as unused places are multiplied by zero, not skipped."""
+        """Make room. It starts as zeros, since unused places are multiplied by 0, not skipped."""
         self.tokens += tokens
         while len(self.pages) * PAGE < len(self.tokens):
             self.pages.append(np.zeros(self._page_shape, np.float32))
