@@ -4,11 +4,16 @@ import contextlib
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+import psutil
+
+from . import yardstick
 
 ROOT = Path(__file__).parents[1]
 
@@ -42,3 +47,36 @@ def _answers(client: httpx.Client, url: str) -> bool:
         return client.get(url).is_success
     except httpx.TransportError:
         return False
+
+
+@dataclass(frozen=True)
+class Server:
+    port: int
+    process: psutil.Process
+
+    def resident_gb(self) -> float:
+        family = [self.process, *self.process.children(recursive=True)]
+        return sum(member.memory_info().rss for member in family) / 1e9
+
+
+@contextlib.contextmanager
+def inglenook(model: Path, *flags: str) -> Iterator[Server]:
+    """With the page running, as people have it."""
+    port = free_port()
+    with tempfile.TemporaryDirectory() as data:
+        arguments: list[object] = ["server.py", "--cpu", "--model", model, "--user-data-dir", data]
+        arguments += ["--api", "--api-port", port, "--listen-port", 0, *flags]
+        with running(arguments, f"http://127.0.0.1:{port}/v1/internal/health") as process:
+            yield Server(port, psutil.Process(process.pid))
+
+
+@contextlib.contextmanager
+def llama_cpp(model: Path, kind: str) -> Iterator[Server]:
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "model.gguf")
+        yardstick.convert(model, file, kind)
+        with running(
+            ["-m", yardstick.__name__, file, port], f"http://127.0.0.1:{port}/health"
+        ) as process:
+            yield Server(port, psutil.Process(process.pid))

@@ -1,0 +1,123 @@
+"""Measurements that need no server."""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+
+from modules.boundary import LoadOptions, Placement
+from modules.engine.checkpoint import Checkpoint
+from modules.engine.loader import load_engine
+from modules.engine.runner import Feed, Floats
+from modules.engine.samplers import TokenPicker
+from modules.engine.scheduler import Engine
+from modules.params import Sampling
+
+WINDOW, WINDOWS = 512, 16
+LARGE_VOCABULARY = 150_000
+STREAMS = 4
+
+
+def engine_for(model: Path, in_8bit: bool = False) -> Engine:
+    checkpoint = Checkpoint(model, trust_remote_code=False, scratch=Path("unused"))
+    options = LoadOptions(load_in_8bit=in_8bit)
+    return load_engine(checkpoint, Placement("cpu", "float32", True), options, lambda _: None)[0]
+
+
+def seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def perplexity(engine: Engine) -> float:
+    """On evenly spaced windows of the Python reference, which every Python has a copy of."""
+    text = "\n".join(dict.fromkeys(topics.values()))
+    tokens = engine.vocabulary.encode(text, add_special_tokens=False)
+    losses = []
+    for start in np.linspace(0, len(tokens) - WINDOW, WINDOWS, dtype=int):
+        window = tokens[start : start + WINDOW]
+        [logits] = engine.runner.run([Feed(engine.runner.new_cache(), window, WINDOW)])
+        predicted, actual = torch.from_numpy(logits[:-1]), torch.tensor(window[1:])
+        losses.append(float(torch.nn.functional.cross_entropy(predicted, actual)))
+    return float(np.exp(np.mean(losses)))
+
+
+def story_steps(engine: Engine, count: int) -> tuple[list[Floats], float]:
+    """The logits of a sampled story, and the median seconds of its decode steps."""
+    tokens = engine.vocabulary.encode("The lighthouse keeper had never", add_special_tokens=True)
+    cache, picker = engine.runner.new_cache(), TokenPicker(Sampling(temperature=0.8, seed=1))
+    rows, times = [], []
+    for _ in range(count):
+        start = time.perf_counter()
+        [[logits]] = engine.runner.run([Feed(cache, tokens[len(cache.tokens) :], 1)])
+        times.append(time.perf_counter() - start)
+        rows.append(logits)
+        tokens.append(picker.pick(logits, tokens))
+    return rows, statistics.median(times)
+
+
+def sampling_seconds(rows: list[Floats], sampling: Sampling) -> float:
+    """Mean seconds a token, on real logits whose tail is repeated to fill a large vocabulary."""
+    rng = np.random.default_rng(0)
+    picker = TokenPicker(sampling.model_copy(update={"seed": 0}))
+    history = rng.integers(LARGE_VOCABULARY, size=2000).tolist()
+    times = []
+    for row in rows:
+        tail = rng.choice(np.sort(row)[:-100], LARGE_VOCABULARY - len(row))
+        logits = rng.permutation(np.concatenate([row, tail]))
+        times.append(seconds(partial(picker.pick, logits, history)))
+    return statistics.mean(times)
+
+
+@numba.njit(parallel=True)
+def _read(memory: NDArray[np.uint32]) -> int:
+    checksum = 0
+    for thread in numba.prange(len(memory)):
+        a, b, c, d = memory[thread, 0], memory[thread, 1], memory[thread, 2], memory[thread, 3]
+        bits = np.uint32(0)
+        for i in range(len(a)):
+            bits = np.uint32(bits ^ a[i] ^ b[i] ^ c[i] ^ d[i])
+        checksum += int(bits)
+    return checksum
+
+
+def memory_bytes_per_second() -> float:
+    """The median rate at which all cores read a gigabyte, doing next to nothing with it."""
+    threads = torch.get_num_threads()
+    memory = np.ones((threads, STREAMS, 2**28 // threads // STREAMS + 1000), np.uint32)
+    return memory.nbytes / statistics.median(seconds(lambda: _read(memory)) for _ in range(21))
+
+
+def build_opt(folder: Path, tokenizer_id: str) -> None:
+    """OPT-1.3B's shape, with random fp16 weights."""
+    config = transformers.OPTConfig(
+        hidden_size=2048,
+        word_embed_proj_dim=2048,
+        ffn_dim=8192,
+        num_hidden_layers=24,
+        num_attention_heads=32,
+    )
+    transformers.OPTForCausalLM(config).half().save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(tokenizer_id).save_pretrained(folder)
+
+
+def generate_tokens_per_second(folder: Path, rounds: int, tokens: int = 32) -> float:
+    """transformers' own loop in fp32, less the time to its first token."""
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    prompt = torch.arange(100, 116)[None]
+
+    def time_for(count: int) -> float:
+        return seconds(lambda: model.generate(prompt, min_new_tokens=count, max_new_tokens=count))
+
+    time_for(1)
+    return statistics.median(tokens / (time_for(tokens + 1) - time_for(1)) for _ in range(rounds))
