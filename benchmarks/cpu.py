@@ -23,10 +23,10 @@ MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 def show(table: Mapping[str, Figures]) -> None:
     """The ratio is the first column's to the last one's."""
     names = list(next(iter(table.values())))
-    print(f"{'':36}" + "".join(f"{name:>14}" for name in [*names, "ratio"]))
+    print(f"{'':36}" + "".join(f"{name:>16}" for name in [*names, "ratio"]))
     for figure, row in table.items():
         values = [*row.values(), row[names[0]] / row[names[-1]]]
-        print(f"{figure:36}" + "".join(f"{value:14.3f}" for value in values), flush=True)
+        print(f"{figure:36}" + "".join(f"{value:16.3f}" for value in values), flush=True)
 
 
 def race(

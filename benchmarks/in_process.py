@@ -79,7 +79,7 @@ def sampling_seconds(rows: list[Floats], sampling: Sampling) -> float:
     return statistics.mean(times)
 
 
-@numba.njit(parallel=True)
+@numba.njit(parallel=True)  # type: ignore[untyped-decorator]
 def _read(memory: NDArray[np.uint32]) -> int:
     checksum = 0
     for thread in numba.prange(len(memory)):

@@ -59,12 +59,16 @@ def test_every_finite_16_bit_weight_is_widened_exactly(dtype):
 
 
 def test_softmax_is_accurate_at_any_scale_and_lets_nan_through():
-    softmax = numba.njit(lambda scores: rows.softmax(scores))
+    exponentiate = numba.njit(lambda scores: rows.exponentiate(scores))
+
+    def softmax(scores):
+        scores /= exponentiate(scores)
+
     for spread, shift in [(1, 0), (30, 0), (5, -1000), (5, 1000), (1e6, 0)]:
         scores = np.random.default_rng(0).normal(shift, spread, 1001).astype(np.float32)
         expected = torch.tensor(scores - scores.max()).double().softmax(0)
         softmax(scores)
-        np.testing.assert_allclose(scores, expected, rtol=2e-6, atol=1e-37)
+        np.testing.assert_allclose(scores, expected, rtol=2e-6, atol=1e-25)
     scores[500] = np.nan
     softmax(scores)
     assert np.isnan(scores).all()

@@ -145,7 +145,7 @@ def test_the_fused_step_steps_aside_when_it_disagrees(tmp_path, monkeypatch):
     monkeypatch.setattr(
         fused_runner,
         "run_layer",
-        lambda layer, step: run_layer(layer._replace(rotates=False), step),
+        lambda layer, *rest: run_layer(layer._replace(rotates=False), *rest),
     )
     _, info, _ = load_both(tmp_path, tiny_models.build("llama"))
     assert info.method == "transformers on Inglenook's kernels"

@@ -36,6 +36,7 @@ def probabilities(logits, sampling):
         {"top_p": 0.0},
         {"top_p": 0.5},
         {"top_p": 0.9995},
+        {"temperature": 0.2, "top_p": 0.999},
         {"min_p": 0.02},
         {"repetition_penalty": 1.4},
         {"repetition_penalty": 1.2, "temperature": 1.5, "top_k": 90, "top_p": 0.9, "min_p": 0.05},
@@ -52,8 +53,9 @@ def test_the_chain_agrees_with_transformers(values):
     np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 
-def test_draws_follow_the_probabilities():
-    sampling = Sampling(temperature=2, top_k=5, seed=1)
+@pytest.mark.parametrize("values", [{"temperature": 2, "top_k": 5}, {}], ids=str)
+def test_draws_follow_the_probabilities(values):
+    sampling = Sampling(seed=1, **values)
     picker = TokenPicker(sampling)
     counts = np.bincount([picker.pick(LOGITS, HISTORY) for _ in range(8000)], minlength=len(LOGITS))
     np.testing.assert_allclose(counts / 8000, probabilities(LOGITS, sampling), atol=0.02)

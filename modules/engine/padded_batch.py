@@ -34,7 +34,7 @@ class PaddedBatch:
 
 class _PaddedLayer(DynamicLayer):
     def __init__(self, own_layers: Sequence[Any], new_counts: list[int], length: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._own_layers, self._new_counts, self._length = own_layers, new_counts, length
 
     def get_seq_length(self) -> int:

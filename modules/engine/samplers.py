@@ -12,6 +12,9 @@ from .runner import Floats
 
 # Dividing by less than this overflows fp32, and leaves only the best token anyway.
 GREEDY_BELOW = 1e-5
+DRAW_BLOCK = 512
+# A million tokens this far below the best one weigh less than fp32 can add to it.
+NEGLIGIBLE_GAP = 32
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,9 @@ def top_k(tokens: Candidates, sampling: Sampling, _: list[int]) -> Candidates:
 def top_p(tokens: Candidates, sampling: Sampling, _: list[int]) -> Candidates:
     if sampling.top_p == 1:
         return tokens
+    matters = tokens.logits >= tokens.logits.max() - NEGLIGIBLE_GAP
+    if np.count_nonzero(matters) < len(matters) / 4:
+        tokens = tokens.where(matters)
     weights = tokens.weights()
     wanted = sampling.top_p * float(weights.sum())
     # The head nearly always holds enough, which saves sorting the whole vocabulary.
@@ -115,6 +121,21 @@ class TokenPicker:
                 "--dtype bfloat16 or --dtype float32."
             )
         tokens = survivors(logits, self._sampling, history)
-        running_total = tokens.weights().cumsum(dtype=np.float64)
-        point = self._random.random() * running_total[-1]
-        return tokens.id_at(int(running_total.searchsorted(point, side="right")))
+        return tokens.id_at(_position_at(tokens.weights(), self._random.random()))
+
+
+def _position_at(weights: Floats, share: float) -> int:
+    """Where the running total passes this share of the whole.
+
+    A running total is slow, so it is taken over blocks first, and then within one of them.
+    """
+    position = 0
+    for size in (DRAW_BLOCK, 1):
+        sums = np.add.reduceat(weights, np.arange(0, len(weights), size))
+        edges = np.concatenate([[0], sums.cumsum(dtype=np.float64)])
+        point = min(share * edges[-1], np.nextafter(edges[-1], 0))
+        index = int(edges.searchsorted(point, side="right")) - 1
+        share = (point - edges[index]) / (edges[index + 1] - edges[index])
+        position += index * size
+        weights = weights[index * size : (index + 1) * size]
+    return position

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from ..runner import Floats
 from .jit import inner_kernel, kernel, parallel_kernel
 from .pages import PAGE
-from .product import multiply
-from .rows import softmax
+from .product import address_of, multiply
+from .rows import exponentiate
 from .tile import PANEL, floats_at
 
 Ints = NDArray[np.int64]
@@ -67,8 +67,9 @@ def _attend_span(
     scores = scratch[:rows, 2 * padded :]
 
     for row in range(rows):
+        query = queries[row // group, row % group]
         for i in range(head_size):
-            stacked[row, i] = queries[row // group, row % group, i]
+            stacked[row, i] = query[i]
         for i in range(padded):
             mixed[row, i] = 0
     for index, page in enumerate(pages):
@@ -79,13 +80,13 @@ def _attend_span(
             else _keys(pages[index + 1], slot, head_size)
         )
         keys = _keys(page, slot, head_size)
-        multiply(stacked, keys, scores[:, index * PAGE :], False, np.int64(following.ctypes.data))
+        multiply(stacked, keys, scores[:, index * PAGE :], False, address_of(following))
 
     for row in range(rows):
         weights = scratch[row][2 * padded : 2 * padded + len(pages) * PAGE]
         end = position + row // group + 1 - first_page * PAGE
         start = max(end - window, 0)
-        softmax(weights[start:end])
+        stacked[row, 0] = exponentiate(weights[start:end])  # the query is no longer needed
         weights[:start] = 0
         weights[end:] = 0
 
@@ -93,10 +94,11 @@ def _attend_span(
         following = _values(pages[min(index + 1, len(pages) - 1)], slot, head_size)
         page_weights = scores[:, index * PAGE : (index + 1) * PAGE]
         values = _values(page, slot, head_size)
-        multiply(page_weights, values, mixed, True, np.int64(following.ctypes.data))
+        multiply(page_weights, values, mixed, True, address_of(following))
     for row in range(rows):
+        target, share = out[row // group, row % group], np.float32(1) / stacked[row, 0]
         for i in range(head_size):
-            out[row // group, row % group, i] = mixed[row, i]
+            target[i] = mixed[row, i] * share
 
 
 @parallel_kernel

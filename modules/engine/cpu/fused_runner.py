@@ -54,8 +54,10 @@ class FusedRunner:
     @torch.inference_mode()
     def run(self, feeds: list[Feed]) -> list[Floats]:
         step = self._prepare(feeds)
+        # The last layer's output leads to nothing but logits.
+        needs_logits = any(feed.logit_rows for feed in feeds)
         for layer in self._layers:
-            run_layer(layer, step)
+            run_layer(layer, step, layer is self._layers[-1] and not needs_logits)
 
         ends = np.cumsum([len(feed.tokens) for feed in feeds])
         wanted = [step.hidden[end - f.logit_rows : end] for f, end in zip(feeds, ends, strict=True)]

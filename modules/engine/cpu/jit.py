@@ -20,14 +20,14 @@ _sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 _cache_root = numba.config.CACHE_DIR or platformdirs.user_cache_path("inglenook", appauthor=False)
 _CACHE_DIR = str(Path(_cache_root, "kernels-" + hashlib.sha256(_sources).hexdigest()[:12]))
 
-# Sums may be reordered, so that loops vectorise. NaN must still spread, so that it is noticed.
-_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "nogil": True}
 
+def _compiler(**options: Any) -> Callable[[Function], Function]:
+    # Sums may be reordered, so that loops vectorise. NaN must still spread, so that it is noticed.
+    options = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", **options}
 
-def _compiler(**options: bool) -> Callable[[Function], Function]:
     def compile_lazily(function: Function) -> Function:
         numba.config.CACHE_DIR = _CACHE_DIR
-        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
+        return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
 
     return compile_lazily
 
@@ -35,7 +35,9 @@ def _compiler(**options: bool) -> Callable[[Function], Function]:
 kernel = _compiler(_nrt=True)
 parallel_kernel = _compiler(parallel=True)
 # These allocate nothing and count no references, over which threads would otherwise contend.
-inner_kernel = _compiler(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inner_kernel = _compiler(**_INNER)
+ordered_inner_kernel = _compiler(**_INNER, fastmath={"contract"})
 
 
 def has_compiled_before() -> bool:

@@ -56,7 +56,7 @@ class Step(NamedTuple):
 
 
 @kernel
-def run_layer(layer: Layer, step: Step) -> None:
+def run_layer(layer: Layer, step: Step, fill_caches_only: bool) -> None:
     hidden, normed, projected = step.hidden, step.normed, step.projected
     rows = len(hidden)
 
@@ -64,6 +64,8 @@ def run_layer(layer: Layer, step: Step) -> None:
         rms_norm(hidden[row], layer.attention_norm, layer.epsilon, normed[row])
     _apply(layer.qkv, normed, step)
     _place_heads(layer, step)
+    if fill_caches_only:
+        return
     attend(
         step.queries,
         step.attended,

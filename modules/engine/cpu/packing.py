@@ -31,7 +31,7 @@ def matrices_kept_as(dtype: torch.dtype) -> Iterator[None]:
             return nn.Parameter(weight.to(dtype))
         return None
 
-    with nn.modules.module.register_module_parameter_registration_hook(narrow):
+    with nn.modules.module.register_module_parameter_registration_hook(narrow):  # type: ignore[arg-type]
         yield
 
 
@@ -92,7 +92,7 @@ def _as_product(
 ) -> torch.Tensor | None:
     """None unless this is the call that a Linear, or GPT-2's transposed Conv1D, makes."""
     if func is functional.linear and not kwargs:
-        x, weight, bias = (*args, None)[:3]
+        x, weight, bias = args if len(args) == 3 else (*args, None)
     elif func is torch.addmm and not kwargs:
         bias, x, weight = args
     else:

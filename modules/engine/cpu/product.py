@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-from numba import prange
+from numba import int64, prange
 from numpy.typing import NDArray
 
 from ..runner import Floats
@@ -17,6 +16,12 @@ LEAD_BYTES = 2048
 
 
 @inner_kernel
+def address_of(array: Panels) -> int:
+    address: int = int64(array.ctypes.data)
+    return address
+
+
+@inner_kernel
 def multiply(x: Floats, panels: Panels, out: Floats, add: bool, afterwards: int) -> None:
     """On one thread. `afterwards` is the address of the panels that it will be given next."""
     rows, count = len(x), len(panels)
@@ -27,9 +32,9 @@ def multiply(x: Floats, panels: Panels, out: Floats, add: bool, afterwards: int)
     while first < count:
         last = first + (widest if first + widest <= count else 1)
         if passes == 1 and panels.strides[0] > 4 * LEAD_BYTES:
-            ahead = np.int64(panels[first:].ctypes.data) + LEAD_BYTES
+            ahead = address_of(panels[first:]) + LEAD_BYTES
         else:  # the next panels arrive while these are in use, each pass fetching its share
-            ahead = np.int64(panels[last:].ctypes.data) if last < count else afterwards
+            ahead = address_of(panels[last:]) if last < count else afterwards
         for index in range(passes):
             top, bottom = rows * index // passes, rows * (index + 1) // passes
             target = out[top:bottom, first * PANEL :]
@@ -43,7 +48,7 @@ def _project_share(
     x: Floats, panels: Panels, scales: Floats, bias: Floats, out: Floats, first: int, last: int
 ) -> None:
     start, end = first * PANEL, last * PANEL
-    multiply(x, panels[first:last], out[:, start:], False, np.int64(panels.ctypes.data))
+    multiply(x, panels[first:last], out[:, start:], False, address_of(panels))
     scales, bias = scales[start:end], bias[start:end]
     for row in range(len(x)):
         values = out[row][start:end]
@@ -57,6 +62,6 @@ def project(
 ) -> None:
     """`out = x @ panels * scales + bias`, with the panels dealt out among the threads."""
     for thread in prange(threads):
-        index = np.int64(thread)
+        index = int64(thread)
         first, last = len(panels) * index // threads, len(panels) * (index + 1) // threads
         _project_share(x, panels, scales, bias, out, first, last)

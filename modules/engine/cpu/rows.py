@@ -3,36 +3,36 @@
 import numpy as np
 
 from ..runner import Floats
-from .jit import inner_kernel
+from .jit import inner_kernel, ordered_inner_kernel
 
 f32 = np.float32
 
+# ln 2 in two parts, the first short enough that its multiples are exact.
+LN2_HIGH, LN2_LOW = f32(0.693359375), f32(-2.12194440e-4)
 
-@inner_kernel
+
+@ordered_inner_kernel
 def exp(x: np.float32) -> np.float32:
     """To within about one unit in the last place. Unlike the C library's, it vectorises."""
-    x = f32(-87) if x < f32(-87) else f32(88) if x > f32(88) else x
-    halvings = np.floor(x * f32(1.44269504) + f32(0.5))
-    # In double precision, because fp32 would lose the remainder's last digits.
-    r = f32(np.float64(x) - np.float64(halvings) * 0.6931471805599453)
-    series = f32(1 / 120) + r * (f32(1 / 720) + r * f32(1 / 5040))
-    series = f32(1) + r * (
-        f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * (f32(1 / 24) + r * series)))
-    )
-    power_of_two = np.int32((np.int32(halvings) + np.int32(127)) << np.int32(23)).view(f32)
+    # The lower bound keeps later products clear of subnormal numbers, which are slow.
+    x = f32(-60) if x < f32(-60) else f32(88) if x > f32(88) else x
+    doublings = np.rint(x * f32(1.44269504))
+    r = x - doublings * LN2_HIGH - doublings * LN2_LOW
+    series = f32(1 / 24) + r * (f32(1 / 120) + r * (f32(1 / 720) + r * f32(1 / 5040)))
+    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
+    power_of_two = np.int32((np.int32(doublings) + np.int32(127)) << np.int32(23)).view(f32)
     return f32(series * power_of_two)
 
 
 @inner_kernel
-def softmax(scores: Floats) -> None:
+def exponentiate(scores: Floats) -> np.float32:
+    """Softmax short of its division: returns what to divide by."""
     largest = _largest(scores)
     total = f32(0)
     for i in range(len(scores)):
         scores[i] = exp(scores[i] - largest)
         total += scores[i]
-    share = f32(1) / total
-    for i in range(len(scores)):
-        scores[i] *= share
+    return total
 
 
 @inner_kernel
