@@ -87,16 +87,10 @@ def growth(model: Path, rounds: int) -> None:
 
 
 def step(model: Path, rounds: int) -> None:
-    rows, step_seconds = in_process.story_steps(in_process.engine_for(model), 50 * rounds)
+    engine = in_process.engine_for(model)
+    rows, step_seconds, limit = in_process.story_steps(engine, 50 * rounds)
     streamed = (model / "model.safetensors").stat().st_size / step_seconds
-    show(
-        {
-            "GB/s": {
-                "decode step": streamed / 1e9,
-                "memory limit": in_process.memory_bytes_per_second() / 1e9,
-            }
-        }
-    )
+    show({"GB/s": {"decode step": streamed / 1e9, "memory limit": limit / 1e9}})
     presets = Presets(BUNDLED / "presets", BUNDLED / "presets")
     costs = {
         n: in_process.sampling_seconds(rows, presets.load(n).sampling) for n in presets.names()

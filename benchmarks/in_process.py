@@ -52,18 +52,24 @@ def perplexity(engine: Engine) -> float:
     return float(np.exp(np.mean(losses)))
 
 
-def story_steps(engine: Engine, count: int) -> tuple[list[Floats], float]:
-    """The logits of a sampled story, and the median seconds of its decode steps."""
+def story_steps(engine: Engine, count: int) -> tuple[list[Floats], float, float]:
+    """A sampled story's logits, its median step in seconds, and the memory's bytes a second.
+
+    The last two are measured in turns, because a shared machine's bandwidth drifts.
+    """
     tokens = engine.vocabulary.encode("The lighthouse keeper had never", add_special_tokens=True)
     cache, picker = engine.runner.new_cache(), TokenPicker(Sampling(temperature=0.8, seed=1))
-    rows, times = [], []
+    threads = torch.get_num_threads()
+    gigabyte = np.ones((threads, STREAMS, 2**28 // threads // STREAMS + 1000), np.uint32)
+    rows, steps, reads = [], [], []
     for _ in range(count):
         start = time.perf_counter()
         [[logits]] = engine.runner.run([Feed(cache, tokens[len(cache.tokens) :], 1)])
-        times.append(time.perf_counter() - start)
+        steps.append(time.perf_counter() - start)
         rows.append(logits)
         tokens.append(picker.pick(logits, tokens))
-    return rows, statistics.median(times)
+        reads.append(seconds(lambda: _read(gigabyte)))
+    return rows, statistics.median(steps), gigabyte.nbytes / statistics.median(reads)
 
 
 def sampling_seconds(rows: list[Floats], sampling: Sampling) -> float:
@@ -81,6 +87,7 @@ def sampling_seconds(rows: list[Floats], sampling: Sampling) -> float:
 
 @numba.njit(parallel=True)  # type: ignore[untyped-decorator]
 def _read(memory: NDArray[np.uint32]) -> int:
+    """All cores read, in several streams each, and do next to nothing with it."""
     checksum = 0
     for thread in numba.prange(len(memory)):
         a, b, c, d = memory[thread, 0], memory[thread, 1], memory[thread, 2], memory[thread, 3]
@@ -89,13 +96,6 @@ def _read(memory: NDArray[np.uint32]) -> int:
             bits = np.uint32(bits ^ a[i] ^ b[i] ^ c[i] ^ d[i])
         checksum += int(bits)
     return checksum
-
-
-def memory_bytes_per_second() -> float:
-    """The median rate at which all cores read a gigabyte, doing next to nothing with it."""
-    threads = torch.get_num_threads()
-    memory = np.ones((threads, STREAMS, 2**28 // threads // STREAMS + 1000), np.uint32)
-    return memory.nbytes / statistics.median(seconds(lambda: _read(memory)) for _ in range(21))
 
 
 def build_opt(folder: Path, tokenizer_id: str) -> None:

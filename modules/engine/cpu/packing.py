@@ -92,7 +92,7 @@ def _as_product(
 ) -> torch.Tensor | None:
     """None unless this is the call that a Linear, or GPT-2's transposed Conv1D, makes."""
     if func is functional.linear and not kwargs:
-        x, weight, bias = args if len(args) == 3 else (*args, None)
+        x, weight, bias = args[0], args[1], args[2] if len(args) > 2 else None
     elif func is torch.addmm and not kwargs:
         bias, x, weight = args
     else:
