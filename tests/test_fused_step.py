@@ -3,6 +3,7 @@
 import threading
 
 import numpy as np
+import psutil
 import pytest
 import torch
 import transformers
@@ -42,6 +43,10 @@ VARIANTS = {
     "ministral": ("ministral", {"layer_types": ["full_attention", "sliding_attention"]}),
     "qwen2 with YaRN": ("qwen2", rope("yarn", **SCALED)),
     "qwen2, windows on some layers": ("qwen2", WINDOWED),
+    "smollm3, with a window": (
+        "smollm3",
+        {"sliding_window": 70, "layer_types": ["sliding_attention", "full_attention"]},
+    ),
     "qwen3": ("qwen3", WINDOWED),
     "smollm3, some layers without RoPE": ("smollm3", {"no_rope_layer_interval": 2}),
 }
@@ -114,7 +119,7 @@ def test_caches_that_share_pages_never_write_into_each_other(tmp_path, length):
     np.testing.assert_array_equal(resumed[0], expected[length])
 
 
-@pytest.mark.parametrize("architecture", ["opt", "gptj", "gpt2", "mpt", "gemma3_text"])
+@pytest.mark.parametrize("architecture", ["opt", "gptj", "gpt2", "mpt", "gemma3_text", "falcon"])
 def test_other_architectures_keep_their_matrices_as_stored_and_once(architecture, tmp_path):
     engine, info, reference = load_both(tmp_path, tiny_models.build(architecture), torch.float16)
     assert (info.method, info.notes) == ("transformers on Inglenook's kernels", ())
@@ -159,15 +164,38 @@ def test_kernels_that_get_a_product_wrong_are_refused(tmp_path, monkeypatch):
         load_both(tmp_path, tiny_models.build("opt"))
 
 
+def test_experts_that_stay_off_the_kernels_are_reported(tmp_path):
+    engine, info, reference = load_both(tmp_path, tiny_models.build("mixtral"))
+    assert "weights run on torch, widened to fp32" in info.notes[0]
+    expected = engines.cold_logits(reference, TOKENS)
+    np.testing.assert_allclose(logits_in_pieces(engine.runner), expected, atol=2e-4, rtol=0)
+
+
+def test_the_default_context_fits_in_ram(tmp_path):
+    model = tiny_models.build("llama", max_position_embeddings=2**40)
+    engine, info, _ = load_both(tmp_path, model)
+    assert "to fit in RAM" in info.notes[0]
+    needed = info.context_length * engine.runner.new_cache().bytes_per_token
+    assert needed <= psutil.virtual_memory().total / 2
+    assert engines.load(tmp_path, engines.KERNELS, context_length=2**39)[1].context_length == 2**39
+
+
 def test_where_the_kernels_cannot_run_torch_takes_over(tiny_llama, tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_THREADING_LAYER", "no such layer")
     launch = TorchLauncher(
         LoadOptions(device="cpu"), TrialRecord(Database(tmp_path / "db")), tmp_path
     )
-    backend = launch(tiny_llama, lambda _: None, threading.Event())
-    backend.close()
-    assert backend.info.method == "transformers"
-    assert backend.info.notes[0].startswith("CPU · fp32 kernels failed with this model")
+
+    def loaded_info():
+        backend = launch(tiny_llama, lambda _: None, threading.Event())
+        backend.close()
+        return backend.info
+
+    info = loaded_info()
+    assert info.method == "transformers"
+    assert info.notes[0].startswith("CPU · fp32 kernels failed with this model")
+    monkeypatch.delenv("NUMBA_THREADING_LAYER")
+    assert loaded_info().method == "the fused step"
 
 
 def test_8_bit_weights_stay_close_on_a_real_model():

@@ -58,7 +58,9 @@ def test_caches_are_not_shared_between_scopes(engine):
 def test_the_least_recently_used_chat_leaves_the_cache_first(engine):
     cache = engine.runner.new_cache()
     engine.runner.run([Feed(cache, chat(5, 101), 1)])
-    room_for_two = dataclasses.replace(engine, cache_budget_bytes=int(cache.nbytes * 2.5))
+    room_for_two = dataclasses.replace(
+        engine, cache_budget_bytes=int(sum(cache.memory().values()) * 2.5)
+    )
     scheduler = Scheduler(room_for_two, parallel=1)
     for first_token in (5, 6, 5, 7):
         cached(scheduler, chat(first_token))
@@ -117,3 +119,23 @@ def test_a_model_that_gets_a_padded_batch_wrong_takes_turns(tiny_llama, monkeypa
     monkeypatch.setattr(PaddedBatch, "inputs", without_the_mask)
     engine, info = engines.load(tiny_llama)
     assert (engine.runner.can_batch, "take turns" in info.notes[0]) == (False, True)
+
+
+def test_a_stream_of_short_prompts_does_not_starve_a_long_one(engine):
+    scheduler, long, short = Scheduler(engine, parallel=4), Outcome(), []
+    scheduler.add(-1, greedy(chat(4, 500), 1), long)
+    for call in range(12):
+        short.append(Outcome())
+        scheduler.add(call, greedy(chat(5 + call), 1), short[-1])
+        scheduler.step()
+    assert (long.ended, short[0].ended) == (True, True)
+
+
+def test_retries_that_share_pages_do_not_push_other_chats_out(tiny_llama):
+    engine, _ = engines.load(tiny_llama, engines.KERNELS)
+    budget = 1400 * engine.runner.new_cache().bytes_per_token
+    scheduler = Scheduler(dataclasses.replace(engine, cache_budget_bytes=budget), parallel=1)
+    cached(scheduler, chat(5, 300))
+    for _ in range(4):
+        run(scheduler, greedy(chat(6, 600), 30, ignore_eos=True))
+    assert cached(scheduler, chat(5, 300)) == 299

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from .. import __version__
 from ..boundary import LoadOptions, Placement
 from ..callbacks import Failed, OnProgress, Progress
 from ..engine.messages import Load, PlacementFailed, Ready, Trying
@@ -49,7 +48,8 @@ class TorchLauncher:
                 raise BrokenModel(f"on {trying.placement}, {outcome.reason}. {self._way_out()}")
             log.warning("%s failed: %s. Trying the next choice.", trying.placement, outcome.reason)
             failures[trying.placement] = outcome.reason
-            if outcome.lasting:
+            # The kernels are always tried again: what stopped them is seldom the model.
+            if outcome.lasting and not trying.placement.kernels:
                 lasting[trying.placement] = outcome.reason
 
         # Only now is it clear that the placements were at fault, and not the model's files.
@@ -65,8 +65,7 @@ class TorchLauncher:
 
 def _trial_key(folder: Path) -> str:
     config = hashlib.sha256((folder / "config.json").read_bytes()).hexdigest()[:16]
-    versions = " ".join([__version__, *map(version, ("torch", "transformers", "numba"))])
-    return f"{folder.resolve()} {config} {versions}"
+    return f"{folder.resolve()} {config} torch {version('torch')}"
 
 
 def _follow_load(

@@ -66,5 +66,5 @@ def input_device(model: torch.nn.Module) -> torch.device:
 
 def is_out_of_memory(error: BaseException) -> bool:
     # MPS and the CPU allocator raise a plain RuntimeError.
-    phrases = ("out of memory", "can't allocate memory", "not enough memory")
+    phrases = ("out of memory", "allocate memory", "not enough memory")
     return isinstance(error, MemoryError) or any(p in str(error).lower() for p in phrases)

@@ -37,7 +37,7 @@ def load_engine(
     runner: Runner = Seq2SeqRunner(model) if is_encoder_decoder else TorchRunner(model)
     weight_bytes, notes = model.get_memory_footprint(), _spread_notes(model)
 
-    method = "transformers"
+    method, bytes_per_token = "transformers", None
     if placement.kernels:
         from .cpu.fast_path import speed_up  # imports numba, which a GPU has no use for
 
@@ -46,7 +46,7 @@ def load_engine(
             "transformers on Inglenook's kernels" if fast.runner is runner else "the fused step"
         )
         method += ", with 8-bit weights" if options.load_in_8bit else ""
-        runner, weight_bytes = fast.runner, fast.weight_bytes
+        runner, weight_bytes, bytes_per_token = fast.runner, fast.weight_bytes, fast.bytes_per_token
         notes += fast.notes
     elif options.load_in_8bit:
         notes.append("--load-in-8bit has no effect here: it needs the CPU kernels. Try --cpu.")
@@ -57,10 +57,8 @@ def load_engine(
         notes += _learn_abilities(runner, vocabulary.probe, logits[-1:])
     _give_back_memory()
 
-    context = options.context_length or checkpoint.default_context
-    if (limit := checkpoint.context_limit) and context > limit:
-        notes.append(f"The context is {limit:,} tokens, the most that this model reads.")
-        context = limit
+    context, context_notes = _context_length(checkpoint, options, bytes_per_token)
+    notes += context_notes
     engine = Engine(
         runner,
         vocabulary,
@@ -73,6 +71,21 @@ def load_engine(
     template = checkpoint.chat_template
     info = ModelInfo(placement, context, is_encoder_decoder, template, tokens, method, tuple(notes))
     return engine, info
+
+
+def _context_length(
+    checkpoint: Checkpoint, options: LoadOptions, bytes_per_token: int | None
+) -> tuple[int, list[str]]:
+    context = options.context_length or checkpoint.default_context
+    if (limit := checkpoint.context_limit) and context > limit:
+        return limit, [f"The context is {limit:,} tokens, the most that this model reads."]
+    if bytes_per_token and not options.context_length:
+        affordable = psutil.virtual_memory().available // 2 // bytes_per_token
+        if (fitting := max(affordable // 1024, 1) * 1024) < context:
+            return fitting, [
+                f"The context is {fitting:,} tokens, to fit in RAM. --ctx-size sets it."
+            ]
+    return context, []
 
 
 def _learn_abilities(runner: TorchRunner, probe: list[int], expected: Floats) -> list[str]:

@@ -14,7 +14,7 @@ EXPENDABLE_TOKENS = 16
 class _Entry:
     scope: str
     cache: Cache
-    nbytes: int
+    memory: dict[int, int]
 
 
 class PrefixCache:
@@ -36,16 +36,19 @@ class PrefixCache:
                     best, length = entry, shared
         if best is None:
             return self._new_cache()
+        del self._entries[place := self._entries.index(best)]
         if len(best.cache.tokens) - length > EXPENDABLE_TOKENS:
+            # Lending a common opening, such as a system prompt, does not count as being used.
+            was_used = 2 * length >= len(best.cache.tokens)
+            self._entries.insert(len(self._entries) if was_used else place, best)
             return best.cache.copy(length)
-        self._entries.remove(best)
         best.cache.rewind_to(length)
         return best.cache
 
     def keep(self, scope: str, cache: Cache) -> None:
         if not cache.tokens or not cache.can_rewind_to(len(cache.tokens)):
             return
-        self._entries.append(_Entry(scope, cache, cache.nbytes))
+        self._entries.append(_Entry(scope, cache, cache.memory()))
         # The newest stays whatever its size: it was in memory a moment ago.
         while len(self._entries) > 1 and self._is_over_budget():
             del self._entries[0]
@@ -54,8 +57,8 @@ class PrefixCache:
         self._entries.clear()
 
     def _is_over_budget(self) -> bool:
-        held = sum(entry.nbytes for entry in self._entries)
-        return held > self._budget_bytes or len(self._entries) > MAX_ENTRIES
+        blocks = {key: size for entry in self._entries for key, size in entry.memory.items()}
+        return sum(blocks.values()) > self._budget_bytes or len(self._entries) > MAX_ENTRIES
 
 
 def _shared_length(first: list[int], second: list[int]) -> int:

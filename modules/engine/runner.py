@@ -14,8 +14,8 @@ class Cache(Protocol):
 
     tokens: list[int]
 
-    @property
-    def nbytes(self) -> int: ...
+    def memory(self) -> dict[int, int]:
+        """The bytes that it holds, by block. A block that caches share has one key in all."""
 
     def can_rewind_to(self, length: int) -> bool:
         """Whether the state after the first `length` tokens can be had, exactly, from this one."""

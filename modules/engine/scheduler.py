@@ -1,5 +1,6 @@
 """The decode loop: admit, plan, run, sample. One thread owns it, the model and every cache."""
 
+import itertools
 from dataclasses import dataclass
 
 from ..boundary import Task
@@ -34,6 +35,7 @@ class Scheduler:
         self._parallel = parallel
         self._prefixes = PrefixCache(engine.runner.new_cache, engine.cache_budget_bytes)
         self._waiting: dict[int, tuple[Task, Callback]] = {}
+        self._shortest_first = itertools.cycle((True, False))
         self._announced_queue: list[int] = []
         self._running: dict[int, Sequence] = {}
 
@@ -90,8 +92,11 @@ class Scheduler:
         min_chance = min(MIN_CHANCE_PER_REPLY * replying, MAX_MIN_CHANCE)
         # Shorter steps while someone is watching a reply grow.
         room = self._engine.prompt_chunk // (2 if replying else 1)
-        # The nearest to its first token goes first, so a long prompt does not hold up a short one.
-        for call, sequence in sorted(self._running.items(), key=lambda item: len(item[1].unread)):
+        # The oldest prompt and the shortest go first in turns, so that neither kind starves.
+        order = list(self._running.items())
+        if next(self._shortest_first):
+            order.sort(key=lambda item: len(item[1].unread))
+        for call, sequence in order:
             unread = sequence.unread
             if sequence.generated:
                 tokens = unread + (sequence.draft(min_chance) if self._engine.drafts else [])

@@ -18,7 +18,9 @@ class Seq2SeqCache:
     tokens: list[int] = field(default_factory=list)
     encoded: Any = None
     state: Any = None
-    nbytes: int = 0
+
+    def memory(self) -> dict[int, int]:
+        return {}
 
     def can_rewind_to(self, length: int) -> bool:
         return False

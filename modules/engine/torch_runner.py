@@ -27,9 +27,8 @@ class TorchCache:
     rope_switch: int | None = None
     can_resume: bool = True
 
-    @property
-    def nbytes(self) -> int:
-        return _tensor_bytes(self.state)
+    def memory(self) -> dict[int, int]:
+        return {id(self): _tensor_bytes(self.state)}
 
     def can_rewind_to(self, length: int) -> bool:
         if length == len(self.tokens):

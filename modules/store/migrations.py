@@ -36,12 +36,11 @@ MIGRATIONS: tuple[str, ...] = (
     );
 
     CREATE TABLE failed_trials (
-        model       TEXT NOT NULL,  -- with the versions of what runs it
+        model       TEXT NOT NULL,  -- with the torch version
         device      TEXT NOT NULL,
         dtype       TEXT NOT NULL,
-        kernels     INTEGER NOT NULL,
         reason      TEXT NOT NULL,
-        PRIMARY KEY (model, device, dtype, kernels)
+        PRIMARY KEY (model, device, dtype)
     );
     """,
 )

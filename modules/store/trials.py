@@ -1,7 +1,6 @@
 """Remembers the placements that failed a model's trial step, so that they are not tried again."""
 
 from collections.abc import Mapping
-from dataclasses import astuple
 
 from ..boundary import Placement
 from .database import Database
@@ -14,18 +13,15 @@ class TrialRecord:
     def failures(self, model: str) -> dict[Placement, str]:
         with self._database.transaction() as sql:
             rows = sql.execute("SELECT * FROM failed_trials WHERE model = ?", [model])
-            return {
-                Placement(row["device"], row["dtype"], bool(row["kernels"])): row["reason"]
-                for row in rows
-            }
+            return {Placement(row["device"], row["dtype"]): row["reason"] for row in rows}
 
     def record(self, model: str, failed: Mapping[Placement, str], passed: Placement) -> None:
         with self._database.transaction() as sql:
             sql.executemany(
-                "REPLACE INTO failed_trials VALUES (?, ?, ?, ?, ?)",
-                [(model, *astuple(p), reason) for p, reason in failed.items()],
+                "REPLACE INTO failed_trials VALUES (?, ?, ?, ?)",
+                [(model, p.device, p.dtype, reason) for p, reason in failed.items()],
             )
             sql.execute(
-                "DELETE FROM failed_trials WHERE (model, device, dtype, kernels) = (?, ?, ?, ?)",
-                [model, *astuple(passed)],
+                "DELETE FROM failed_trials WHERE model = ? AND device = ? AND dtype = ?",
+                [model, passed.device, passed.dtype],
             )

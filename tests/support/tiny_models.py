@@ -43,6 +43,13 @@ CONFIGS = {
     },
     "gptj": {**_GPT_LIKE, "rotary_dim": 8},
     "gpt2": _GPT_LIKE,
+    "falcon": {
+        "hidden_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "initializer_range": 0.2,
+    },
+    "mixtral": {**_LLAMA_LIKE, "num_local_experts": 4},
     "mpt": {
         "d_model": 64,
         "n_layers": 2,

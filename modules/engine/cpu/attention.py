@@ -48,6 +48,11 @@ def store(key: Floats, value: Floats, page: int, slot: int, position: int) -> No
         values[i // PANEL, place, i % PANEL] = value[i]
 
 
+def scratch_width(head_size: int, last_position: int) -> int:
+    """A row of scratch holds a query, an output, the softmax's total, and pages of scores."""
+    return 2 * -(-head_size // PANEL) * PANEL + PANEL + (last_position // PAGE + 1) * PAGE
+
+
 @inner_kernel
 def _attend_span(
     queries: Floats,
@@ -64,7 +69,8 @@ def _attend_span(
     first_page = max(position + 1 - window, 0) // PAGE
     pages = pages[first_page : (position + tokens - 1) // PAGE + 1]
     stacked, mixed = scratch[:rows, :head_size], scratch[:rows, padded : 2 * padded]
-    scores = scratch[:rows, 2 * padded :]
+    totals, scores_at = scratch[:rows, 2 * padded], 2 * padded + PANEL
+    scores = scratch[:rows, scores_at:]
 
     for row in range(rows):
         query = queries[row // group, row % group]
@@ -83,10 +89,10 @@ def _attend_span(
         multiply(stacked, keys, scores[:, index * PAGE :], False, address_of(following))
 
     for row in range(rows):
-        weights = scratch[row][2 * padded : 2 * padded + len(pages) * PAGE]
+        weights = scratch[row][scores_at : scores_at + len(pages) * PAGE]
         end = position + row // group + 1 - first_page * PAGE
         start = max(end - window, 0)
-        stacked[row, 0] = exponentiate(weights[start:end])  # the query is no longer needed
+        totals[row] = exponentiate(weights[start:end])
         weights[:start] = 0
         weights[end:] = 0
 
@@ -96,7 +102,7 @@ def _attend_span(
         values = _values(page, slot, head_size)
         multiply(page_weights, values, mixed, True, address_of(following))
     for row in range(rows):
-        target, share = out[row // group, row % group], np.float32(1) / stacked[row, 0]
+        target, share = out[row // group, row % group], np.float32(1) / totals[row]
         for i in range(head_size):
             target[i] = mixed[row, i] * share
 

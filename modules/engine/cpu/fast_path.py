@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from transformers import PreTrainedModel
 
 from ...callbacks import OnProgress, Progress
+from ...library.hub import megabytes
 from ..runner import Runner
 from ..self_checks import agree, trial_step
-from .fused_runner import FusedRunner, is_llama_family, unknown_feature
-from .jit import claim_threads, has_compiled_before
-from .packing import WithoutKernels, pack_model
+from .fused_runner import FusedRunner, is_llama_family
+from .jit import cache_dropped_on_error, claim_threads, has_compiled_before
+from .packing import WithoutKernels, bytes_outside_kernels, pack_model
 
 COMPILING = "Compiling kernels for this CPU, once"
 
@@ -19,8 +20,11 @@ class FastPath:
     runner: Runner
     weight_bytes: int
     notes: tuple[str, ...] = ()
+    # Of one sequence's cache, where that is known.
+    bytes_per_token: int | None = None
 
 
+@cache_dropped_on_error()
 def speed_up(
     model: PreTrainedModel,
     general: Runner,
@@ -33,20 +37,25 @@ def speed_up(
     Raises if the kernels get the model wrong. It is then packed, and must be loaded afresh.
     """
     threads = claim_threads()
-    weight_bytes = pack_model(model, in_8bit, threads, on_progress)
+    packed_bytes = pack_model(model, in_8bit, threads, on_progress)
     on_progress(Progress("Checking the kernels" if has_compiled_before() else COMPILING))
     with WithoutKernels():
         reference = trial_step(general, probe)
 
-    notes: tuple[str, ...] = ()
+    notes = []
     if is_llama_family(model):
-        if feature := unknown_feature(model):
-            reason = f"it does not know {feature}"
-        elif agree(trial_step(fused := FusedRunner(model, threads), probe), reference):
-            return FastPath(fused, weight_bytes)
-        else:
+        try:
+            fused = FusedRunner(model, threads)
+            if agree(trial_step(fused, probe), reference):
+                return FastPath(
+                    fused, packed_bytes, bytes_per_token=fused.new_cache().bytes_per_token
+                )
             reason = "it disagreed with transformers"
-        notes = (f"This model runs without the fused CPU step, and so more slowly: {reason}.",)
+        except NotImplementedError as lack:
+            reason = f"it does not know {lack}"
+        notes.append(f"This model runs without the fused CPU step, and so more slowly: {reason}.")
     if not agree(trial_step(general, probe), reference):
         raise ArithmeticError("they disagreed with torch")
-    return FastPath(general, weight_bytes, notes)
+    if (outside := bytes_outside_kernels(model)) > packed_bytes / 4:
+        notes.append(f"{megabytes(outside)} of this model's weights run on torch, widened to fp32.")
+    return FastPath(general, packed_bytes + outside, tuple(notes))

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from ..runner import Feed, Floats
+from .attention import scratch_width
 from .layer import Layer, Linear, Step, run_layer
 from .matrix import joined, padded
-from .pages import PAGE, PagedCache
+from .pages import PagedCache
 
 FAMILY = {"Llama", "Mistral", "Ministral", "Qwen2", "Qwen3", "SmolLM3"}
 NO_WINDOW = 2**40
@@ -23,22 +24,22 @@ def is_llama_family(model: Any) -> bool:
     return is_native and kind.__name__.removesuffix("ForCausalLM") in FAMILY
 
 
-def unknown_feature(model: Any) -> str | None:
-    """What a model of the family is configured with that the fused step lacks."""
+def _require_known_features(model: Any) -> None:
     config, rotary = model.config, model.model.rotary_emb
     if config.hidden_act not in ("silu", "swish"):
-        return f"the activation {config.hidden_act}"
+        raise NotImplementedError(f"the activation {config.hidden_act}")
     if rotary.rope_type == "longrope":
-        return "LongRoPE"
+        raise NotImplementedError("LongRoPE")
     if 2 * len(rotary.inv_freq) != model.model.layers[0].self_attn.head_dim:
-        return "partial RoPE"
-    return None
+        raise NotImplementedError("partial RoPE")
 
 
 class FusedRunner:
     """The model's matrices must have been packed. They are shared with it, not copied."""
 
     def __init__(self, model: Any, threads: int) -> None:
+        """Raises NotImplementedError, naming what in the configuration it does not know."""
+        _require_known_features(model)
         self._threads = threads
         self._body, self._head = model.model, model.lm_head.weight.matrix
         self._layers = [_layer(number, layer) for number, layer in enumerate(self._body.layers)]
@@ -88,7 +89,7 @@ class FusedRunner:
         first, rows = self._layers[0], len(tokens)
         heads = (rows, self._kv_heads, self._group, self._head_size)
         widest = max(len(linear.bias) for linear in (first.qkv, first.gate_and_up, first.down))
-        scratch_width = 2 * padded(self._head_size) + (max(positions) // PAGE + 1) * PAGE
+        width = scratch_width(self._head_size, max(positions))
         return Step(
             hidden=hidden.contiguous().numpy(),
             cos=cos[0].contiguous().numpy(),
@@ -100,7 +101,7 @@ class FusedRunner:
             queries=_room(*heads),
             attended=_room(*heads),
             activated=_room(rows, first.down.panels.shape[1]),
-            scratch=_room(self._threads, self._span_tokens * self._group, scratch_width),
+            scratch=_room(self._threads, self._span_tokens * self._group, width),
         )
 
 
@@ -111,9 +112,6 @@ def _room(*shape: int) -> Floats:
 def _layer(number: int, layer: Any) -> Layer:
     attention, mlp = layer.self_attn, layer.mlp
     keys_at = padded(attention.q_proj.out_features)
-    # Mistral has one window for all layers. The others that have any say so on each layer.
-    config = attention.config
-    common_window = config.sliding_window if config.model_type == "mistral" else None
     return Layer(
         number=number,
         attention_norm=_norm_weight(layer.input_layernorm),
@@ -124,13 +122,22 @@ def _layer(number: int, layer: Any) -> Layer:
         key_norm=_norm_weight(getattr(attention, "k_norm", None)),
         rotates=bool(getattr(attention, "use_rope", True)),
         score_scale=float(attention.scaling),
-        window=getattr(attention, "sliding_window", common_window) or NO_WINDOW,
+        window=_window(attention.config, number),
         output=_linear([attention.o_proj]),
         mlp_norm=_norm_weight(layer.post_attention_layernorm),
         gate_and_up=_linear([mlp.gate_proj, mlp.up_proj]),
         down=_linear([mlp.down_proj]),
         epsilon=float(layer.input_layernorm.variance_epsilon),
     )
+
+
+def _window(config: Any, layer_number: int) -> int:
+    if config.model_type == "llama":
+        return NO_WINDOW
+    slides = (
+        config.model_type == "mistral" or config.layer_types[layer_number] == "sliding_attention"
+    )
+    return (config.sliding_window or NO_WINDOW) if slides else NO_WINDOW
 
 
 def _norm_weight(norm: Any) -> Floats:

@@ -1,7 +1,10 @@
 """How the kernels are compiled, cached and given threads."""
 
 import hashlib
-from collections.abc import Callable
+import pickle
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -42,6 +45,16 @@ ordered_inner_kernel = _compiler(**_INNER, fastmath={"contract"})
 
 def has_compiled_before() -> bool:
     return any(Path(_CACHE_DIR).rglob("*.nbc"))
+
+
+@contextmanager
+def cache_dropped_on_error() -> Iterator[None]:
+    """numba never recovers from a damaged cache file by itself."""
+    try:
+        yield
+    except (EOFError, pickle.UnpicklingError):
+        shutil.rmtree(_CACHE_DIR, ignore_errors=True)
+        raise
 
 
 def claim_threads() -> int:

@@ -68,7 +68,7 @@ def joined(matrices: Sequence[Matrix]) -> Matrix:
     first = matrices[0].weights
     for before, after in pairwise(matrices):
         if before.weights.data_ptr() + before.weights.nbytes != after.weights.data_ptr():
-            raise ValueError("the matrices are not neighbours in memory")
+            raise NotImplementedError("this order of layers")
     panels = sum(len(matrix.weights) for matrix in matrices)
     weights = first.as_strided((panels, *first.shape[1:]), first.stride())
     return Matrix(weights, np.concatenate([m.scales for m in matrices]), panels * PANEL)
@@ -106,4 +106,10 @@ class Arena:
             if end % PANEL:
                 block = torch.nn.functional.pad(block, (0, 0, 0, -end % PANEL))
             panels[start // PANEL : padded(end) // PANEL] = block.reshape(-1, PANEL, inputs).mT
-        return Matrix(panels, scales.numpy(), outputs)
+        matrix = Matrix(panels, scales.numpy(), outputs)
+        # The check of the kernels starts from packed weights, so it would not see a mistake here.
+        sample = torch.linspace(0, outputs - 1, 5, dtype=torch.float64).long()
+        allowed = scales[sample, None] if dtype == torch.int8 else 0
+        if ((matrix.rows(sample) - weight[sample]).abs() > allowed).any():
+            raise ArithmeticError("a packed matrix differs from its source")
+        return matrix

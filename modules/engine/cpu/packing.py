@@ -61,6 +61,8 @@ class PackedWeight(torch.Tensor):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if (result := _as_product(_on_kernel, func, args, kwargs)) is not None:
             return result
+        if func == torch.Tensor.T.__get__:  # type: ignore[attr-defined]
+            return cls(args[0].matrix, not args[0].transposed, args[0].threads)
         if func is functional.embedding and not args[1].transposed and not kwargs["max_norm"]:
             return args[1].matrix.rows(args[0])
         with torch._C.DisableTorchFunctionSubclass():
@@ -90,14 +92,16 @@ class WithoutKernels(TorchFunctionMode):
 def _as_product(
     product: Callable[[PackedWeight, torch.Tensor], torch.Tensor], func: Any, args: Any, kwargs: Any
 ) -> torch.Tensor | None:
-    """None unless this is the call that a Linear, or GPT-2's transposed Conv1D, makes."""
+    """None unless this is a call that a linear layer makes: torch's, GPT-2's or Falcon's."""
     if func is functional.linear and not kwargs:
         x, weight, bias = args[0], args[1], args[2] if len(args) > 2 else None
     elif func is torch.addmm and not kwargs:
         bias, x, weight = args
+    elif func in (torch.Tensor.matmul, torch.Tensor.__matmul__):
+        x, weight, bias = args[0], args[1], None
     else:
         return None
-    if not isinstance(weight, PackedWeight) or weight.transposed != (func is torch.addmm):
+    if not isinstance(weight, PackedWeight) or weight.transposed == (func is functional.linear):
         return None
     rows = x.detach().reshape(-1, weight.matrix.inputs).float().contiguous()
     result = product(weight, rows).contiguous().view(*x.shape[:-1], weight.matrix.outputs)
@@ -139,3 +143,9 @@ def pack_model(model: nn.Module, in_8bit: bool, threads: int, on_progress: OnPro
         if not isinstance(tensor, PackedWeight):
             tensor.data = tensor.data.clone()
     return nbytes
+
+
+def bytes_outside_kernels(model: nn.Module) -> int:
+    """Weights that were not packed, such as stacked experts, or that the model has had widened."""
+    held = (w._widened if isinstance(w, PackedWeight) else w for w in model.parameters())
+    return sum(tensor.nbytes for tensor in held if tensor is not None and tensor.ndim > 1)

@@ -1,11 +1,13 @@
 """The fused step's cache: pages of keys and values, which copies of a cache share."""
 
 import copy
+import math
 from typing import Self
 
 import numpy as np
 
 from ..runner import Floats
+from .tile import CACHE_LINE
 
 PAGE = 64
 
@@ -20,8 +22,11 @@ class PagedCache:
         self._shared_pages = 0
 
     @property
-    def nbytes(self) -> int:
-        return sum(page.nbytes for page in self.pages)
+    def bytes_per_token(self) -> int:
+        return math.prod(self._page_shape) * 4 // PAGE
+
+    def memory(self) -> dict[int, int]:
+        return {id(page): page.nbytes for page in self.pages}
 
     def can_rewind_to(self, length: int) -> bool:
         return True
@@ -34,7 +39,8 @@ class PagedCache:
         del self.pages[-(-length // PAGE) :]
         full_pages = length // PAGE
         if full_pages < min(self._shared_pages, len(self.pages)):
-            self.pages[full_pages] = self.pages[full_pages].copy()
+            shared, self.pages[full_pages] = self.pages[full_pages], self._new_page()
+            self.pages[full_pages][...] = shared
         self._shared_pages = min(self._shared_pages, full_pages)
 
     def copy(self, length: int) -> Self:
@@ -46,7 +52,13 @@ class PagedCache:
         return twin
 
     def extend(self, tokens: list[int]) -> None:
-        """Make room. It starts as zeros, since unused places are multiplied by 0, not skipped."""
         self.tokens += tokens
         while len(self.pages) * PAGE < len(self.tokens):
-            self.pages.append(np.zeros(self._page_shape, np.float32))
+            self.pages.append(self._new_page())
+
+    def _new_page(self) -> Floats:
+        """Zeros, since unused places are multiplied by 0, not skipped. On a cache line's edge."""
+        size = math.prod(self._page_shape)
+        room = np.zeros(size + CACHE_LINE // 4, np.float32)
+        start = -room.ctypes.data % CACHE_LINE // 4
+        return room[start : start + size].reshape(self._page_shape)

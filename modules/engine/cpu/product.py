@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..runner import Floats
 from .jit import inner_kernel, parallel_kernel
-from .tile import MAX_ROWS, PANEL, tile
+from .tile import MAX_ROWS, PANEL, WIDEST, tile
 
 Panels = NDArray[Any]
 
@@ -25,8 +25,10 @@ def address_of(array: Panels) -> int:
 def multiply(x: Floats, panels: Panels, out: Floats, add: bool, afterwards: int) -> None:
     """On one thread. `afterwards` is the address of the panels that it will be given next."""
     rows, count = len(x), len(panels)
+    if rows == 0:
+        return
     passes = (rows + MAX_ROWS - 1) // MAX_ROWS
-    widest = 4 if rows == 1 else 2 if rows == 2 else 1
+    widest = WIDEST[rows] if rows <= MAX_ROWS else 1
     stride = PANEL * panels.itemsize // passes
     first = 0
     while first < count:

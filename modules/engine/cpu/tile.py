@@ -18,15 +18,17 @@ from .jit import CPU_FEATURES
 
 LANES = 16 if "+avx512f" in CPU_FEATURES else 8
 PANEL = 2 * LANES
-# Twelve vectors of sums, two of weights and one input fill AVX2's registers.
-MAX_ROWS = 6
-# (rows, panels). With few rows, more panels keep enough independent sums in flight.
-SHAPES = ((1, 4), (2, 2), *((rows, 1) for rows in range(1, MAX_ROWS + 1)))
+IS_ARM = platform.machine().lower() in ("arm64", "aarch64")
+# As many as leave the sums, two vectors of weights and an input in registers.
+MAX_ROWS = 4 if IS_ARM else 6
+# Panels in a tile, by its rows. With few rows, more panels keep enough sums in flight.
+WIDEST = (0, 4, 2, *[1] * (MAX_ROWS - 2))
+SHAPES = sorted({(rows, w) for rows in range(1, MAX_ROWS + 1) for w in (1, WIDEST[rows])})
 CACHE_LINE = 64
 
 # NumPy has no bf16 and numba no fp16, so two integer types stand for them.
 BF16, FP16 = types.uint16, types.int16
-CONVERTS_FP16 = "+f16c" in CPU_FEATURES or platform.machine().lower() in ("arm64", "aarch64")
+CONVERTS_FP16 = "+f16c" in CPU_FEATURES or IS_ARM
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 WORDS, FLOATS = ir.VectorType(I32, LANES), ir.VectorType(ir.FloatType(), LANES)
@@ -35,7 +37,7 @@ PANEL_FLOATS = ir.VectorType(ir.FloatType(), PANEL)
 
 @intrinsic  # type: ignore[untyped-decorator]
 def tile(_: Any, x: Any, panels: Any, out: Any, add: Any, ahead: Any, stride: Any) -> Any:
-    """`out = x @ panels`, or `+=` with `add`, where (len(x), len(panels)) is one of SHAPES.
+    """`out = x @ panels`, or `+=` with `add`, where (rows, panels) is one of SHAPES.
 
     Meanwhile it prefetches as many panels from the address `ahead`, `stride` bytes for each input.
     """
