@@ -1,5 +1,6 @@
 """The fused step against transformers in fp32, and what happens where it does not apply."""
 
+import pickle
 import threading
 
 import numpy as np
@@ -10,7 +11,7 @@ import transformers
 
 from modules.backends.torch_launcher import TorchLauncher
 from modules.boundary import LoadOptions
-from modules.engine.cpu import fused_runner, matrix
+from modules.engine.cpu import fused_runner, jit, matrix
 from modules.engine.cpu.packing import PackedWeight
 from modules.engine.runner import Feed
 from modules.store.database import Database
@@ -162,6 +163,26 @@ def test_kernels_that_get_a_product_wrong_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(matrix.Matrix, "times", lambda *args: times(*args) * np.float32(1.01))
     with pytest.raises(ArithmeticError, match="disagreed with torch"):
         load_both(tmp_path, tiny_models.build("opt"))
+
+
+def test_a_mistake_in_packing_is_refused(tmp_path, monkeypatch):
+    rows = matrix.Matrix.rows
+    monkeypatch.setattr(matrix.Matrix, "rows", lambda *args: rows(*args).flip(0))
+    with pytest.raises(ArithmeticError, match="differs from its source"):
+        load_both(tmp_path, tiny_models.build("llama"))
+
+
+def test_a_damaged_cache_of_compiled_code_is_dropped(tmp_path, monkeypatch):
+    def read_a_cut_index(*_):
+        pickle.loads(b"")
+
+    compiled = tmp_path / "compiled"
+    compiled.mkdir()
+    monkeypatch.setattr(jit, "_CACHE_DIR", str(compiled))
+    monkeypatch.setattr(fused_runner, "run_layer", read_a_cut_index)
+    with pytest.raises(EOFError):
+        load_both(tmp_path, tiny_models.build("llama"))
+    assert not compiled.exists()
 
 
 def test_experts_that_stay_off_the_kernels_are_reported(tmp_path):
