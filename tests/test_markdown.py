@@ -28,6 +28,10 @@ def visible(markup):
         "[x](/page/chats)",
         "[note]: remember",
         "$5 and $10",
+        "From $5-$10, or 5$ and 10$",
+        "$HOME/$USER and $ 5 or $ 6",
+        r"$\frac{$",
+        r"$\def\a{\a\a}\a$",
     ],
 )
 def test_what_could_run_or_vanish_stays_text(text):
@@ -57,6 +61,37 @@ def test_unfenced_code_keeps_its_indentation():
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "display"),
+    [
+        ("$x^2$", "inline"),
+        ("It costs $5, and $x^2$ more", "inline"),
+        ("$ x^2 $", "inline"),
+        (r"\(x^2\)", "inline"),
+        ("So $$x^2$$.", "block"),
+        (r"\[ x^2 \]", "block"),
+        ("So:\n$$\nx^2\n=\n- y\n$$\nand on", "block"),
+        ("1. So\n   \\[\n   x^2\n   \\]", "block"),
+    ],
+)
+def test_maths_is_drawn(text, display):
+    assert re.findall(r'<math [^>]*display="(\w+)"', rendered(text)) == [display]
+    assert "<msup><mi>x</mi><mn>2</mn></msup>" in rendered(text)
+    assert not re.search(r"\$(?!5)|\\", visible(rendered(text)))
+
+
+@pytest.mark.parametrize("text", ["`$x^2$`", "```\n$$\nx\n$$\n```", r"\[1\]", "$5 and `x$`"])
+def test_code_and_citations_are_not_maths(text):
+    assert "<math" not in rendered(text)
+
+
+def test_maths_carries_no_markup_links_or_styles():
+    markup = rendered(r"$\text{<img src=x>} \href{javascript:x}{a} \style{color:url(x)}{b} a<b$")
+    assert "<math" in markup
+    assert not re.search("<img|href|style", markup)
+    assert visible(markup).split() == ["<img", "src=x>aba<b"]
+
+
 PIECES = [
     "a",
     " ",
@@ -74,6 +109,9 @@ PIECES = [
     "---",
     "=",
     "*",
+    "$$",
+    "$",
+    "\\[",
 ]
 
 

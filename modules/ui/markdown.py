@@ -16,6 +16,8 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from .maths import maths_plugin
+
 LINK_SCHEMES = ("http", "https", "mailto")
 LINK_ATTRIBUTES = 'target="_blank" rel="noopener noreferrer"'
 # Some lexers take quadratic time on text that is not their language.
@@ -71,6 +73,7 @@ class _Parser(MarkdownIt):
         # A definition would vanish from the text, and change blocks that are already drawn.
         self.disable("reference")
         self.inline.ruler.before("newline", "indented_line", _indented_line)
+        self.use(maths_plugin)
         self.add_render_rule("fence", _code_block)
         self.add_render_rule("code_block", _code_block)
         self.add_render_rule("link_open", _link)
