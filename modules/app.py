@@ -4,12 +4,16 @@ import contextlib
 from concurrent.futures import Future
 
 from .backends.torch_launcher import TorchLauncher
-from .chat.service import ChatService
+from .chat.chats import Chats
+from .chat.dialogue import Dialogue
+from .chat.editing import Editing
+from .chat.notebook import Notebooks
+from .chat.running import RunningReplies
+from .chat.staging import Staging
 from .errors import NotFound
 from .generation.manager import Launcher, ModelManager
-from .library.characters import Characters
 from .library.models import STARTER_MODEL, ModelLibrary
-from .library.presets import Presets
+from .library.shelves import Shelves
 from .owners import LOCAL_OWNER, Owner
 from .settings import BUNDLED, Settings
 from .store.chats import ChatStore
@@ -23,7 +27,7 @@ LAST_MODEL = "last_model"
 class App:
     def __init__(self, settings: Settings, launch: Launcher | None = None) -> None:
         self.settings = settings
-        self._database = Database(settings.user_data / "inglenook.db")
+        self._database = Database(settings.database)
         self._preferences = Preferences(self._database)
         launch = launch or TorchLauncher(
             settings.load,
@@ -35,13 +39,18 @@ class App:
         self.models = ModelManager(
             self.library, launch, settings.load.parallel, self._remember_model
         )
-        self.chats = ChatService(ChatStore(self._database), self.models)
+        self.store = ChatStore(self._database)
+        self._running = RunningReplies(self.store, self.models)
+        self.chats = Chats(self.store, self._running)
+        self.dialogue = Dialogue(self.store, self.models, self._running, self.staging)
+        self.editing = Editing(self.store, self._running)
+        self.notebooks = Notebooks(self.store, self.models, self._running)
 
-    def presets(self, owner: Owner) -> Presets:
-        return Presets(BUNDLED / "presets", self.settings.home(owner) / "presets")
+    def shelves(self, owner: Owner) -> Shelves:
+        return Shelves(BUNDLED, self.settings.home(owner))
 
-    def characters(self, owner: Owner) -> Characters:
-        return Characters(BUNDLED / "characters", self.settings.home(owner) / "characters")
+    def staging(self, owner: Owner) -> Staging:
+        return Staging(owner, self.shelves(owner), self._preferences)
 
     def load_first_model(self) -> Future[None] | None:
         """Start loading --model, or for the page the model of last time if it is still here."""
@@ -65,11 +74,12 @@ class App:
             self.models.switch(name)
 
     def stop_work(self) -> None:
-        self.chats.close()
+        self._running.close()
         self.models.close()
 
     def close(self) -> None:
         self.stop_work()
+        self.store.close()
         self._database.close()
 
     def _remember_model(self, name: str) -> None:

@@ -60,3 +60,7 @@ class Task:
     ignore_eos: bool = False
     # Everything besides the tokens that two tasks must share before they share a cache.
     cache_scope: str = ""
+    # The model may not end the reply before it is this long.
+    min_tokens: int = 0
+    # Special tokens are silent, except those inside these texts, which the caller looks out for.
+    watched: tuple[str, ...] = ()

@@ -27,6 +27,8 @@ class Token:
     text: str
     # None on text that was held back until the end.
     id: int | None = None
+    # New text of the thinking that comes before the answer.
+    reasoning: str = ""
 
 
 @dataclass(frozen=True)

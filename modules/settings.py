@@ -11,7 +11,7 @@ from .owners import LOCAL_OWNER, Owner
 _PACKAGE = Path(__file__).resolve().parent
 _INSTALLED = (_PACKAGE / "bundled").is_dir()
 
-# Holds presets/, characters/ and extensions/, and in a checkout also models/.
+# Holds presets/, characters/, templates/ and extensions/, and in a checkout also models/.
 BUNDLED = _PACKAGE / "bundled" if _INSTALLED else _PACKAGE.parent
 
 
@@ -35,6 +35,10 @@ class Settings:
     verbose: bool = False
 
     @property
+    def database(self) -> Path:
+        return self.user_data / "inglenook.db"
+
+    @property
     def download_dir(self) -> Path:
         return self.user_data / "models"
 
@@ -43,5 +47,5 @@ class Settings:
         return (*self.model_dirs, BUNDLED / "models", self.download_dir)
 
     def home(self, owner: Owner) -> Path:
-        """The folder of one owner's presets and characters."""
+        """The folder of one owner's presets, characters and other files."""
         return self.user_data if owner == LOCAL_OWNER else self.user_data / "people" / owner

@@ -23,8 +23,8 @@ def characters(tmp_path):
 def test_everything_bundled_loads(presets, characters):
     assert DEFAULT_PRESET in presets.names()
     assert [presets.load(name).unused_keys for name in presets.names()] == [()] * 6
-    loaded = [characters.load(name) for name in characters.ids()]
-    assert [bool(c.name and c.greeting and c.context) for c in loaded] == [True] * 3
+    loaded = [characters.load(name).card.data for name in characters.shelf.files()]
+    assert [bool(c.name and c.first_mes and c.description) for c in loaded] == [True] * 3
 
 
 def test_a_saved_preset_holds_only_what_differs(presets, tmp_path):
@@ -65,8 +65,8 @@ def test_files_are_read_as_people_save_them(presets, characters, tmp_path, encod
 
     card = "NAME: No\r\nContext: |\r\n  {{char}} knows {{USER}}.\r\n  Olé\r\n"
     (tmp_path / "Zoë.yaml").write_bytes(card.encode(encoding))
-    character = characters.load("Zoë")
-    assert (character.name, character.context) == ("No", "No knows User.\nOlé")
+    character = characters.load("Zoë").card.data
+    assert (character.name, character.description) == ("No", "{{char}} knows {{USER}}.\nOlé\n")
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_files_are_read_as_people_save_them(presets, characters, tmp_path, encod
         ("temperature=0.7\n", r"Bad\.yaml must hold lines of the form"),
         ("# nothing\n", r"Bad\.yaml is empty"),
         ("[" * 5000, r"Bad\.yaml"),
-        ("\x00\x01", r"Bad\.yaml is not a YAML text file"),
+        ("\x00\x01", r"Bad\.yaml is not text"),
         ("#" * 2**21, "limit of 1 MB"),
     ],
     ids=range(9),
@@ -92,9 +92,9 @@ def test_a_broken_preset_is_named_and_harms_no_other(presets, tmp_path, content,
 
 
 def test_a_character_needs_text(characters, tmp_path):
-    (tmp_path / "Empty.yaml").write_text("name: Empty\n", encoding="utf-8")
+    (tmp_path / "Empty.yaml").write_text("colour: blue\n", encoding="utf-8")
     (tmp_path / "Nested.yaml").write_text("greeting: [waves]\n", encoding="utf-8")
-    with pytest.raises(BadInput, match="no greeting and no context"):
+    with pytest.raises(BadInput, match="no name, greeting or description"):
         characters.load("Empty")
     with pytest.raises(BadInput, match="greeting must be text"):
         characters.load("Nested")

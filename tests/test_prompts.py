@@ -1,73 +1,38 @@
-import dataclasses
+"""What goes into a prompt: the character, the persona, lore, and as many turns as fit."""
+
 from itertools import pairwise
 
 import pytest
 
+from modules.chat.formats import Format
+from modules.chat.lore import LoreReader
 from modules.chat.prompts import Conversation
-from modules.chat.templates import Turn, render
+from modules.chat.scene import Scene
+from modules.chat.templates import Template
+from modules.chat.turns import Turn
 from modules.errors import BadInput
-from modules.store.records import ChatCharacter
+from modules.library.cards import Card, CardData
+from modules.library.lorebooks import Lorebook
+from modules.library.personas import Persona
+from modules.store.records import ChatSettings
 
-from .conftest import samples
-from .support.scripted import ScriptedBackend
+from .support.chatting import HELLO, ME, Chatter
+from .support.scripted import TEMPLATE, ScriptedBackend
 
-AWKWARD_CHAT = [
-    Turn("system", "You keep an inn."),
-    Turn("assistant", "Come in out of the rain."),
-    Turn("user", "Thank you."),
-    Turn("user", "Is there soup?"),
-    Turn("assistant", "There is always soup."),
-    Turn("system", "Night falls."),
-    Turn("user", "And a bed?"),
-]
-STRICT = """{% for m in messages %}
-{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}{{ raise_exception('no') }}{% endif %}
-<{{ m.role }}>{{ m.content | trim }}{% endfor %}"""
-FORGETFUL = "{% for m in messages if m.role != 'system' %}<{{ m.role }}>{{ m.content }}{% endfor %}"
-
-
-def rendered(stage, template, turns=AWKWARD_CHAT):
-    tokens = {"bos_token": "<s>", "eos_token": "</s>"}
-    info = dataclasses.replace(stage.info, chat_template=template, special_tokens=tokens)
-    return render(info, turns, "Maud")
-
-
-def assert_whole_and_in_order(text):
-    positions = [text.index(turn.text) for turn in AWKWARD_CHAT if turn.role != "system"]
-    assert positions == sorted(positions)
-    assert all(text.count(turn.text) == 1 for turn in AWKWARD_CHAT)
-
-
-@pytest.mark.parametrize("template", [STRICT, FORGETFUL], ids=["refuses roles", "drops text"])
-def test_a_template_gets_the_chat_in_a_shape_that_loses_nothing(stage, template):
-    assert_whole_and_in_order(rendered(stage, template).text)
-
-
-@pytest.mark.parametrize("path", samples("chat-templates/*.jinja"))
-def test_real_templates_lose_nothing(stage, path):
-    assert_whole_and_in_order(rendered(stage, path.read_text(encoding="utf-8")).text)
-
-
-def test_a_tolerant_template_gets_the_chat_as_it_is_and_writes_its_own_bos(stage):
-    result = rendered(
-        stage, "{{ bos_token }}{% for m in messages %}{{ m.role[0] }}{% endfor %}{{ messages }}"
-    )
-    assert result.text.startswith("<s>sauuasu")
-    assert not result.needs_special_tokens
-
-
-@pytest.mark.parametrize("template", ["{% if %}", "{{ ''.__class__.__mro__[1] }}", "nothing"])
-def test_a_useless_template_is_an_error(stage, template):
-    with pytest.raises(BadInput, match="chat template cannot format"):
-        rendered(stage, template)
-
-
-def test_a_model_without_a_template_gets_a_script(stage):
-    result = rendered(stage, None, AWKWARD_CHAT[:3])
-    assert (
-        result.text == "You keep an inn.\nMaud: Come in out of the rain.\nUser: Thank you.\nMaud:"
-    )
-    assert (result.stops, result.needs_special_tokens) == (("\nUser:", "\nMaud:"), True)
+FORMAT = Format("instruct", Template(TEMPLATE))
+INNKEEPER = Scene(CardData(name="Maud", description="You are an innkeeper."))
+ADA = CardData(
+    name="Ada",
+    description="{{char}} counts for {{user}}.",
+    personality="exact",
+    scenario="A mill.",
+    first_mes="Hello, <USER>.",
+    alternate_greetings=["You again, {{user}}?"],
+    mes_example="<START>\n{{char}}: One.\n<START>\n{{char}}: Two.",
+    system_prompt="{{original}} No rounding.",
+    post_history_instructions="Answer in figures.",
+    character_book={"entries": [{"keys": ["engine"], "content": "{{char}} built it."}]},
+)
 
 
 class FourCharactersAToken(ScriptedBackend):
@@ -77,11 +42,10 @@ class FourCharactersAToken(ScriptedBackend):
 
 def test_old_turns_go_whole_and_in_large_steps(stage):
     backend, turns, prompts = FourCharactersAToken(stage), [], []
-    character = ChatCharacter(id="Maud", name="Maud", context="You keep an inn.")
     for number in range(150):
         turns.append(Turn("user", f"Question {number}: " + "why " * 20))
-        prompt = Conversation(turns, character).fitted_prompt(backend, reply_tokens=4096)
-        assert prompt.text.startswith("[system]You keep an inn.\n[user]Question ")
+        prompt = Conversation(turns, INNKEEPER).fitted_prompt(backend, FORMAT, reply_tokens=4096)
+        assert prompt.text.startswith("[system]You are an innkeeper.\n[user]Question ")
         assert prompt.text.endswith(f"{turns[-1].text}\n[assistant] ")
         assert len(prompt.tokens) <= 2048 * 3 / 4
         assert not prompt.dropped_messages or len(prompt.tokens) > 2048 * 0.45
@@ -95,5 +59,134 @@ def test_old_turns_go_whole_and_in_large_steps(stage):
 
 def test_the_newest_turn_is_never_cut(stage):
     turns = [Turn("user", "old"), Turn("assistant", "reply"), Turn("user", "x" * 1900 + "?")]
-    prompt = Conversation(turns).fitted_prompt(ScriptedBackend(stage), reply_tokens=500)
+    prompt = Conversation(turns).fitted_prompt(ScriptedBackend(stage), FORMAT, reply_tokens=500)
     assert (prompt.dropped_messages, turns[-1].text in prompt.text) == (2, True)
+
+
+def test_a_long_monologue_fits_too(stage):
+    turns = [Turn("user", "Go on and on."), *[Turn("assistant", "on " * 100)] * 200]
+    prompt = Conversation(turns).fitted_prompt(FourCharactersAToken(stage), FORMAT, 500)
+    assert 500 < len(prompt.tokens) < 1548
+
+
+def test_example_dialogue_goes_before_any_turn_does(stage):
+    scene = Scene(CardData(name="Ada", mes_example="e" * 1000))
+    turns = [Turn("user", "u" * 400), Turn("assistant", "a" * 400), Turn("user", "?")]
+    prompt = Conversation(turns, scene).fitted_prompt(ScriptedBackend(stage), FORMAT, 500)
+    assert (prompt.dropped_examples, prompt.dropped_messages, "eee" in prompt.text) == (
+        True,
+        0,
+        False,
+    )
+
+
+def test_a_whole_card_and_a_persona_reach_the_model(app, stage):
+    app.shelves(ME).characters.save(Card(data=ADA))
+    app.shelves(ME).personas.save(Persona(name="Bo", description="{{user}} is a miller."))
+    settings = ChatSettings(persona="Bo", system_prompt="Be kind.")
+    chat = Chatter(app, character="Ada", greeting=1, settings=settings).send("The {{char}} engine?")
+    assert chat.texts == ["You again, Bo?", "The {{char}} engine?", HELLO]
+    assert stage.last_prompt == (
+        "[system]Be kind. No rounding.\n\nAda built it.\n\nAda counts for Bo.\n\n"
+        "Ada's personality: exact\n\nScenario: A mill.\n\nAbout Bo: Bo is a miller.\n\n"
+        "Examples of how Ada speaks:\nAda: One.\n\nAda: Two.\n"
+        "[assistant]You again, Bo?\n[user]The {{char}} engine?\n"
+        "[system]Answer in figures.\n[assistant] "
+    )
+    window = app.chats.open(ME, chat.id)
+    app.chats.show_version(ME, chat.id, window.versions[window.messages[0].id][0])
+    assert chat.texts == ["Hello, Bo."]
+
+
+def test_a_chat_follows_its_characters_edits_and_outlives_it(app):
+    characters = app.shelves(ME).characters
+    characters.save(Card(data=ADA))
+    chat = Chatter(app, character="Ada").insert("user", "Hi")
+    characters.save(Card(data=ADA.model_copy(update={"scenario": "A barge."})), "Ada")
+    assert "A barge." in chat.prompt().text
+    characters.delete("Ada")
+    assert "Ada counts for User." in chat.prompt().text
+
+
+def test_separate_lorebooks_are_chosen_by_the_chat_or_linked_by_the_card(app):
+    shelves = app.shelves(ME)
+    for name in ("Moor", "Sea"):
+        entry = {"constant": True, "content": f"{name} lore", "position": "after_char"}
+        shelves.lorebooks.save(Lorebook(name=name, entries=[entry]))
+    shelves.characters.save(
+        Card(data=CardData(name="Bo", scenario="S", extensions={"world": "Sea"}))
+    )
+    prompt = Chatter(app, character="Bo", settings=ChatSettings(lorebooks=["Moor", "Sea"])).prompt()
+    assert "Scenario: S\n\nSea lore\n\nMoor lore\n" in prompt.text
+    assert [entry.book for entry in prompt.lore] == ["Sea", "Moor"]
+
+
+def fired(entries, texts, context_length=4000, **book):
+    entries = [{"content": "lore", **entry} for entry in entries]
+    reader = LoreReader(texts, lambda text: text, len, context_length)
+    return reader.read([Lorebook(entries=entries, **book)])
+
+
+@pytest.mark.parametrize(
+    ("entry", "texts", "fires"),
+    [
+        ({"keys": ["elf"]}, ["An ELF."], True),
+        ({"keys": ["elf"]}, ["Elfin"], True),
+        ({"keys": ["elf"]}, ["A shelf"], False),
+        ({"keys": ["elf"], "extensions": {"match_whole_words": True}}, ["Elfin"], False),
+        ({"keys": ["Elf"], "case_sensitive": True}, ["elf"], False),
+        ({"keys": ["東京"]}, ["私は東京へ"], True),
+        ({"keys": ["C++"]}, ["in C++ today"], True),
+        ({"keys": ["/el(f|ves)/i"]}, ["ELVES"], True),
+        ({"keys": ["/(/"]}, ["a /(/ b"], True),
+        ({"keys": ["elf"], "enabled": False}, ["elf"], False),
+        ({"keys": [""]}, ["anything"], False),
+        ({"constant": True}, [], True),
+        ({"keys": ["elf"]}, ["elf", "b", "c"], False),
+        ({"keys": ["elf"], "extensions": {"scan_depth": 3}}, ["elf", "b", "c"], True),
+        ({"keys": ["elf"], "secondary_keys": ["bow"], "selective": True}, ["elf"], False),
+        ({"keys": ["elf"], "secondary_keys": ["bow"], "selective": True}, ["bow", "elf"], True),
+        ({"keys": ["elf"], "secondary_keys": ["bow"]}, ["elf"], True),
+    ],
+)
+def test_when_an_entry_fires(entry, texts, fires):
+    assert len(fired([entry], texts)) == fires
+
+
+@pytest.mark.parametrize(("logic", "counts"), [(0, [1, 2]), (1, [0, 1]), (2, [0]), (3, [2])])
+def test_secondary_keys_follow_their_logic(logic, counts):
+    entry = {"keys": ["k"], "secondary_keys": ["a", "b"], "selective": True}
+    entry["extensions"] = {"selectiveLogic": logic}
+    texts = ["k", "k a", "k a b"]
+    assert [count for count, text in enumerate(texts) if fired([entry], [text])] == counts
+
+
+def test_a_books_scan_depth_and_recursion_count():
+    entries = [
+        {"keys": ["elf"], "content": "Elves fear iron."},
+        {"keys": ["iron"], "content": "elf"},
+    ]
+    assert len(fired(entries, ["elf", "b", "c"], scan_depth=3)) == 1
+    assert [entry.key for entry in fired(entries, ["elf"], recursive_scanning=True)] == [
+        "elf",
+        "iron",
+    ]
+
+
+def test_the_budget_leaves_out_the_least_important_and_says_so():
+    entries = [
+        {"name": "late", "keys": ["k"], "insertion_order": 9},
+        {"name": "early", "keys": ["k"], "insertion_order": 2},
+        {"name": "constant", "constant": True, "insertion_order": 1},
+    ]
+    for result in (fired(entries, ["k"], token_budget=8), fired(entries, ["k"], context_length=32)):
+        assert [(e.title, e.included) for e in result] == [
+            ("constant", True),
+            ("early", False),
+            ("late", True),
+        ]
+
+
+def test_a_key_that_would_never_finish_is_named():
+    with pytest.raises(BadInput, match="takes too long"):
+        fired([{"keys": ["/(a|aa)+$/"]}], ["a" * 80 + "!"])

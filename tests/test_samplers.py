@@ -68,7 +68,7 @@ def test_temperature_zero_is_greedy():
 
 def test_a_banned_token_is_never_picked():
     best, second = np.argsort(-LOGITS)[:2]
-    assert TokenPicker(Sampling(temperature=0, seed=0), [best]).pick(LOGITS, []) == second
+    assert TokenPicker(Sampling(temperature=0, seed=0)).pick(LOGITS, [], [best]) == second
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modules.engine.vocabulary import TextDecoder, Vocabulary
+from modules.generation.reasoning import ReasoningSplitter
 from modules.generation.stops import StopScanner
 
 from .support.tiny_models import byte_tokenizer
@@ -91,3 +92,42 @@ def test_however_a_text_is_split_it_ends_where_the_stop_string_starts(pieces, st
         if not scanner.matched:
             shown += scanner.add(piece)
     assert shown + scanner.flush() == "".join(pieces).partition(stop)[0]
+
+
+@pytest.mark.parametrize(
+    ("start", "written", "reasoning", "answer"),
+    [
+        ("", "\n<think>\na\n</think>\n\nb ", "a\n", "b "),
+        ("<think>", "a</think>b", "a", "b"),
+        ("<think>so", " far</thi", " far</thi", ""),
+        ("", "Write <think> and </think>.", "", "Write <think> and </think>."),
+        ("Given", "<think>a", "", "<think>a"),
+        ("", " <thi", "", " <thi"),
+        ("", "[THINK]a[/THINK]b", "a", "b"),
+        ("", "<|channel>thought\na<channel|>b", "a", "b"),
+        ("", "<|channel|>final<|message|>b", "", "b"),
+        (
+            "",
+            "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b",
+            "a",
+            "b",
+        ),
+    ],
+)
+def test_reasoning_is_told_from_the_answer_however_it_is_cut(start, written, reasoning, answer):
+    for size in (1, 3, len(written)):
+        splitter = ReasoningSplitter(start)
+        pieces = [splitter.add(written[i : i + size]) for i in range(0, len(written), size)]
+        assert tuple(map("".join, zip(*pieces, splitter.flush(), strict=True))) == (
+            reasoning,
+            answer,
+        )
+
+
+def test_a_special_token_is_silent_unless_it_is_watched_for():
+    tokenizer = byte_tokenizer()
+    tokenizer.add_tokens(["<think>", "<other>"], special_tokens=True)
+    vocabulary = Vocabulary(tokenizer, [])
+    tokens = [*vocabulary.encode("<think>a<other>", False), tokenizer.eos_token_id]
+    for watched, text in [((), "a"), (("<think>", tokenizer.eos_token), "<think>a")]:
+        assert "".join(map(TextDecoder(vocabulary, [], watched).add, tokens)) == text

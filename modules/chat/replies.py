@@ -11,33 +11,34 @@ from ..errors import Cancelled, ContextOverflow, InglenookError, summarise
 from ..generation.generate import Generation, Request, generate
 from ..generation.manager import ModelManager
 from ..params import Sampling
-from ..store.chats import ChatStore
-from ..store.records import Chat, Message, State, TextPart
-from .prompts import Conversation
-from .templates import Turn
+from ..store.records import Message, Part, ReasoningPart, State, TextPart
+from ..store.tree import MessageTree
 
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 0.5
 
+# Gets the messages that the reply follows.
+Requester = Callable[[list[Message]], Request]
+
 
 class Reply:
     """Other threads read `message` and `progress`, which are replaced whole and never changed."""
 
-    def __init__(
-        self, store: ChatStore, models: ModelManager, chat: Chat, message: Message
-    ) -> None:
+    def __init__(self, tree: MessageTree, models: ModelManager, message: Message) -> None:
+        """What `message` holds already is the reply's given start."""
         self.message = message
         self.progress: Progress | None = None
         self.finished = threading.Event()
         self.saved = False
-        self._store = store
+        self._tree = tree
         self._models = models
-        self._chat = chat
+        self._given = message.parts
+        self._written: tuple[Part, ...] = ()
         self._stopped = threading.Event()
         self._stop_reason: str | None = None
         self._stream: TokenStream | None = None
-        self._first_token_at = 0.0
+        self._started_at = 0.0
 
     def stop(self, reason: str | None = None) -> None:
         self._stop_reason = reason
@@ -45,15 +46,14 @@ class Reply:
         if self._stream:
             self._stream.cancel()
 
-    def run(self, history: Callable[[], list[Message]], sampling: Sampling) -> None:
-        """`history` gives the messages that this one follows, as they stand at the time."""
+    def run(self, request_for: Requester) -> None:
         state: State
         try:
-            state, ending = self._write(self._settled(history), sampling)
+            state, ending = self._write(request_for(self._history()))
         except Cancelled as error:
             state, ending = "stopped", self._stop_reason or str(error)
         except ContextOverflow as error:
-            state, ending = "error", f"{error} Your message is kept above, where you can edit it."
+            state, ending = "error", f"{error} Your text is kept above, where you can edit it."
         except InglenookError as error:
             state, ending = "error", str(error)
         except Exception as error:
@@ -63,30 +63,27 @@ class Reply:
             state, ending = "stopped", self._stop_reason
         self._settle(state, ending)
 
-    def _settled(self, history: Callable[[], list[Message]]) -> list[Message]:
+    def _history(self) -> list[Message]:
         """Waits if another tab's reply, further up, is still being written."""
-        while any(message.state == "streaming" for message in history()):
+        while True:
+            history = self._tree.branch(self.message.id)[:-1]
+            if all(message.state != "streaming" for message in history):
+                self.progress = None
+                return history
             self.progress = Progress("Waiting for the reply above")
             if self._stopped.wait(SAVE_SECONDS):
                 raise Cancelled("Stopped.")
-        self.progress = None
-        return [message for message in history() if message.text]
 
-    def _write(self, history: list[Message], sampling: Sampling) -> tuple[State, str | None]:
-        conversation = Conversation([Turn(m.role, m.text) for m in history], self._chat.character)
-        request = Request(
-            lambda backend: conversation.fitted_prompt(backend, sampling.max_new_tokens),
-            sampling,
-            owner=self._chat.owner,
-        )
+    def _write(self, request: Request) -> tuple[State, str | None]:
         generation = generate(self._models, request, self._stopped)
-        dropped = generation.prompt.dropped_messages
+        self._started_at = time.perf_counter()
         self._note(
             model=generation.model,
             sampling=generation.sampling.model_dump(),
+            format=generation.prompt.format,
             context_length=generation.info.context_length,
             prompt_tokens=len(generation.prompt.tokens),
-            context_starts_at=history[dropped].id if dropped else None,
+            context_starts_at=generation.prompt.context_starts_at,
         )
         with generation.stream as self._stream:
             if self._stopped.is_set():
@@ -95,41 +92,55 @@ class Reply:
         self._note(cached_tokens=done.usage.cached_tokens)
         if done.reason == "cancelled":
             return "stopped", self._stop_reason
-        return self._judge(done, generation, sampling)
+        return self._judge(done, generation, request.sampling)
 
     def _judge(self, done: Done, used: Generation, asked: Sampling) -> tuple[State, str | None]:
-        if not self.message.text.strip():
-            return "error", "The model wrote nothing. Retry, or put it another way."
-        if done.reason != "length":
+        if done.reason == "length":
+            if used.sampling.max_new_tokens < asked.max_new_tokens:
+                return "done", "The reply ends here because the context is full."
+            return "done", f"The reply ends here because Length is {asked.max_new_tokens:,} tokens."
+        if any(part.type == "text" and part.text.strip() for part in self._written):
             return "done", None
-        if used.sampling.max_new_tokens < asked.max_new_tokens:
-            return "done", "The reply ends here because the context is full."
-        return "done", f"The reply ends here because Length is {asked.max_new_tokens:,} tokens."
+        if self.message.text.strip():
+            return "done", "The model had nothing to add."
+        return "error", "The model wrote nothing. Retry, or put it another way."
 
     def _follow(self, stream: TokenStream) -> Done:
         saved, saved_at = self.message, time.monotonic()
         while not isinstance(event := stream.get(timeout=SAVE_SECONDS / 2), Done):
             if isinstance(event, Token):
                 self._append(event)
+                self._time(event)
             elif event:
                 self.progress = event
             if self.message is not saved and time.monotonic() - saved_at >= SAVE_SECONDS:
                 saved, saved_at = self.message, time.monotonic()
-                self._store.update(saved)
+                self._tree.update(saved)
         return event
 
     def _append(self, token: Token) -> None:
-        [part] = self.message.parts
-        ids = part.token_ids if token.id is None else (*part.token_ids, token.id)
-        grown = TextPart.model_construct(text=part.text + token.text, token_ids=ids)
-        self.message = self.message.model_copy(update={"parts": (grown,)})
+        ids = () if token.id is None else (token.id,)
+        if token.reasoning:
+            self._written, ids = _grown(self._written, ReasoningPart, token.reasoning, ids), ()
+        if token.text:
+            self._written = _grown(self._written, TextPart, token.text, ids)
+        elif ids:
+            kind = type(self._written[-1]) if self._written else TextPart
+            self._written = _grown(self._written, kind, "", ids)
+        self.message = self.message.model_copy(update={"parts": (*self._given, *self._written)})
         self.progress = None
-        now = time.perf_counter()
-        if len(ids) == 1:
-            self._first_token_at = now
-        elapsed = now - self._first_token_at
-        speed = (len(ids) - 1) / elapsed if elapsed else None
-        self._note(completion_tokens=len(ids), tokens_per_second=speed)
+
+    def _time(self, token: Token) -> None:
+        details, now = self.message.details, time.perf_counter() - self._started_at
+        count = details.completion_tokens + (token.id is not None)
+        first = details.first_token_seconds or now
+        self._note(
+            completion_tokens=count,
+            first_token_seconds=first,
+            reasoning_seconds=now - first if token.reasoning else details.reasoning_seconds,
+            seconds=now,
+            tokens_per_second=(count - 1) / (now - first) if now > first else None,
+        )
 
     def _note(self, **details: Any) -> None:
         updated = self.message.details.model_copy(update=details)
@@ -138,7 +149,7 @@ class Reply:
     def _settle(self, state: State, ending: str | None) -> None:
         self._note(ending=ending)
         try:
-            self._store.update(self.message.model_copy(update={"state": state}))
+            self._tree.update(self.message.model_copy(update={"state": state}))
             self.saved = True
         except InglenookError as error:
             log.error("%s", error)
@@ -146,3 +157,12 @@ class Reply:
             self._note(ending=f"This reply is not saved, so copy what you need. {error}")
         self.message = self.message.model_copy(update={"state": state})
         self.finished.set()
+
+
+def _grown(
+    parts: tuple[Part, ...], kind: type[Part], text: str, ids: tuple[int, ...]
+) -> tuple[Part, ...]:
+    """A last part that has shown no text yet may turn out to be of the other kind."""
+    if parts and (isinstance(last := parts[-1], kind) or not last.text):
+        parts, text, ids = parts[:-1], last.text + text, last.token_ids + ids
+    return (*parts, kind.model_construct(text=text, token_ids=ids))

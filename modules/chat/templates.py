@@ -1,109 +1,95 @@
-"""Turns a conversation into the text that a model expects, losing none of it."""
+"""A Jinja chat template, judged by what it does: it gets the chat in a shape that loses nothing."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from ..boundary import ModelInfo
 from ..errors import BadInput, summarise
-from ..library.characters import USER_NAME
-from ..store.records import Role
+from ..generation.reasoning import left_open, marks_of
+from .turns import NEW_REPLY, Turn, arrangements, leading_system_turns
 
-# Stands in for the user before a greeting, where a template insists that the user speaks first.
-OPENER = "(The conversation begins.)"
-
-
-@dataclass(frozen=True)
-class Turn:
-    role: Role
-    text: str
+# Stands for the words of an unfinished turn. The prompt is cut where the template puts it.
+CUT = "\ue000"
+MARKER = re.compile(r"\(turn (\d+)\)")
+LEADING_TAG = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")
+PROBE = [Turn("user", CUT), Turn("assistant", CUT), Turn("user", CUT)]
 
 
 @dataclass(frozen=True)
-class Rendered:
-    text: str
-    # False where the text already has its special tokens: a second BOS harms the model.
-    needs_special_tokens: bool
-    stops: tuple[str, ...] = ()
+class Template:
+    source: str
+    # None for the model's own.
+    name: str | None = None
+    special_tokens: Mapping[str, str] = field(default_factory=dict)
+    thinking: bool = True
+
+    def render(self, turns: Sequence[Turn], unfinished: Turn = NEW_REPLY) -> tuple[str, str]:
+        """The prompt, which ends inside `unfinished`, and as much of a reply as it holds."""
+        if unfinished.text or unfinished.role != "assistant":
+            whole = self._whole([*turns, replace(unfinished, text=CUT)], asks_for_reply=False)
+            return whole.rpartition(CUT)[0] + unfinished.text, unfinished.text
+        prompt = self._whole(list(turns), asks_for_reply=True)
+        opened = left_open(prompt)
+        if unfinished.reasoning and not opened:
+            opened = marks_of(self.source)
+            prompt += f"{opened.opening}\n"
+        start = opened.opening + unfinished.reasoning if opened else ""
+        return prompt + unfinished.reasoning, start
+
+    @property
+    def offers_thinking(self) -> bool:
+        on, off = (replace(self, thinking=value).render(PROBE[:1]) for value in (True, False))
+        return on != off
+
+    def turn_ends(self) -> tuple[str, ...]:
+        """How the text between two turns begins. A model that writes it has ended its turn."""
+        _, *separators, _ = self._whole(PROBE, asks_for_reply=True).split(CUT)
+        ends = []
+        for separator in separators:
+            for name in ("bos_token", "eos_token"):
+                separator = separator.replace(self.special_tokens.get(name) or CUT, "")
+            line = separator.strip().partition("\n")[0].strip()
+            if tag := LEADING_TAG.match(line):
+                ends.append(tag[0])
+            elif line:
+                ends.append(f"\n{line}" if separator.startswith("\n") else line)
+        return tuple(dict.fromkeys(ends))
+
+    def _whole(self, turns: list[Turn], asks_for_reply: bool) -> str:
+        problem = "it leaves out part of the conversation"
+        for arrangement in arrangements(turns):
+            try:
+                if self._keeps_every_turn(arrangement, asks_for_reply):
+                    return self._apply(arrangement, asks_for_reply)
+            except Exception as error:  # a template is a program, and can fail in any way
+                problem = summarise(error)
+        which = f"The template {self.name}" if self.name else "The model's chat template"
+        raise BadInput(f"{which} cannot format this chat: {problem}.", "messages")
+
+    def _keeps_every_turn(self, turns: list[Turn], asks_for_reply: bool) -> bool:
+        """And in order, though a system prompt may go anywhere, as Mistral's goes last."""
+        # Markers, because a template may rightly trim a text or strip its reasoning.
+        marked = [Turn(turn.role, f"(turn {index})") for index, turn in enumerate(turns)]
+        found = [int(index) for index in MARKER.findall(self._apply(marked, asks_for_reply))]
+        start = leading_system_turns(turns)
+        later = [index for index in found if index >= start]
+        return len(set(found)) == len(turns) and later == sorted(later)
+
+    def _apply(self, turns: list[Turn], asks_for_reply: bool) -> str:
+        # Imported late, to keep the page's start quick. It sandboxes Jinja and does not need torch.
+        from transformers.utils.chat_template_utils import render_jinja_template
+
+        options = {
+            **self.special_tokens,
+            "chat_template": self.source,
+            "add_generation_prompt": asks_for_reply,
+            "enable_thinking": self.thinking,
+            "thinking": self.thinking,
+        }
+        return render_jinja_template([list(map(_message, turns))], **options)[0][0]  # type: ignore[arg-type]
 
 
-def render(info: ModelInfo, turns: Sequence[Turn], speaker: str) -> Rendered:
-    """`speaker` names the assistant, for models that have no chat template."""
-    if info.chat_template:
-        return Rendered(_render_whole(info, turns), needs_special_tokens=False)
-    if info.is_encoder_decoder:
-        return Rendered("\n".join(turn.text for turn in turns), needs_special_tokens=True)
-    labels = {"system": "", "user": f"{USER_NAME}: ", "assistant": f"{speaker}: "}
-    script = "".join(f"{labels[turn.role]}{turn.text}\n" for turn in turns)
-    stops = (f"\n{USER_NAME}:", f"\n{speaker}:")
-    return Rendered(f"{script}{speaker}:", needs_special_tokens=True, stops=stops)
-
-
-def _render_whole(info: ModelInfo, turns: Sequence[Turn]) -> str:
-    """Templates refuse or silently drop turns that they do not expect, so look at what they do."""
-    problem = "it leaves out part of the conversation"
-    for arrangement in _arrangements(list(turns)):
-        try:
-            if _keeps_every_turn(info, arrangement):
-                return _apply(info, arrangement)
-        except Exception as error:  # a template is a program, and can fail in any way
-            problem = summarise(error)
-    raise BadInput(f"The model's chat template cannot format this chat: {problem}.", "messages")
-
-
-def _keeps_every_turn(info: ModelInfo, turns: list[Turn]) -> bool:
-    # Markers, because a template may rightly trim a text or strip its reasoning.
-    marked = [Turn(turn.role, f"(turn {index})") for index, turn in enumerate(turns)]
-    text = _apply(info, marked)
-    return all(turn.text in text for turn in marked)
-
-
-def _apply(info: ModelInfo, turns: list[Turn]) -> str:
-    # Imported late, to keep the page's start quick. It sandboxes Jinja and does not need torch.
-    from transformers.utils.chat_template_utils import render_jinja_template
-
-    messages = [{"role": turn.role, "content": turn.text} for turn in turns]
-    options = {**info.special_tokens, "add_generation_prompt": True}
-    texts = render_jinja_template([messages], chat_template=info.chat_template, **options)[0]  # type: ignore[arg-type]
-    return texts[0]
-
-
-def _arrangements(turns: list[Turn]) -> Iterator[list[Turn]]:
-    """The conversation as it is, then in ever plainer shapes."""
-    yield turns
-    folds: tuple[Callable[[list[Turn]], list[Turn]], ...] = (
-        _notes_as_user,
-        _user_first,
-        _system_as_user,
-    )
-    for fold in folds:
-        turns = _merge_neighbours(fold(turns))
-        yield turns
-
-
-def _leading_system_turns(turns: list[Turn]) -> int:
-    return next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
-
-
-def _notes_as_user(turns: list[Turn]) -> list[Turn]:
-    start = _leading_system_turns(turns)
-    return turns[:start] + _system_as_user(turns[start:])
-
-
-def _user_first(turns: list[Turn]) -> list[Turn]:
-    start = _leading_system_turns(turns)
-    if start < len(turns) and turns[start].role == "user":
-        return turns
-    return [*turns[:start], Turn("user", OPENER), *turns[start:]]
-
-
-def _system_as_user(turns: list[Turn]) -> list[Turn]:
-    return [Turn("user", turn.text) if turn.role == "system" else turn for turn in turns]
-
-
-def _merge_neighbours(turns: list[Turn]) -> list[Turn]:
-    merged: list[Turn] = []
-    for turn in turns:
-        if merged and merged[-1].role == turn.role:
-            turn = Turn(turn.role, f"{merged.pop().text}\n\n{turn.text}")
-        merged.append(turn)
-    return merged
+def _message(turn: Turn) -> dict[str, str]:
+    # Templates have two names for it.
+    reasoning = dict.fromkeys(("reasoning_content", "thinking"), turn.reasoning)
+    return {"role": turn.role, "content": turn.text, **(reasoning if turn.reasoning else {})}

@@ -106,15 +106,14 @@ def survivors(logits: Floats, sampling: Sampling, history: list[int]) -> Candida
 class TokenPicker:
     """One sequence's sampling state. It draws exactly one random number for each token."""
 
-    def __init__(self, sampling: Sampling, banned: Collection[int] = ()) -> None:
+    def __init__(self, sampling: Sampling) -> None:
         self._sampling = sampling
-        self._banned = np.array(list(banned), np.intp)
         self._random = np.random.default_rng(sampling.seed)
 
-    def pick(self, logits: Floats, history: list[int]) -> int:
-        if len(self._banned):
+    def pick(self, logits: Floats, history: list[int], banned: Collection[int] = ()) -> int:
+        if banned:
             logits = logits.copy()
-            logits[self._banned[self._banned < len(logits)]] = -np.inf
+            logits[[token for token in banned if token < len(logits)]] = -np.inf
         if not np.isfinite(logits.max()):
             raise GenerationFailed(
                 "The model produced NaN or infinite values. Start Inglenook with another dtype: "

@@ -19,9 +19,9 @@ class Sequence:
         self.tokens = list(task.prompt)
         self._cached_tokens = len(cache.tokens)
         self._end_ids = vocabulary.end_ids
-        self._picker = TokenPicker(task.sampling, vocabulary.end_ids if task.ignore_eos else ())
+        self._picker = TokenPicker(task.sampling)
         self._drafter = Drafter()
-        self._decoder = TextDecoder(vocabulary, task.prompt if continues else [])
+        self._decoder = TextDecoder(vocabulary, task.prompt if continues else [], task.watched)
 
     @property
     def generated(self) -> int:
@@ -53,7 +53,8 @@ class Sequence:
         return reason
 
     def _take(self, logits: Floats) -> FinishReason | None:
-        token = self._picker.pick(logits, self.tokens)
+        may_end = not self.task.ignore_eos and self.generated >= self.task.min_tokens
+        token = self._picker.pick(logits, self.tokens, () if may_end else self._end_ids)
         self.tokens.append(token)
         self._drafter.follow(self.tokens)
         self.report(Token(self._decoder.add(token), token))

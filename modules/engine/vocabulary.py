@@ -20,8 +20,8 @@ class Vocabulary:
             if declared is not None:
                 ends.update([declared] if isinstance(declared, int) else declared)
         self.end_ids = frozenset(ends)
-        special = {i for i, token in added.items() if token.special}
-        self.silent_ids = self.end_ids | special | set(tokenizer.all_special_ids)
+        self._special = {i: str(token.content) for i, token in added.items() if token.special}
+        self._special |= {i: self.decode([i]) for i in tokenizer.all_special_ids}
         # Ordinary text, for the checks at load.
         self.probe = self.encode("The fire is lit, so come in.", add_special_tokens=True)
 
@@ -33,6 +33,11 @@ class Vocabulary:
         doubled = add_special_tokens and tokens[:2] == [self._tokenizer.bos_token_id] * 2
         return tokens[1:] if doubled else tokens
 
+    def silent_ids(self, watched: Iterable[str]) -> frozenset[int]:
+        """The tokens that add no text to a reply."""
+        spelled = "\0".join(watched)
+        return self.end_ids | {i for i, text in self._special.items() if text not in spelled}
+
     def decode(self, tokens: list[int]) -> str:
         return str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
 
@@ -40,8 +45,11 @@ class Vocabulary:
 class TextDecoder:
     """Decodes each token behind the ones before it, which keeps spaces and whole characters."""
 
-    def __init__(self, vocabulary: Vocabulary, preceding: list[int]) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, preceding: list[int], watched: Iterable[str] = ()
+    ) -> None:
         self._vocabulary = vocabulary
+        self._silent_ids = vocabulary.silent_ids(watched)
         self._window: list[int] = []
         text = ""
         for count in range(1, MAX_CONTEXT_TOKENS + 1):
@@ -53,7 +61,7 @@ class TextDecoder:
         self._given_characters = len(text)
 
     def add(self, token: int) -> str:
-        if token in self._vocabulary.silent_ids:
+        if token in self._silent_ids:
             return ""
         self._window.append(token)
         text = self._vocabulary.decode(self._window)

@@ -5,14 +5,15 @@ import secrets
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 
-from ..backends.base import Backend
 from ..boundary import ModelInfo, Task
 from ..callbacks import Callback, Cancel, Done, Event, Failed, Progress, Token, TokenStream
 from ..owners import LOCAL_OWNER, Owner
 from ..params import RANDOM_SEED, Sampling
 from .budget import reply_length
 from .manager import Lease, ModelManager
+from .reasoning import MARKS, ReasoningSplitter
 from .stops import StopScanner
 
 log = logging.getLogger(__name__)
@@ -26,18 +27,26 @@ class Prompt:
     stops: tuple[str, ...] = ()
     # Whether a first space only separates the reply from the prompt, as after "Assistant:".
     drops_first_space: bool = False
-    # How many of the oldest messages were left out to make room.
-    dropped_messages: int = 0
+    # As much of an assistant's reply as the text holds. Without one, nothing counts as reasoning.
+    reply_start: str | None = None
+    # The mode and template, in words.
+    format: str | None = None
+    # The oldest message in it, if older ones were left out to make room.
+    context_starts_at: int | None = None
+
+
+# A prompt depends on the model's template and tokenizer, so it is built once one is in hand.
+PromptBuilder = Callable[[Lease], Prompt]
 
 
 @dataclass(frozen=True)
 class Request:
-    # A prompt depends on the model's template and tokenizer, so it is built once one is in hand.
-    build_prompt: Callable[[Backend], Prompt]
+    build_prompt: PromptBuilder
     sampling: Sampling
     stops: tuple[str, ...] = ()
     ignore_eos: bool = False
     owner: Owner = LOCAL_OWNER
+    min_tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,8 +59,8 @@ class Generation:
     stream: TokenStream
 
 
-def raw_prompt(text: str) -> Callable[[Backend], Prompt]:
-    return lambda backend: Prompt(text, backend.encode(text, add_special_tokens=True))
+def raw_prompt(text: str) -> PromptBuilder:
+    return lambda model: Prompt(text, model.backend.encode(text, add_special_tokens=True))
 
 
 def generate(
@@ -61,13 +70,22 @@ def generate(
     lease = models.lease(cancelled)
     try:
         backend, wanted = lease.backend, request.sampling
-        prompt = request.build_prompt(backend)
+        prompt = request.build_prompt(lease)
         log.debug("Prompt of %d tokens:\n%s", len(prompt.tokens), prompt.text)
         length = reply_length(backend.info, len(prompt.tokens), wanted.max_new_tokens)
         seed = secrets.randbits(31) if wanted.seed == RANDOM_SEED else wanted.seed
         sampling = wanted.model_copy(update={"max_new_tokens": length, "seed": seed})
-        task = Task(prompt.tokens, sampling, request.ignore_eos, cache_scope=request.owner)
-        relay = _Relay(lease, (*prompt.stops, *request.stops), prompt.drops_first_space)
+        stops = (*prompt.stops, *request.stops)
+        marks = () if prompt.reply_start is None else chain.from_iterable(MARKS)
+        task = Task(
+            prompt.tokens,
+            sampling,
+            request.ignore_eos,
+            cache_scope=request.owner,
+            min_tokens=request.min_tokens,
+            watched=(*stops, *marks),
+        )
+        relay = _Relay(lease, prompt, stops)
         stream = TokenStream(lambda callback: relay.start(task, callback))
     except BaseException:
         lease.release()
@@ -76,12 +94,14 @@ def generate(
 
 
 class _Relay:
-    """Stands between a backend and a stream: applies stop strings, and gives the model back."""
+    """Between a backend and a stream: applies stops, splits off reasoning, frees the model."""
 
-    def __init__(self, lease: Lease, stops: tuple[str, ...], drops_first_space: bool) -> None:
+    def __init__(self, lease: Lease, prompt: Prompt, stops: tuple[str, ...]) -> None:
         self._lease = lease
         self._scanner = StopScanner(stops)
-        self._drops_first_space = drops_first_space
+        start = prompt.reply_start
+        self._splitter = None if start is None else ReasoningSplitter(start)
+        self._drops_first_space = prompt.drops_first_space
         self._tokens = 0
         self._cancel: Cancel = lambda: None
 
@@ -100,8 +120,7 @@ class _Relay:
                 self._pass_token(event)
             case Done() | Failed():
                 self._lease.release()
-                if held := self._scanner.flush():
-                    self._callback(Token(held))
+                self._flush()
                 if isinstance(event, Done) and self._scanner.matched:
                     # Tokens made while the cancel was on its way are not part of the reply.
                     event = Done("stop", replace(event.usage, completion_tokens=self._tokens))
@@ -112,6 +131,19 @@ class _Relay:
         if text and self._drops_first_space:
             text, self._drops_first_space = text.removeprefix(" "), False
         self._tokens += 1
-        self._callback(replace(token, text=self._scanner.add(text)))
+        self._callback(self._split(replace(token, text=self._scanner.add(text))))
         if self._scanner.matched:
             self._cancel()
+
+    def _split(self, token: Token) -> Token:
+        if not self._splitter:
+            return token
+        reasoning, answer = self._splitter.add(token.text)
+        return replace(token, text=answer, reasoning=reasoning)
+
+    def _flush(self) -> None:
+        held = self._split(Token(self._scanner.flush()))
+        reasoning, answer = self._splitter.flush() if self._splitter else ("", "")
+        held = Token(held.text + answer, reasoning=held.reasoning + reasoning)
+        if held.text or held.reasoning:
+            self._callback(held)

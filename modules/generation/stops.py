@@ -8,14 +8,16 @@ class StopScanner:
         self._stops = [stop for stop in stops if stop]
         self._held = ""
         self.matched = False
+        # What came behind the stop string.
+        self.rest = ""
 
     def add(self, text: str) -> str:
         """Returns the text that can no longer turn out to be part of a stop string."""
         text = self._held + text
-        starts = [start for stop in self._stops if (start := text.find(stop)) >= 0]
-        if starts:
+        if found := [stop for stop in self._stops if stop in text]:
             self.matched, self._held = True, ""
-            return text[: min(starts)]
+            before, _, self.rest = text.partition(min(found, key=text.find))
+            return before
         undecided = (
             start
             for start in range(len(text))

@@ -1,111 +1,126 @@
-"""Chats, each a tree of messages. Rows change one by one: no history is written back whole."""
+"""The chats of every owner. Temporary ones are in a second database, which is memory alone."""
 
-import json
 import secrets
-import sqlite3
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
-
-from pydantic_core import to_json
 
 from ..errors import NotFound
 from ..owners import Owner
 from .database import Database
-from .records import Chat, ChatCharacter, ChatSettings, Message, Role, State, TextPart
+from .records import TEMPORARY_PREFIX, Chat, ChatCharacter, ChatSettings, ChatSummary, Kind
+from .rows import SUMMARY_COLUMNS, as_json, fields
+from .search import Hit, Query, search
+from .tree import MessageTree
 
-JSON_COLUMNS = {"character", "settings", "parts", "details"}
-
-
-def _fields(row: sqlite3.Row) -> dict[str, Any]:
-    return {k: json.loads(v) if v and k in JSON_COLUMNS else v for k, v in dict(row).items()}
-
-
-def _json(value: object) -> str:
-    return to_json(value).decode()
+EDITABLE = {"title", "pinned", "character", "settings", "origin", "created_at", "updated_at"}
 
 
 class ChatStore:
-    """Chats are found by owner. Whoever holds a Chat or a Message has passed that check."""
+    """Chats are found by owner. Whoever holds a Chat or its tree has passed that check."""
 
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._disk = database
+        self._memory = Database(None)
 
-    def atomically(self) -> AbstractContextManager[object]:
-        return self._database.transaction()
+    def close(self) -> None:
+        self._memory.close()
 
-    def create(self, owner: Owner, title: str, character: ChatCharacter | None) -> Chat:
-        chat_id, now = secrets.token_hex(8), time.time()
-        with self._database.transaction() as sql:
+    def atomically(self, temporary: bool = False) -> AbstractContextManager[object]:
+        return (self._memory if temporary else self._disk).transaction()
+
+    def create(
+        self,
+        owner: Owner,
+        settings: ChatSettings,
+        character: ChatCharacter | None = None,
+        kind: Kind = "chat",
+        temporary: bool = False,
+    ) -> Chat:
+        key, now = secrets.token_hex(8), time.time()
+        chat_id = TEMPORARY_PREFIX + key if temporary else key
+        with self._database_of(chat_id).transaction() as sql:
             sql.execute(
-                "INSERT INTO chats VALUES (?, ?, ?, ?, '{}', NULL, ?, ?)",
-                [chat_id, owner, title, character and _json(character), now, now],
+                "INSERT INTO chats"
+                " (id, owner, kind, origin, title, character, settings, created_at, updated_at)"
+                " VALUES (?, ?, ?, ?, '', ?, ?, ?, ?)",
+                [
+                    *(chat_id, owner, kind, f"inglenook:{key}"),
+                    *(character and as_json(character), as_json(settings), now, now),
+                ],
             )
             return self.get(owner, chat_id)
 
     def get(self, owner: Owner, chat_id: str) -> Chat:
-        with self._database.transaction() as sql:
+        with self._database_of(chat_id).transaction() as sql:
             row = sql.execute(
-                "SELECT * FROM chats WHERE owner = ? AND id = ?", [owner, chat_id]
+                f"SELECT *, {SUMMARY_COLUMNS} FROM chats WHERE owner = ? AND id = ?",
+                [owner, chat_id],
             ).fetchone()
         if row is None:
+            if chat_id.startswith(TEMPORARY_PREFIX):
+                raise NotFound("That temporary chat is gone. It lasted until Inglenook stopped.")
             raise NotFound("That chat does not exist. It may have been deleted.")
-        return Chat.model_validate(_fields(row))
+        return Chat.model_validate(fields(row))
 
-    def recent(self, owner: Owner, limit: int) -> list[Chat]:
-        with self._database.transaction() as sql:
-            rows = sql.execute(
-                "SELECT * FROM chats WHERE owner = ? ORDER BY updated_at DESC LIMIT ?",
-                [owner, limit],
-            )
-            return [Chat.model_validate(_fields(row)) for row in rows]
+    def with_origin(self, owner: Owner, origin: str) -> Chat | None:
+        with self._disk.transaction() as sql:
+            row = sql.execute(
+                "SELECT id FROM chats WHERE owner = ? AND origin = ?", [owner, origin]
+            ).fetchone()
+            return self.get(owner, row["id"]) if row else None
+
+    def tree(self, chat: Chat) -> MessageTree:
+        return MessageTree(self._database_of(chat.id), chat.id)
+
+    @contextmanager
+    def opened(self, owner: Owner, chat_id: str) -> Iterator[tuple[Chat, MessageTree]]:
+        """One transaction, in which nobody else changes the chat."""
+        with self._database_of(chat_id).transaction():
+            chat = self.get(owner, chat_id)
+            yield chat, self.tree(chat)
+
+    def recent(self, owner: Owner, limit: int, kind: Kind | None = None) -> list[ChatSummary]:
+        """Temporary chats, then pinned ones, then the rest. Each group has its newest first."""
+        found = []
+        for database in (self._memory, self._disk):
+            with database.transaction() as sql:
+                found += sql.execute(
+                    f"SELECT {SUMMARY_COLUMNS} FROM chats"
+                    " WHERE owner = ? AND kind = coalesce(?, kind)"
+                    " ORDER BY pinned DESC, updated_at DESC LIMIT ?",
+                    [owner, kind, limit],
+                ).fetchall()
+        return [ChatSummary.model_validate(fields(row)) for row in found[:limit]]
+
+    def search(self, owner: Owner, query: Query, limit: int) -> list[Hit]:
+        databases = (self._memory, self._disk)
+        return [hit for each in databases for hit in search(each, owner, query, limit)][:limit]
+
+    def change(self, chat: Chat, **columns: Any) -> None:
+        assert columns.keys() <= EDITABLE
+        values = [as_json(v) if k in ("character", "settings") else v for k, v in columns.items()]
+        assignments = ", ".join(f"{name} = ?" for name in columns)
+        with self._database_of(chat.id).transaction() as sql:
+            sql.execute(f"UPDATE chats SET {assignments} WHERE id = ?", [*values, chat.id])
+            if "title" in columns:
+                sql.execute("DELETE FROM title_words WHERE chat_id MATCH ?", [chat.id])
+                sql.execute(
+                    "INSERT INTO title_words VALUES (?, searchable(?))", [chat.id, columns["title"]]
+                )
 
     def delete(self, chat: Chat) -> None:
-        with self._database.transaction() as sql:
+        with self._database_of(chat.id).transaction() as sql:
             sql.execute("DELETE FROM chats WHERE id = ?", [chat.id])
-
-    def set_settings(self, chat: Chat, settings: ChatSettings) -> None:
-        with self._database.transaction() as sql:
-            sql.execute("UPDATE chats SET settings = ? WHERE id = ?", [_json(settings), chat.id])
-
-    def set_head(self, message: Message) -> None:
-        with self._database.transaction() as sql:
-            sql.execute("UPDATE chats SET head_id = ? WHERE id = ?", [message.id, message.chat_id])
-
-    def messages(self, chat: Chat) -> list[Message]:
-        """Every version of every message, oldest first."""
-        with self._database.transaction() as sql:
-            rows = sql.execute("SELECT * FROM messages WHERE chat_id = ? ORDER BY id", [chat.id])
-            return [Message.model_validate(_fields(row)) for row in rows]
-
-    def append(
-        self, chat: Chat, parent_id: int | None, role: Role, text: str, state: State = "done"
-    ) -> Message:
-        """Add a message, and make it the end of the branch on show."""
-        now = time.time()
-        with self._database.transaction() as sql:
-            added = sql.execute(
-                "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, '{}', ?)",
-                [chat.id, parent_id, role, state, _json([TextPart(text=text)]), now],
-            ).lastrowid
-            sql.execute(
-                "UPDATE chats SET head_id = ?, updated_at = ? WHERE id = ?", [added, now, chat.id]
-            )
-            row = sql.execute("SELECT * FROM messages WHERE id = ?", [added]).fetchone()
-        return Message.model_validate(_fields(row))
-
-    def update(self, message: Message) -> None:
-        with self._database.transaction() as sql:
-            sql.execute(
-                "UPDATE messages SET state = ?, parts = ?, details = ? WHERE id = ?",
-                [message.state, _json(message.parts), _json(message.details), message.id],
-            )
 
     def end_unfinished(self, ending: str) -> None:
         """Settle the replies that were growing when the server last stopped."""
-        with self._database.transaction() as sql:
-            sql.execute(
-                "UPDATE messages SET state = 'stopped', details = json_set(details, '$.ending', ?)"
-                " WHERE state = 'streaming'",
-                [ending],
-            )
+        with self._disk.transaction() as sql:
+            rows = sql.execute("SELECT id, chat_id FROM messages WHERE state = 'streaming'")
+            for message_id, chat_id in rows.fetchall():
+                tree = MessageTree(self._disk, chat_id)
+                tree.update(tree[message_id].stopped(ending))
+
+    def _database_of(self, chat_id: str) -> Database:
+        return self._memory if chat_id.startswith(TEMPORARY_PREFIX) else self._disk

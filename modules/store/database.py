@@ -8,16 +8,25 @@ from pathlib import Path
 
 from ..errors import StorageFailed
 from .migrations import MIGRATIONS
+from .words import searchable
+
+# How long to wait for another process, such as an import from the command line.
+BUSY_SECONDS = 30
 
 
 class Database:
-    def __init__(self, path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
-        self._path = path
+    def __init__(self, path: Path | None, migrations: Sequence[str] = MIGRATIONS) -> None:
+        """Without a path, it lives in memory alone."""
+        self._path = path or ":memory:"
         self._lock = threading.RLock()
         with self._explained():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            if path:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(
+                self._path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             self._connection.row_factory = sqlite3.Row
+            self._connection.create_function("searchable", 1, searchable, deterministic=True)
             try:
                 self._migrate(migrations)
             except BaseException:
@@ -31,7 +40,9 @@ class Database:
                 f"{self._path} was written by a newer Inglenook. Update Inglenook, or choose "
                 "another --user-data-dir."
             )
-        self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON")
+        self._connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY"
+        )
         for number, script in enumerate(migrations[version:], start=version + 1):
             self._connection.executescript(
                 f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT"
@@ -45,7 +56,8 @@ class Database:
                 yield self._connection
                 return
             with self._connection:
-                self._connection.execute("BEGIN")
+                # A plain BEGIN could not wait for another process when it comes to write.
+                self._connection.execute("BEGIN IMMEDIATE")
                 yield self._connection
 
     def close(self) -> None:

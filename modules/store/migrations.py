@@ -43,4 +43,34 @@ MIGRATIONS: tuple[str, ...] = (
         PRIMARY KEY (model, device, dtype)
     );
     """,
+    """
+    ALTER TABLE chats ADD kind TEXT NOT NULL DEFAULT 'chat';
+    ALTER TABLE chats ADD pinned INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE chats ADD origin TEXT NOT NULL DEFAULT '';
+    UPDATE chats SET origin = 'inglenook:' || id;
+    UPDATE chats SET character = json_set(
+        json_remove(character, '$.context'),
+        '$.card', json_object('data', json_object(
+            'name', json_extract(character, '$.name'),
+            'description', json_extract(character, '$.context')
+        ))
+    ) WHERE character IS NOT NULL;
+    DROP INDEX chats_by_recency;
+    CREATE INDEX chats_in_order ON chats (owner, pinned DESC, updated_at DESC);
+    CREATE INDEX chats_by_origin ON chats (owner, origin);
+
+    -- `searchable` has folded and split the words. Short prefixes match the most rows, so
+    -- they have indexes of their own.
+    CREATE VIRTUAL TABLE message_words USING fts5 (words, tokenize = ascii, prefix = '1 2 3 4');
+    CREATE VIRTUAL TABLE title_words USING fts5 (chat_id, words, tokenize = ascii);
+    CREATE TRIGGER forget_message AFTER DELETE ON messages BEGIN
+        DELETE FROM message_words WHERE rowid = old.id;
+    END;
+    CREATE TRIGGER forget_title AFTER DELETE ON chats BEGIN
+        DELETE FROM title_words WHERE chat_id MATCH old.id;
+    END;
+    INSERT INTO message_words (rowid, words)
+        SELECT id, searchable(json_extract(parts, '$[0].text')) FROM messages;
+    INSERT INTO title_words SELECT id, searchable(title) FROM chats;
+    """,
 )

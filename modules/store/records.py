@@ -1,78 +1,148 @@
 """Chats and messages as they are stored. New fields need defaults, so that old rows still load."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..owners import Owner
 
 Role = Literal["system", "user", "assistant"]
 State = Literal["streaming", "done", "stopped", "error"]
+Kind = Literal["chat", "notebook"]
+Mode = Literal["chat", "chat-instruct", "instruct"]
+
+TEMPORARY_PREFIX = "temporary"
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    # A length limit also makes pydantic refuse half a surrogate pair, which nothing can encode.
+    model_config = ConfigDict(frozen=True, str_max_length=2**24)
 
 
-class TextPart(Record):
-    type: Literal["text"] = "text"
+class _Words(Record):
     text: str
     # The tokens that the model chose, for text that it wrote.
     token_ids: tuple[int, ...] = ()
 
 
-# Each kind of part is told apart by its `type`.
-Part = TextPart
+class TextPart(_Words):
+    type: Literal["text"] = "text"
+
+
+class ReasoningPart(_Words):
+    type: Literal["reasoning"] = "reasoning"
+
+
+Part = Annotated[TextPart | ReasoningPart, Field(discriminator="type")]
 
 
 class ReplyDetails(Record):
     model: str | None = None
+    preset: str | None = None
     sampling: dict[str, Any] | None = None
+    # The mode and template, in words.
+    format: str | None = None
     context_length: int = 0
     prompt_tokens: int = 0
     cached_tokens: int = 0
     completion_tokens: int = 0
     tokens_per_second: float | None = None
+    # From when the model was ready: to the first token, and to the last.
+    first_token_seconds: float | None = None
+    seconds: float | None = None
+    reasoning_seconds: float | None = None
     # The oldest message in the prompt, if older ones did not fit.
     context_starts_at: int | None = None
     # Why the reply ended early, in words.
     ending: str | None = None
 
 
-class Message(Record):
-    id: int
-    chat_id: str
-    parent_id: int | None
+class Content(Record):
+    """A message, apart from its place in a chat."""
+
     role: Role
-    state: State
     parts: tuple[Part, ...]
-    details: ReplyDetails
-    created_at: float
+    state: State = "done"
+    details: ReplyDetails = ReplyDetails()
 
     @property
     def text(self) -> str:
-        return "".join(part.text for part in self.parts)
+        return "".join(part.text for part in self.parts if part.type == "text")
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(part.text for part in self.parts if part.type == "reasoning")
+
+    def stopped(self, ending: str | None = None) -> Self:
+        """As it stands, if it is still growing."""
+        if self.state != "streaming":
+            return self
+        details = self.details.model_copy(update={"ending": ending})
+        return self.model_copy(update={"state": "stopped", "details": details})
+
+    def copied(self, new_ids: Mapping[int, int]) -> "Content":
+        """For a place where the messages before it have other ids."""
+        whole, start = self.stopped(), self.details.context_starts_at
+        moved = {"context_starts_at": None if start is None else new_ids.get(start)}
+        details = whole.details.model_copy(update=moved)
+        return Content(role=self.role, parts=self.parts, state=whole.state, details=details)
+
+
+def text_parts(text: str, reasoning: str = "") -> tuple[Part, ...]:
+    return (*([ReasoningPart(text=reasoning)] if reasoning else []), TextPart(text=text))
+
+
+class Message(Content):
+    id: int
+    chat_id: str
+    parent_id: int | None
+    created_at: float
 
 
 class ChatCharacter(Record):
     # What the Character dropdown calls it.
     id: str
     name: str
-    context: str
+    # A copy, so that the chat outlives the character's file.
+    card: dict[str, Any] | None = None
 
 
 class ChatSettings(Record):
     preset: str | None = None
     # The values that differ from neutral.
     sampling: dict[str, Any] = {}
+    system_prompt: str = ""
+    persona: str | None = None
+    lorebooks: tuple[str, ...] = ()
+    # None leaves the choice to the model's template.
+    mode: Mode | None = None
+    thinking: bool = True
 
 
-class Chat(Record):
+class ChatSummary(Record):
     id: str
-    owner: Owner
+    kind: Kind
+    # Empty until there is a text to name it after.
     title: str
+    pinned: bool
+    updated_at: float
+    character_name: str | None = None
+
+    @property
+    def temporary(self) -> bool:
+        return self.id.startswith(TEMPORARY_PREFIX)
+
+    @property
+    def shown_title(self) -> str:
+        return self.title or self.character_name or f"Untitled {self.kind}"
+
+
+class Chat(ChatSummary):
+    owner: Owner
+    # Tells a chat from every other, wherever it is exported to.
+    origin: str
     character: ChatCharacter | None
     settings: ChatSettings
     head_id: int | None
     created_at: float
-    updated_at: float

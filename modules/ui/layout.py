@@ -13,6 +13,11 @@ import gradio as gr
 from ..params import PARAMS, Sampling
 
 MARKUP = Path(__file__).parent / "markup"
+PROMPT_HINTS = (
+    ("Persona", "Who you are in this chat."),
+    ("Mode", "Instruct uses the template, chat writes a script, and chat-instruct does both."),
+    ("Template", "How turns are marked. It is kept for this model."),
+)
 
 
 def build_layout() -> gr.Blocks:
@@ -29,13 +34,22 @@ def build_layout() -> gr.Blocks:
                     controls["character"] = _dropdown("Character")
                     _markup("sampling-toggle")
                 chat = _markup("chat", script="boot")
+                for name in ("notebook", "library", "overlays"):
+                    _markup(name)
             with gr.Column(elem_id="sampling-panel"):
-                _markup("sampling-heading")
-                with gr.Row(elem_id="preset-row"):
-                    controls["preset"] = _dropdown("Preset")
-                    _markup("preset-save")
-                _markup("preset-note")
-                controls |= {name: _sampling_control(name) for name in PARAMS}
+                _markup("panel-tabs")
+                with gr.Column(elem_id="sampling-tab"):
+                    with gr.Row(elem_id="preset-row"):
+                        controls["preset"] = _dropdown("Preset")
+                        _markup("preset-save")
+                    _markup("preset-note")
+                    controls |= {name: _sampling_control(name) for name in PARAMS}
+                with gr.Column(elem_id="prompt-tab"):
+                    _markup("system-prompt")
+                    controls |= {
+                        label.lower(): _dropdown(label, hint) for label, hint in PROMPT_HINTS
+                    }
+                    _markup("prompt-options")
         _connect(chat, controls)
     return page  # type: ignore[no-any-return]
 
@@ -54,11 +68,13 @@ def _markup(name: str, script: str | None = None) -> gr.HTML:
     )
 
 
-def _dropdown(label: str) -> gr.Dropdown:
+def _dropdown(label: str, hint: str | None = None) -> gr.Dropdown:
+    """Without a hint, its label is for screen readers alone."""
     return gr.Dropdown(
         label=label,
-        show_label=False,
-        container=False,
+        info=hint,
+        show_label=bool(hint),
+        container=bool(hint),
         interactive=True,
         elem_id=label.lower(),
         elem_classes="picker",

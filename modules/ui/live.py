@@ -1,13 +1,15 @@
-"""Follows a growing reply for one page, sending only the blocks that changed."""
+"""Follows a growing reply for one page, sending only what has changed."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator
 from dataclasses import asdict
 
-from ..callbacks import Progress
+from ..callbacks import Progress, Token, TokenStream
 from ..chat.replies import Reply
+from ..errors import InglenookError
 from ..generation.manager import ModelManager
+from ..web.server import error_body
 from .markdown import GrowingMarkdown
 from .views import Json, message_view
 
@@ -23,29 +25,53 @@ LIVE_DETAILS = {
 }
 
 
-async def follow(reply: Reply, models: ModelManager, show_text: bool) -> AsyncIterator[Json]:
-    markdown = GrowingMarkdown()
+class GrowingText:
+    """Like GrowingMarkdown, for text that is shown as it is. Each addition is one block."""
+
+    def __init__(self) -> None:
+        self._blocks = self._characters = 0
+
+    def update(self, text: str) -> tuple[int, list[str]]:
+        kept, new = self._blocks, text[self._characters :]
+        self._blocks, self._characters = kept + bool(new), len(text)
+        return kept, [new] if new else []
+
+
+async def follow(
+    reply: Reply, models: ModelManager, show_text: bool, as_markdown: bool
+) -> AsyncIterator[Json]:
+    body, reasoning = GrowingMarkdown() if as_markdown else GrowingText(), GrowingMarkdown()
     shown = None
     while (message := reply.message).state == "streaming":
         progress = reply.progress
         if message.details.model is None:
             progress = progress or models.status().progress
-        elif message.text and not show_text:
+        elif message.details.completion_tokens and not show_text:
             progress = Progress("Writing")
         cost = 0.0
-        if shown != (current := (message.details, message.text, progress)):
+        if shown != (current := (message, progress)):
             shown, started = current, time.thread_time()
-            kept, blocks = markdown.update(message.text if show_text else "")
-            cost = time.thread_time() - started
-            yield {
-                "kept": kept,
-                "blocks": blocks,
+            update = {
+                "body": body.update(message.text if show_text else ""),
+                "reasoning": reasoning.update(message.reasoning if show_text else ""),
                 "progress": progress and asdict(progress),
                 "details": message.details.model_dump(include=LIVE_DETAILS),
             }
+            cost = time.thread_time() - started
+            yield update
         await asyncio.sleep(min(max(FRAME_SECONDS, cost * REST_FACTOR), 1))
     yield {"message": message_view(message)}
 
 
 async def already_finished(view: Json) -> AsyncIterator[Json]:
     yield {"message": view}
+
+
+async def draft(stream: TokenStream) -> AsyncIterator[Json]:
+    """Text that goes into the composer, and is stored nowhere."""
+    try:
+        async for event in stream:
+            if isinstance(event, Token) and event.text:
+                yield {"text": event.text}
+    except InglenookError as error:
+        yield error_body(error)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
-from fastapi import FastAPI, Response
+from fastapi import Depends, FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 
 from ..app import App
@@ -14,7 +14,7 @@ from ..errors import NotFound
 from ..library.models import STARTER_MODEL
 from ..web.server import new_server
 from .layout import MARKUP, build_layout
-from .routes import chats, library, models
+from .routes import chats, composer, library, messages, models, notebooks, shelves
 from .theme import theme
 
 STATIC = Path(__file__).parent / "static"
@@ -31,6 +31,11 @@ class _RevalidatedFiles(StaticFiles):
         return response
 
 
+async def _uncached(response: Response) -> None:
+    """Or a browser might write a temporary chat to its disk cache."""
+    response.headers["Cache-Control"] = "no-store"
+
+
 def build_page(app: App) -> FastAPI:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     # Some Windows registries call .js plain text, and browsers refuse such modules.
@@ -38,8 +43,8 @@ def build_page(app: App) -> FastAPI:
     app.library.adopt_cached(STARTER_MODEL)
 
     server = new_server(app.settings)
-    for routes in (chats, models, library):
-        server.include_router(routes.router(app), prefix="/page")
+    for routes in (chats, messages, composer, notebooks, models, library, shelves):
+        server.include_router(routes.router(app), prefix="/page", dependencies=[Depends(_uncached)])
     server.mount("/page/static", _RevalidatedFiles(directory=STATIC))
 
     @server.api_route("/gradio_api/{path:path}", methods=["GET", "HEAD", "POST"])

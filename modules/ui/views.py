@@ -1,37 +1,60 @@
 """Chats and messages in the form that the page's scripts draw."""
 
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
-from ..chat.service import OpenChat
-from ..store.records import Message
+from ..chat.chats import Window
+from ..library.characters import Characters
+from ..store.records import ChatCharacter, ChatSummary, Message
 from .markdown import render_blocks
 
 Json = dict[str, Any]
 
 
-def chat_view(opened: OpenChat) -> Json:
-    chat, tree = opened.chat, opened.tree
+def summary_view(chat: ChatSummary) -> Json:
+    fields = chat.model_dump(include={"id", "kind", "pinned", "updated_at"})
+    return {**fields, "title": chat.shown_title, "temporary": chat.temporary}
+
+
+def chat_view(window: Window, characters: Characters) -> Json:
+    chat = window.chat
     return {
-        "id": chat.id,
-        "title": chat.title,
-        "character": chat.character,
+        **summary_view(chat),
+        "character": chat.character and character_view(chat.character, characters),
         "settings": chat.settings,
+        "head": chat.head_id,
         "messages": [
-            {**message_view(message), "versions": [v.id for v in tree.versions(message)]}
-            for message in tree.branch(chat.head_id)
+            {**message_view(message), "versions": window.versions[message.id]}
+            for message in window.messages
         ],
     }
 
 
+def character_view(character: ChatCharacter, characters: Characters) -> Json:
+    picture = picture_url(characters.pictures().get(character.id))
+    return {"id": character.id, "name": character.name, "picture": picture}
+
+
+def picture_url(path: Path | None) -> str | None:
+    """It changes with the file, so that a browser may keep the picture."""
+    if path is None or not path.is_file():
+        return None
+    return f"page/characters/picture?{urlencode({'name': path.stem, 'v': path.stat().st_mtime_ns})}"
+
+
 def message_view(message: Message) -> Json:
     # The text of a growing reply comes through its event stream.
-    text = "" if message.state == "streaming" else message.text
+    is_whole = message.state != "streaming"
+    text, reasoning = (message.text, message.reasoning) if is_whole else ("", "")
     return {
         "id": message.id,
+        "parent": message.parent_id,
         "role": message.role,
         "state": message.state,
         "text": text,
         "blocks": render_blocks(text) if message.role == "assistant" else None,
-        "canRetry": message.role == "assistant" and message.parent_id is not None,
+        "reasoning": render_blocks(reasoning),
+        "createdAt": message.created_at,
         "details": message.details.model_dump(),
     }

@@ -1,5 +1,7 @@
 """The page as a test drives it: by roles, names and the documented data attributes."""
 
+import re
+
 from playwright.sync_api import expect
 
 
@@ -20,7 +22,7 @@ class Tab:
         return self.page.get_by_role("button", name=name, exact=True)
 
     def dropdown(self, name):
-        return self.page.get_by_role("combobox", name=name)
+        return self.page.get_by_role("combobox", name=name, exact=True)
 
     def number(self, name):
         return self.page.get_by_role("spinbutton", name=name)
@@ -28,6 +30,30 @@ class Tab:
     def choose(self, dropdown, option):
         self.dropdown(dropdown).click()
         self.page.get_by_role("option", name=option).click()
+
+    def link(self, name):
+        return self.page.get_by_role("link", name=name, exact=True)
+
+    def downloaded(self, action):
+        with self.page.expect_download() as started:
+            action()
+        path = started.value.path()
+        return path.rename(path.with_name(started.value.suggested_filename))
+
+    def field(self, name):
+        return self.page.get_by_role("textbox", name=re.compile(f"^{name}"))
+
+    def act(self, position, action):
+        """Press a button under one message."""
+        self.page.locator(".turn").nth(position).get_by_role("button", name=action).click()
+
+    def menu(self, button, item):
+        self.button(button).click()
+        self.page.get_by_role("menuitem", name=item).click()
+
+    def chat_menu(self, title, item):
+        self.page.get_by_role("link", name=title).first.hover()
+        self.menu(f"Options for “{title}”", item)
 
     def submit(self, text):
         self.box.fill(text)

@@ -40,13 +40,13 @@ def test_a_failure_shows_in_place_and_retry_and_edit_keep_every_version(tab, sta
     tab.send("Hi", until="error")
     expect(tab.reply).to_contain_text("It broke.")
     stage.script = ["Whole"]
-    tab.button("Retry").click()
+    tab.act(-1, "Retry")
     expect(tab.bodies).to_have_text(["Hi", "Whole"])
     tab.button("Previous version").click()
     expect(tab.bodies).to_have_text(["Hi", "Half"])
     expect(tab.button("Next version")).to_be_focused()
 
-    tab.button("Edit").click()
+    tab.act(0, "Edit")
     tab.page.get_by_role("textbox", name="Edited text").fill("Hey")
     tab.go().button("Resend").click()
     expect(tab.bodies).to_have_text(["Hey", "Whole"])
@@ -138,9 +138,8 @@ def test_the_page_marks_where_the_context_starts(tab):
 def test_a_chat_is_deleted_after_a_question(tab):
     tab.send("Short-lived")
     address = tab.page.url
-    tab.page.get_by_role("link", name="Short-lived").hover()
-    tab.button("Delete “Short-lived”").click()
-    tab.button("Delete").click()
+    tab.chat_menu("Short-lived", "Delete")
+    tab.page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(tab.page.get_by_role("link", name="Short-lived")).to_have_count(0)
     expect(tab.bodies).to_have_count(0)
     tab.go(address).shows("That chat does not exist")
@@ -155,7 +154,7 @@ def test_a_double_click_presses_one_button(tab, stage):
     tab.shows("Wait for the reply to end")
     tab.button("Stop").dblclick(delay=150)
     expect(tab.reply).to_have_attribute("data-state", "stopped")
-    tab.button("Retry").dblclick()
+    tab.reply.get_by_role("button", name="Retry").dblclick()
     expect(tab.reply).to_contain_text("2/2")
     expect(tab.go().box).to_have_value("Half a thought")
     assert (len(stage.tasks), stage.endings) == (2, ["cancelled"])

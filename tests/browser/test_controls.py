@@ -110,7 +110,7 @@ def test_odd_files_are_explained_where_they_are_chosen(app, url, visit):
     for name, content in [
         ("presets/Broken.yaml", "top_k: [\n"),
         ("presets/Foreign.yaml", "temperature: 4\ntfs: 0.9\n"),
-        ("characters/Mute.yaml", "name: Mute\n"),
+        ("characters/Mute.yaml", "colour: blue\n"),
     ]:
         (app.settings.user_data / name).parent.mkdir(exist_ok=True)
         (app.settings.user_data / name).write_text(content, encoding="utf-8")
@@ -122,7 +122,7 @@ def test_odd_files_are_explained_where_they_are_chosen(app, url, visit):
     tab.shows("These keys have no effect: tfs.")
     expect(tab.number("Temperature")).to_have_value("4")
     tab.choose("Character", "Mute")
-    tab.shows("Mute.yaml has no greeting and no context")
+    tab.shows("Mute.yaml has no name, greeting or description")
     expect(tab.dropdown("Character")).to_have_value("No character")
 
 
@@ -146,14 +146,14 @@ def test_on_a_phone_the_panels_start_folded_and_nothing_overflows(url, visit, st
     tab.send("Hi")
     for control in (
         tab.dropdown("Model"),
-        tab.button("Sampling"),
+        tab.button("Sampling and prompt"),
         tab.button("Send"),
         tab.bodies.last,
     ):
         expect(control).to_be_in_viewport(ratio=1)
-    tab.button("Sampling").click()
+    tab.button("Sampling and prompt").click()
     tab.choose("Preset", "Creative")
-    tab.button("Close sampling").click()
+    tab.button("Close the settings").click()
     tab.button("Chat list").click()
     tab.button("New chat").click()
     expect(tab.button("New chat")).to_be_hidden()

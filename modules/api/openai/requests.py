@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from ...chat.templates import Turn
+from ...chat.turns import Turn
 from ...library.presets import Presets
 from ...params import PARAMS, Sampling
 from ..fields import LenientBody

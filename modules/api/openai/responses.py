@@ -25,18 +25,21 @@ class CompletionWriter:
             "model": generation.model,
         }
 
-    def whole_choice(self, text: str) -> Json:
-        return {"text": text}
+    def whole_choice(self, new: Token) -> Json:
+        return {"text": new.text}
 
-    def chunk_choice(self, text: str, is_first: bool) -> Json:
-        return {"text": text}
+    def chunk_choice(self, new: Token, is_first: bool) -> Json:
+        return {"text": new.text}
 
     async def whole(self) -> Json:
         events = [event async for event in self._stream]
-        text = "".join(event.text for event in events if isinstance(event, Token))
+        tokens = [event for event in events if isinstance(event, Token)]
+        text, reasoning = "".join(t.text for t in tokens), "".join(t.reasoning for t in tokens)
         done = events[-1]
         assert isinstance(done, Done)
-        response = self._wrap(self.whole_object, self.whole_choice(text), done.reason)
+        response = self._wrap(
+            self.whole_object, self.whole_choice(Token(text, None, reasoning)), done.reason
+        )
         return {**response, "usage": _usage(done.usage)}
 
     async def chunks(self, usage_apart: bool) -> AsyncIterator[Json | str]:
@@ -44,13 +47,13 @@ class CompletionWriter:
         is_first = True
         try:
             async for event in self._stream:
-                if isinstance(event, Token) and event.text:
-                    yield self._wrap(self.chunk_object, self.chunk_choice(event.text, is_first))
+                if isinstance(event, Token) and (event.text or event.reasoning):
+                    yield self._wrap(self.chunk_object, self.chunk_choice(event, is_first))
                     is_first = False
                 elif isinstance(event, Progress):
                     yield Comment(event.stage)
                 elif isinstance(event, Done):
-                    choice = self.chunk_choice("", is_first)
+                    choice = self.chunk_choice(Token(""), is_first)
                     last = self._wrap(self.chunk_object, choice, event.reason)
                     if usage_apart:
                         yield last
@@ -68,13 +71,17 @@ class CompletionWriter:
 class ChatWriter(CompletionWriter):
     id_prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
 
-    def whole_choice(self, text: str) -> Json:
-        return {"message": {"role": "assistant", "content": text}}
+    def whole_choice(self, new: Token) -> Json:
+        return {"message": {"role": "assistant", "content": "", **_contents(new)}}
 
-    def chunk_choice(self, text: str, is_first: bool) -> Json:
-        if is_first:
-            return {"delta": {"role": "assistant", "content": text}}
-        return {"delta": {"content": text} if text else {}}
+    def chunk_choice(self, new: Token, is_first: bool) -> Json:
+        opening = {"role": "assistant", "content": ""} if is_first else {}
+        return {"delta": {**opening, **_contents(new)}}
+
+
+def _contents(new: Token) -> Json:
+    fields = {"content": new.text, "reasoning_content": new.reasoning}
+    return {name: text for name, text in fields.items() if text}
 
 
 def _usage(usage: Usage) -> Json:

@@ -3,7 +3,6 @@
 import asyncio
 import math
 import threading
-from collections.abc import Callable
 
 from anyio import CapacityLimiter
 from anyio.to_thread import run_sync
@@ -12,11 +11,11 @@ from fastapi import Request as HttpRequest
 from fastapi.responses import JSONResponse
 
 from ...app import App
-from ...backends.base import Backend
 from ...chat.prompts import Conversation
-from ...chat.templates import Turn
-from ...generation.generate import Prompt, Request, generate, raw_prompt
+from ...chat.turns import Turn
+from ...generation.generate import PromptBuilder, Request, generate, raw_prompt
 from ...owners import Owner
+from ...store.records import ChatSettings
 from ...web.events import EventStream
 from ...web.server import Caller
 from .requests import ChatRequest, CompletionRequest, GenerationRequest
@@ -32,10 +31,10 @@ def router(app: App) -> APIRouter:
         http: HttpRequest,
         caller: Owner,
         body: GenerationRequest,
-        build_prompt: Callable[[Backend], Prompt],
+        build_prompt: PromptBuilder,
         writer_type: type[CompletionWriter],
     ) -> Response:
-        sampling = body.sampling(app.presets(caller))
+        sampling = body.sampling(app.shelves(caller).presets)
         request = Request(build_prompt, sampling, body.stop, body.ignore_eos, caller)
         # With the body read, the next thing that the connection can say is that it has closed.
         disconnect, gone = asyncio.ensure_future(http.receive()), threading.Event()
@@ -53,11 +52,12 @@ def router(app: App) -> APIRouter:
     @routes.post("/chat/completions")
     async def chat_completions(http: HttpRequest, caller: Caller, body: ChatRequest) -> Response:
         turns = [message.turn() for message in body.messages]
-        character = app.characters(caller).load(body.character) if body.character else None
-        if character and character.greeting and turns[0].role == "user":
-            turns.insert(0, Turn("assistant", character.greeting))
-        conversation = Conversation(turns, character)
-        return await answer(http, caller, body, conversation.whole_prompt, ChatWriter)
+        staging = app.staging(caller)
+        scene = staging.scene(staging.character(body.character), ChatSettings())
+        if scene.greetings and turns[0].role == "user":
+            turns.insert(0, Turn("assistant", scene.greetings[0]))
+        build_prompt = staging.whole(Conversation(turns, scene))
+        return await answer(http, caller, body, build_prompt, ChatWriter)
 
     @routes.post("/completions")
     async def completions(http: HttpRequest, caller: Caller, body: CompletionRequest) -> Response:

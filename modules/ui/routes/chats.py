@@ -1,53 +1,50 @@
-"""Chats and their messages."""
+"""Whole chats: the list, search, reading and export."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
 from ...app import App
-from ...owners import Owner
-from ...store.records import ChatSettings
-from ...web.events import EventStream
+from ...chat.transcripts import as_markdown
+from ...library.documents import json_bytes
+from ...store.records import Kind
 from ...web.server import Body, Caller
-from ..live import already_finished, follow
-from ..views import Json, chat_view, message_view
+from ..views import Json, chat_view, summary_view
+from .common import MESSAGE, WithSettings, download, opened
 
-MESSAGE = "/{chat_id}/messages/{message_id}"
-
-
-class WithSettings(Body):
-    settings: ChatSettings
+Limit = Annotated[int, Query(ge=1, le=10**6)]
 
 
-class WithText(WithSettings):
-    text: str
+class Title(Body):
+    title: str
 
 
-class NewChat(WithText):
-    character: str | None = None
+class Pin(Body):
+    pinned: bool
 
 
 def router(app: App) -> APIRouter:
     routes = APIRouter(prefix="/chats")
     chats = app.chats
 
-    def view(caller: Owner, chat_id: str) -> Json:
-        return chat_view(chats.open(caller, chat_id))
-
     @routes.get("")
-    def recent(caller: Caller, limit: Annotated[int, Query(ge=1, le=10**6)]) -> list[Json]:
-        found = chats.recent(caller, limit)
-        return [chat.model_dump(include={"id", "title", "updated_at"}) for chat in found]
+    def recent(caller: Caller, limit: Limit, kind: Kind | None = None) -> list[Json]:
+        return [summary_view(chat) for chat in chats.recent(caller, limit, kind)]
 
-    @routes.post("")
-    def start(caller: Caller, body: NewChat) -> Json:
-        character = app.characters(caller).load(body.character) if body.character else None
-        app.load_obvious_model()
-        return view(caller, chats.start(caller, body.text, character, body.settings).id)
+    @routes.get("/search")
+    def search(caller: Caller, text: str, limit: Limit) -> list[Json]:
+        return [
+            {**summary_view(hit.chat), "message": hit.message_id, "excerpt": hit.excerpt}
+            for hit in chats.search(caller, text, limit)
+        ]
 
     @routes.get("/{chat_id}")
-    def open_chat(caller: Caller, chat_id: str) -> Json:
-        return view(caller, chat_id)
+    def open_chat(caller: Caller, chat_id: str, around: int | None = None) -> Json:
+        return opened(app, caller, chat_id, around)
+
+    @routes.get(MESSAGE + "/earlier")
+    def earlier(caller: Caller, chat_id: str, message_id: int) -> Json:
+        return chat_view(chats.earlier(caller, chat_id, message_id), app.shelves(caller).characters)
 
     @routes.delete("/{chat_id}")
     def delete(caller: Caller, chat_id: str) -> None:
@@ -57,39 +54,22 @@ def router(app: App) -> APIRouter:
     def configure(caller: Caller, chat_id: str, body: WithSettings) -> None:
         chats.configure(caller, chat_id, body.settings)
 
-    @routes.post(MESSAGE + "/answer")
-    def send(caller: Caller, chat_id: str, message_id: int, body: WithText) -> Json:
-        app.load_obvious_model()
-        chats.send(caller, chat_id, message_id, body.text, body.settings)
-        return view(caller, chat_id)
+    @routes.post("/{chat_id}/title")
+    def rename(caller: Caller, chat_id: str, body: Title) -> None:
+        chats.rename(caller, chat_id, body.title)
 
-    @routes.post(MESSAGE + "/edit")
-    def edit(caller: Caller, chat_id: str, message_id: int, body: WithText) -> Json:
-        app.load_obvious_model()
-        chats.edit(caller, chat_id, message_id, body.text, body.settings)
-        return view(caller, chat_id)
+    @routes.post("/{chat_id}/pin")
+    def pin(caller: Caller, chat_id: str, body: Pin) -> None:
+        chats.pin(caller, chat_id, body.pinned)
 
-    @routes.post(MESSAGE + "/retry")
-    def retry(caller: Caller, chat_id: str, message_id: int, body: WithSettings) -> Json:
-        app.load_obvious_model()
-        chats.retry(caller, chat_id, message_id, body.settings)
-        return view(caller, chat_id)
+    @routes.post("/{chat_id}/keep")
+    def keep(caller: Caller, chat_id: str) -> str:
+        return chats.keep(caller, chat_id)
 
-    @routes.post(MESSAGE + "/show")
-    def show_version(caller: Caller, chat_id: str, message_id: int) -> Json:
-        chats.show_version(caller, chat_id, message_id)
-        return view(caller, chat_id)
-
-    @routes.post(MESSAGE + "/stop")
-    def stop(caller: Caller, chat_id: str, message_id: int) -> None:
-        if reply := chats.live_reply(caller, chat_id, message_id):
-            reply.stop()
-
-    @routes.get(MESSAGE + "/events")
-    def events(caller: Caller, chat_id: str, message_id: int) -> EventStream:
-        if reply := chats.live_reply(caller, chat_id, message_id):
-            return EventStream(follow(reply, app.models, show_text=app.settings.stream))
-        message = chats.open(caller, chat_id).tree[message_id]
-        return EventStream(already_finished(message_view(message)))
+    @routes.get("/{chat_id}/export")
+    def export(caller: Caller, chat_id: str, form: Literal["json", "md"]) -> Response:
+        chat = chats.export(caller, chat_id)
+        data = json_bytes(chat.document()) if form == "json" else as_markdown(chat).encode()
+        return download(data, chat.title, f".{form}")
 
     return routes

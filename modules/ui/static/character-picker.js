@@ -1,26 +1,17 @@
 // The Character dropdown.
 
-import { get } from "./server.js";
-
-// No file can have this name.
-const NOBODY = "/";
+import { NONE } from "./controls.js";
 
 export class CharacterPicker {
   #controls;
   #ids = [];
   #current = null;
 
-  /** `onChoose` gets the character, or null for none. */
-  constructor(controls, { onChoose, onProblem }) {
+  /** `onChoose` gets the character's id, or null for none. */
+  constructor(controls, onChoose) {
     this.#controls = controls;
-    controls.onInput("character", async (name) => {
-      if (!name || name === (this.#current ?? NOBODY)) return;
-      try {
-        onChoose(name === NOBODY ? null : await get("character", { name }));
-      } catch (error) {
-        this.show(this.#current);
-        onProblem(error.message);
-      }
+    controls.onInput("character", (name) => {
+      if (name && name !== (this.#current ?? NONE)) onChoose(name === NONE ? null : name);
     });
   }
 
@@ -31,8 +22,6 @@ export class CharacterPicker {
 
   show(id) {
     this.#current = id;
-    const names = new Set([...this.#ids, id].filter(Boolean));
-    const choices = [["No character", NOBODY], ...[...names].map((name) => [name, name])];
-    this.#controls.show("character", { choices, value: id ?? NOBODY });
+    this.#controls.offer("character", this.#ids, id, "No character");
   }
 }

@@ -1,22 +1,17 @@
-// The saved chats, newest first.
+// The saved chats and notebooks, newest first; or what a search finds in them.
 
-import { ask } from "./dialog.js";
-import { byId, fromTemplate, morphChildren } from "./dom.js";
-import { get, remove } from "./server.js";
+import { href, placeOf } from "./address.js";
+import { openChatMenu } from "./chat-menu.js";
+import { byId, isPlainEnter, make, morphChildren } from "./dom.js";
+import { get } from "./server.js";
+import { toastError } from "./toast.js";
 
 const PAGE_SIZE = 100;
+const HITS_AT_A_TIME = 30;
 
-/** A chat that is not stored yet has its character in the address instead. */
-export function chatUrl(id, characterId) {
-  const address = new URL(location);
-  for (const [name, value] of [["chat", id], ["character", !id && characterId]]) {
-    if (value) address.searchParams.set(name, value);
-    else address.searchParams.delete(name);
-  }
-  return address.href;
-}
-
-function period(seconds) {
+function heading({ temporary, pinned, updated_at: seconds }) {
+  if (temporary) return "Temporary";
+  if (pinned) return "Pinned";
   const midnight = new Date().setHours(0, 0, 0, 0);
   const daysAgo = Math.ceil((midnight - seconds * 1000) / 86_400_000);
   if (daysAgo <= 0) return "Today";
@@ -24,35 +19,58 @@ function period(seconds) {
   return daysAgo <= 7 ? "Past week" : "Earlier";
 }
 
-const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
-
 export class ChatList {
   #element = byId("chat-list");
-  #chats = [];
-  #limit = PAGE_SIZE;
+  #search = byId("search");
+  #entries = [];
+  #pages = 1;
+  #requests = 0;
   #currentId = null;
-  #onDeleted;
 
-  constructor({ onOpen, onDeleted }) {
-    this.#onDeleted = onDeleted;
-    this.#element.addEventListener("click", (event) => {
-      const { target } = event;
-      const id = target.closest("li")?.dataset.id;
-      if (target.matches(".delete")) {
-        this.#confirmDeletion(id);
-      } else if (target.matches(".more")) {
-        this.#limit += PAGE_SIZE;
-        this.refresh();
-      } else if (target.matches("a") && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
-        event.preventDefault();
-        onOpen(id);
+  /** `onChanged(id, isDeleted)` follows a change that was made through an entry's menu. */
+  constructor(onChanged) {
+    this.#element.addEventListener("click", ({ target }) => {
+      if (target.matches(".icon.more")) {
+        const chat = this.#entries.find(({ id }) => id === target.closest("li").dataset.id);
+        openChatMenu(target, chat, onChanged);
+      } else if (target.matches(".older")) {
+        this.#pages++;
+        this.refresh().catch(toastError);
       }
     });
+    this.#search.oninput = () => {
+      this.#pages = 1;
+      this.#element.scrollTop = 0;
+      this.refresh().catch(toastError);
+    };
+    this.#search.onkeydown = (event) => {
+      if (isPlainEnter(event)) this.#element.querySelector("a")?.click();
+    };
   }
 
   async refresh() {
-    this.#chats = await get("chats", { limit: this.#limit + 1 });
-    this.#draw();
+    const [text, request] = [this.#search.value.trim(), ++this.#requests];
+    const limit = this.#pages * (text ? HITS_AT_A_TIME : PAGE_SIZE);
+    const entries = await get(text ? "chats/search" : "chats", { text, limit: limit + 1 });
+    if (request !== this.#requests) return;
+    this.#entries = entries.slice(0, limit);
+    const groups = Map.groupBy(this.#entries, text ? () => "Found" : heading);
+    const nodes = [...groups].flatMap(([name, chats]) => [
+      make("h2", {}, name),
+      make("ul", {}, chats.map((chat) => this.#entry(chat))),
+    ]);
+    if (nodes.length === 0) {
+      const hint = text ? "No chat has those words." : "Your chats will be kept here.";
+      nodes.push(make("p", { className: "hint" }, hint));
+    } else if (entries.length > limit) {
+      nodes.push(make("button", { className: "link older" }, "Show older chats"));
+    }
+    morphChildren(this.#element, nodes);
+  }
+
+  /** The words that a search found in this message, as they are written there. */
+  wordsFoundIn(chatId, messageId) {
+    return this.#entries.find((hit) => hit.id === chatId && hit.message === messageId)?.excerpt.match;
   }
 
   markCurrent(id) {
@@ -64,41 +82,19 @@ export class ChatList {
     entry.querySelector("a").ariaCurrent = entry.dataset.id === this.#currentId ? "page" : null;
   }
 
-  #draw() {
-    const periods = Map.groupBy(this.#chats.slice(0, this.#limit), (c) => period(c.updated_at));
-    const nodes = [...periods].flatMap(([heading, chats]) => {
-      const list = make("ul");
-      list.append(...chats.map((chat) => this.#entry(chat)));
-      return [make("h2", { textContent: heading }), list];
-    });
-    if (nodes.length === 0) {
-      nodes.push(make("p", { className: "hint", textContent: "Your chats will be kept here." }));
-    } else if (this.#chats.length > this.#limit) {
-      nodes.push(make("button", { className: "link more", textContent: "Show older chats" }));
-    }
-    morphChildren(this.#element, nodes);
-  }
-
-  #entry({ id, title }) {
-    const entry = fromTemplate("chat-entry");
+  #entry(chat) {
+    const { id, kind, title, message, excerpt } = chat;
+    const found = excerpt && [excerpt.before, make("mark", {}, excerpt.match), excerpt.after];
+    const link = make(
+      "a",
+      { href: href({ ...placeOf(chat), message }), title },
+      make("span", { className: kind === "notebook" ? "title notebook" : "title" }, title),
+      found && make("span", { className: "excerpt" }, found),
+    );
+    const menu = { className: "icon more", ariaLabel: `Options for “${title}”`, ariaHasPopup: "menu" };
+    const entry = make("li", {}, link, make("button", menu));
     entry.dataset.id = id;
-    Object.assign(entry.querySelector("a"), { href: chatUrl(id), textContent: title, title });
-    entry.querySelector("button").ariaLabel = `Delete “${title}”`;
     this.#mark(entry);
     return entry;
-  }
-
-  #confirmDeletion(id) {
-    const { title } = this.#chats.find((chat) => chat.id === id);
-    ask({
-      title: "Delete this chat?",
-      explanation: `“${title}” will be gone for good.`,
-      action: "Delete",
-      onConfirm: async () => {
-        await remove(`chats/${id}`);
-        this.#onDeleted(id);
-        await this.refresh();
-      },
-    });
   }
 }

@@ -2,27 +2,54 @@
 
 import { byId, count, growWithText, isPlainEnter, showText } from "./dom.js";
 import { recall, remember } from "./memory.js";
+import { openMenu } from "./menu.js";
 
 const STILL_REPLYING = "Wait for the reply to end, or stop it with Escape.";
 
 export class Composer {
   #box = byId("composer").querySelector("textarea");
+  #start = byId("reply-start").querySelector("input");
   #draftKey = null;
   #sending = false;
   #replying = false;
+  // While the model writes the draft, this stops it.
+  #writing = null;
 
-  /** `onSend` gets the text, and a function to call once the server has stored it. */
-  constructor({ onSend, onStop }) {
-    this.#box.addEventListener("input", () => this.#edited());
-    this.#box.addEventListener("keydown", (event) => {
-      if (!isPlainEnter(event)) return;
-      event.preventDefault();
-      this.#submit(onSend);
-    });
+  /**
+   * `actions` has `send(draft, onStored)`, `insert(draft, onStored)`, `impersonate(text, signal)`,
+   * `viewPrompt()` and `stop()`.
+   */
+  constructor(actions) {
+    const send = () => this.#box.value.trim() || this.draft.start ? this.#submit(actions.send) : null;
+    const insert = (role) => () => this.#submit(actions.insert, { role, start: "" });
+    for (const field of [this.#box, this.#start]) {
+      field.addEventListener("input", () => this.#edited());
+      field.addEventListener("keydown", (event) => {
+        if (!isPlainEnter(event)) return;
+        event.preventDefault();
+        send();
+      });
+    }
     byId("composer").addEventListener("submit", (event) => {
       event.preventDefault();
-      this.#submit(onSend);
+      send();
     });
+    byId("composer-menu").onclick = ({ target }) =>
+      openMenu(target, [
+        ["Start the reply with…", () => this.#offerStart()],
+        ["Write my message for me", () => this.#impersonate(actions.impersonate)],
+        ["Let the model speak next", () => this.#submit(actions.send, { text: "" })],
+        null,
+        ["Add as my message, with no reply", insert("user")],
+        ["Add as the model's message", insert("assistant")],
+        ["Add as a note to the model", insert("system")],
+        null,
+        ["View the prompt", actions.viewPrompt],
+      ]);
+    byId("reply-start").querySelector("button").onclick = () => {
+      this.#setStart("");
+      this.focus();
+    };
     // Send and Stop take each other's place, so a double click would press both.
     const ignoreRepeat = (event) => {
       if (event.detail < 2 || !event.target.matches("button")) return;
@@ -31,21 +58,26 @@ export class Composer {
     };
     byId("composer").addEventListener("click", ignoreRepeat, { capture: true });
     byId("stop").addEventListener("click", () => {
-      onStop();
+      actions.stop();
       this.focus();
     });
     addEventListener("resize", () => growWithText(this.#box));
   }
 
+  get draft() {
+    return { text: this.#box.value, start: this.#start.value };
+  }
+
   /** With `keepText`, what is in the box moves along to that chat. */
   useDraftOf(chatId, { keepText = false } = {}) {
-    const key = `draft.${chatId ?? "new"}`;
+    const key = `draft.${chatId}`;
     if (key === this.#draftKey) return;
-    if (keepText) remember(this.#draftKey, null);
-    else if (this.#draftKey) this.#box.value = recall(key) ?? "";
-    else this.#box.value = (recall(key) ?? "") + this.#box.value; // typed while the page loaded
+    this.stopWriting();
+    const [previous, typedWhileLoading] = [this.#draftKey, this.#draftKey ? "" : this.#box.value];
     this.#draftKey = key;
-    this.#edited();
+    if (keepText) for (const old of [previous, `${previous}.start`]) remember(old, null);
+    else this.#box.value = (recall(key) ?? "") + typedWhileLoading;
+    this.#setStart(keepText ? this.#start.value : (recall(`${key}.start`) ?? ""));
   }
 
   /** Bring along the draft of a chat that no longer exists. */
@@ -65,8 +97,14 @@ export class Composer {
   setReplying(replying) {
     this.#replying = replying;
     if (!replying) this.withdrawProblem(STILL_REPLYING);
-    byId("send").hidden = replying;
-    byId("stop").hidden = !replying;
+    byId("send").hidden = this.#isBusy;
+    byId("stop").hidden = !this.#isBusy;
+  }
+
+  /** Returns whether the model was writing the draft. */
+  stopWriting() {
+    this.#writing?.abort();
+    return this.#writing !== null;
   }
 
   showProblem(text) {
@@ -85,20 +123,39 @@ export class Composer {
     label.textContent = `context ${count(used)} of ${count(length)}`;
   }
 
+  get #isBusy() {
+    return this.#replying || this.#writing !== null;
+  }
+
   #edited() {
-    if (this.#draftKey) remember(this.#draftKey, this.#box.value || null);
-    byId("send").classList.toggle("idle", !this.#box.value.trim());
+    const { text, start } = this.draft;
+    if (this.#draftKey) {
+      remember(this.#draftKey, text || null);
+      remember(`${this.#draftKey}.start`, start || null);
+    }
+    byId("send").classList.toggle("idle", !(text + start).trim());
     growWithText(this.#box);
   }
 
-  async #submit(onSend) {
-    const [text, key] = [this.#box.value, this.#draftKey];
-    if (this.#sending || !text.trim()) return;
-    if (this.#replying) return this.showProblem(STILL_REPLYING);
+  #offerStart() {
+    byId("reply-start").hidden = false;
+    this.#start.focus();
+  }
+
+  #setStart(text) {
+    this.#start.value = text;
+    byId("reply-start").hidden = !text;
+    this.#edited();
+  }
+
+  async #submit(action, changes) {
+    const [draft, key] = [{ ...this.draft, ...changes }, this.#draftKey];
+    if (this.#sending) return;
+    if (this.#isBusy) return this.showProblem(STILL_REPLYING);
     this.#sending = true;
     this.showProblem("");
     try {
-      await onSend(text, () => this.#forget(text, key));
+      await action(draft, () => this.#forget(draft, key));
       this.focus();
     } catch (error) {
       this.showProblem(error.message);
@@ -107,13 +164,42 @@ export class Composer {
     }
   }
 
+  /** The model goes on from whatever is typed already. */
+  async #impersonate(write) {
+    if (this.#isBusy) return this.showProblem(STILL_REPLYING);
+    const { signal } = (this.#writing = new AbortController());
+    const setWriting = (isWriting) => {
+      this.#box.readOnly = isWriting;
+      this.#box.placeholder = isWriting ? "Writing for you…" : "Message";
+      this.setReplying(this.#replying);
+    };
+    setWriting(true);
+    this.showProblem("");
+    this.#box.value = this.#box.value.replace(/ +$/, "");
+    this.focus();
+    try {
+      for await (const { text } of write(this.#box.value, signal)) {
+        if (signal.aborted) break;
+        this.#box.value = (this.#box.value + text).trimStart();
+        this.#edited();
+        this.#box.scrollTop = this.#box.scrollHeight;
+      }
+    } catch (error) {
+      if (!signal.aborted) this.showProblem(error.message);
+    } finally {
+      this.#writing = null;
+      setWriting(false);
+    }
+  }
+
   /** Drop the text that was sent, but not what was typed since. */
-  #forget(sent, key) {
+  #forget({ text: sent, start }, key) {
     const without = (draft) => (draft.startsWith(sent) ? draft.slice(sent.length) : draft);
     if (key === this.#draftKey) {
       this.#box.value = without(this.#box.value);
-      this.#edited();
+      this.#setStart(start ? "" : this.#start.value);
     } else {
+      if (start) remember(`${key}.start`, null);
       remember(key, without(recall(key) ?? "") || null);
     }
   }

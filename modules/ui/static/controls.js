@@ -1,5 +1,8 @@
 // The bridge to Gradio's dropdowns and sliders. layout.py wires them to `report` and `collect`.
 
+/** A dropdown's value for "none of these". No file can have this name. */
+export const NONE = "/";
+
 export class Controls {
   #shown = {};
   #pending = {};
@@ -26,6 +29,13 @@ export class Controls {
       if (Object.keys(this.#pending).length === 0) queueMicrotask(this.#askGradioToCollect);
       (this.#pending[name] ??= {})[key] = shown[key] = value;
     }
+  }
+
+  /** Fill a dropdown. Its value stays on offer even if its file has gone. */
+  offer(name, names, value, labelForNone) {
+    const choices = [...new Set([...names, value].filter(Boolean))].map((each) => [each, each]);
+    if (labelForNone) choices.unshift([labelForNone, NONE]);
+    this.show(name, { choices, value: value ?? (labelForNone ? NONE : null) });
   }
 
   /** A slider's present ends, as `minimum` and `maximum`, are in here. */

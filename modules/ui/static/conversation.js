@@ -1,81 +1,106 @@
-// The chat on show. The server is the truth: each action answers with the branch to draw.
+// The chat on show. The server is the truth: each action answers with the stretch of it to draw.
 
+import { go } from "./address.js";
 import { Composer } from "./composer.js";
-import { byId } from "./dom.js";
+import { byId, plural } from "./dom.js";
 import { ReplyStreams } from "./reply-streams.js";
-import { NOT_ANSWERING, get, post } from "./server.js";
+import { NOT_ANSWERING, events, get, post } from "./server.js";
+import { showPrompt, showReplyDetails } from "./sheets.js";
+import { toast } from "./toast.js";
 import { Transcript } from "./transcript.js";
 
-const RECONNECT_MS = 1500;
-const CONNECTION_LOST = "The connection to Inglenook is lost. Reconnecting…";
+const WRITING_ACTIONS = ["retry", "continue", "resend"];
 
 export class Conversation {
-  /** Null for a new chat, which is stored with its first message. */
-  id = null;
-  character = null;
+  /** A new chat has no `id` until its first message. Its greetings have the ids -1, -2 and so on. */
+  chat = { id: null, messages: [] };
   // Counts changes of chat and actions, so that a slow answer cannot undo a newer one.
   #turn = 0;
   #visit = 0;
   #contextLength = null;
-  #disconnected = false;
-  #settings;
-  #events;
+  #page;
 
   #composer = new Composer({
-    onSend: (text, onStored) => this.#send(text, onStored),
-    onStop: () => this.stop(),
+    send: (draft, onStored) => this.#compose("send", draft, onStored),
+    insert: (draft, onStored) => this.#compose("insert", draft, onStored),
+    impersonate: (text, signal) => events("composer/impersonate", this.#body({ text }), signal),
+    viewPrompt: () => this.viewPrompt(),
+    stop: () => this.stop(),
   });
   #transcript = new Transcript({
-    retry: (id) => this.#reporting(this.#write(id, "retry").then(() => this.focus())),
-    edit: (id, text) => this.#write(id, "edit", { text }).then(() => this.focus()),
-    showVersion: (id) => this.#reporting(this.#act(this.#path(id, "show"))),
+    act: (action, id) => this.#reporting(this.#actOn(action, id)),
+    edit: (action, id, text) => this.#actOn(action, id, { text }),
+    showDetails: (message) => showReplyDetails(message, this.#page.library.params),
+    load: (around) => this.#reporting(this.#load(around)),
+    loadEarlier: (id) => this.#reporting(this.#loadEarlier(id)),
   });
   #streams = new ReplyStreams({
     onGrowth: (id, update) => this.#grow(id, update),
     onEnd: (message) => this.#end(message),
-    onLost: () => this.#reconnect(),
+    onProblem: (text) => this.showProblem(text),
+    reload: () => this.#load().then(() => this.#page.refreshLists()),
   });
 
-  /** `settings()` gives the sampling to use. `events` has `onShown(chat)` and `onActivity()`. */
-  constructor(settings, events) {
-    this.#settings = settings;
-    this.#events = events;
+  /** `page` has `settings`, `library`, `shown(chat)` and `refreshLists()`. */
+  constructor(page) {
+    this.#page = page;
+    byId("temporary-notice").querySelector("button").onclick = () => this.#reporting(this.#keep());
   }
 
-  startNew(character) {
-    this.#leaveFor(null);
-    const greeting = { id: 0, role: "assistant", state: "done", details: {} };
-    const messages = character?.greeting ? [{ ...greeting, ...character.greeting }] : [];
-    this.#show({ id: null, character, messages });
+  startNew(character, temporary = false) {
+    this.#leaveFor(temporary ? "temporary" : "new");
+    this.#showGreeting({ id: null, kind: "chat", character, temporary }, -1);
   }
 
   startNewInPlaceOf(deletedId) {
-    this.startNew(null);
+    this.startNew(null, deletedId.startsWith("temporary"));
     this.#composer.rescueDraftOf(deletedId);
   }
 
   /** Resolves to the chat, or to null if another was opened in the meantime. */
-  async open(id) {
+  async open(id, hit) {
     const turn = ++this.#turn;
-    const chat = await get(`chats/${encodeURIComponent(id)}`);
+    const path = `chats/${encodeURIComponent(id)}`;
+    const found = hit && (await post(`${path}/messages/${hit.id}/show`).catch(() => null));
+    const chat = found || (await get(path));
     if (turn !== this.#turn) return null;
     this.#leaveFor(id);
     this.#show(chat);
+    if (found) this.#transcript.pointOut(hit.id, hit.words);
     return chat;
+  }
+
+  /** Something else goes on show. */
+  close() {
+    this.#turn++;
+    this.#visit++;
+    this.#streams.follow(null, []);
+    this.#composer.stopWriting();
   }
 
   /** Catch up with what other tabs have done. */
   async refresh() {
     this.#composer.withdrawProblem(NOT_ANSWERING);
-    if (!this.id) return;
+    if (this.chat.id && this.#transcript.reachesEnd) await this.#load();
+  }
+
+  /** Greetings may name the user, until the chat is stored. */
+  async greetAgain() {
+    const { id, character } = this.chat;
+    if (id || !character) return;
     const turn = this.#turn;
-    const chat = await get(`chats/${this.id}`);
-    if (turn === this.#turn) this.#show(chat);
+    const query = { name: character.id, persona: this.#page.settings.persona };
+    const fresh = await get("characters/greetings", query);
+    if (turn === this.#turn) this.#showGreeting({ ...this.chat, character: fresh }, this.chat.head);
   }
 
   stop() {
     const reply = this.#growing.at(-1);
-    if (reply) this.#reporting(post(this.#path(reply.id, "stop")));
+    if (!this.#composer.stopWriting() && reply) this.#reporting(post(this.#path(reply.id, "stop")));
+  }
+
+  viewPrompt() {
+    this.#reporting(post("composer/prompt", this.#body(this.#composer.draft)).then(showPrompt));
   }
 
   setContextLength(length) {
@@ -96,40 +121,86 @@ export class Conversation {
   }
 
   #path(messageId, action) {
-    return `chats/${this.id}/messages/${messageId}/${action}`;
+    return `chats/${this.chat.id}/messages/${messageId}/${action}`;
   }
 
-  #leaveFor(id) {
-    this.#turn++;
-    this.#visit++;
-    this.#composer.useDraftOf(id);
+  #body(draft) {
+    const { id, head, character, temporary } = this.chat;
+    const place = id
+      ? { chat_id: id, last_seen: head }
+      : { character: character?.id, greeting: -1 - head, temporary };
+    return { ...draft, place, settings: this.#page.settings };
+  }
+
+  #leaveFor(draftName) {
+    this.close();
+    this.#composer.useDraftOf(draftName);
     this.#composer.showProblem("");
     this.#transcript.followNewest();
+    CSS.highlights?.clear();
   }
 
-  async #send(text, onStored) {
-    const path = this.id ? this.#path(this.#transcript.messages.at(-1).id, "answer") : "chats";
-    const body = { text, character: this.character?.id, settings: this.#settings() };
-    await this.#act(path, body, onStored);
-    this.#transcript.followNewest();
+  #showGreeting(chat, id) {
+    const greetings = chat.character?.greetings ?? [];
+    const versions = greetings.map((_, index) => -1 - index);
+    const greeting = greetings[-1 - id];
+    const common = { id, versions, role: "assistant", state: "done", reasoning: [], details: {} };
+    this.#show({ ...chat, head: id, messages: greeting ? [{ ...common, ...greeting }] : [] });
   }
 
-  async #write(messageId, action, body) {
-    await this.#act(this.#path(messageId, action), { ...body, settings: this.#settings() });
-    this.#transcript.followNewest();
+  async #compose(action, draft, onStored) {
+    await this.#change(`composer/${action}`, this.#body(draft), { onStored, follow: true });
   }
 
-  async #act(path, body, onStored) {
+  async #actOn(action, messageId, body) {
+    if (!this.chat.id) {
+      if (action === "show") return this.#showGreeting(this.chat, messageId);
+      const stored = await this.#change("composer/begin", this.#body());
+      if (stored !== this.chat) return;
+      messageId = stored.head;
+    }
+    const [chatId, restore] = [this.chat.id, this.#path(messageId, "restore")];
+    const follow = WRITING_ACTIONS.includes(action);
+    const path = this.#path(messageId, action);
+    const { deleted } = await this.#change(path, { ...body, settings: this.#page.settings }, { follow });
+    if (follow) this.focus();
+    if (!deleted) return;
+    const what = deleted > 1 ? `this version and ${plural(deleted - 1, "message")} after it` : "a message";
+    const undo = () => this.#change(restore, {}, { elsewhere: this.chat.id !== chatId });
+    toast(`Deleted ${what}.`, undo).querySelector("button").focus();
+  }
+
+  async #change(path, body, { onStored, follow, elsewhere } = {}) {
     const visit = this.#visit;
     this.#composer.showProblem("");
     const chat = await post(path, body);
     onStored?.();
-    if (visit === this.#visit) {
+    if (visit === this.#visit && !elsewhere) {
       this.#turn++;
       this.#composer.useDraftOf(chat.id, { keepText: true });
+      if (follow) this.#transcript.followNewest();
       this.#show(chat);
     }
-    this.#events.onActivity();
+    this.#page.refreshLists();
+    return chat;
+  }
+
+  async #load(around) {
+    const turn = this.#turn;
+    const chat = await get(`chats/${this.chat.id}`, { around });
+    if (turn === this.#turn) this.#show(chat);
+  }
+
+  async #loadEarlier(id) {
+    this.#transcript.showEarlier(await get(this.#path(id, "earlier")));
+    this.#showUsage();
+  }
+
+  async #keep() {
+    const id = await post(`chats/${this.chat.id}/keep`);
+    this.#composer.useDraftOf(id, { keepText: true });
+    go({ chat: id });
+    await this.#page.refreshLists();
   }
 
   #reporting(promise) {
@@ -137,14 +208,15 @@ export class Conversation {
   }
 
   #show(chat) {
-    this.id = chat.id;
-    this.character = chat.character;
-    this.#transcript.show(chat.id, chat.messages, chat.character?.name);
+    this.chat = chat;
+    this.#transcript.show(chat);
     const growing = this.#growing.map(({ id }) => id);
     this.#streams.follow(chat.id, growing);
     this.#composer.setReplying(growing.length > 0);
+    byId("temporary-notice").hidden = !chat.temporary;
+    byId("temporary-notice").querySelector("button").hidden = !chat.id;
     this.#showUsage();
-    this.#events.onShown(chat);
+    this.#page.shown(chat);
   }
 
   #grow(id, update) {
@@ -153,11 +225,11 @@ export class Conversation {
   }
 
   #end(message) {
-    this.#transcript.view(message.id).show(message, this.character?.name);
+    this.#transcript.view(message.id).show(message, this.chat.character);
     this.#composer.setReplying(this.#growing.length > 0);
     this.#showUsage();
     byId("announcer").textContent = message.details.ending ?? "The reply has ended.";
-    this.#events.onActivity();
+    this.#page.refreshLists();
   }
 
   #showUsage() {
@@ -165,22 +237,5 @@ export class Conversation {
     const used = details ? details.prompt_tokens + details.completion_tokens : 0;
     this.#composer.showContext(used, this.#contextLength ?? details?.context_length);
     this.#transcript.markContextStart(details?.context_starts_at);
-  }
-
-  async #reconnect() {
-    if (this.#disconnected) return;
-    this.#disconnected = true;
-    while (this.#disconnected) {
-      await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
-      try {
-        await this.refresh();
-        this.#disconnected = false;
-        this.showProblem("");
-        this.#events.onActivity();
-      } catch (error) {
-        this.#disconnected = !error.code;
-        this.showProblem(error.code ? error.message : CONNECTION_LOST);
-      }
-    }
   }
 }

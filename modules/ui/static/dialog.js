@@ -1,4 +1,4 @@
-// One modal question at a time.
+// Modal dialogs: a question, or a sheet to read.
 
 import { byId, showText } from "./dom.js";
 
@@ -34,4 +34,13 @@ export function ask({ title, explanation, action, name, onConfirm }) {
   reset();
   dialog.showModal();
   input.select();
+}
+
+export function showSheet(title, ...content) {
+  const sheet = byId("sheet");
+  byId("sheet-title").textContent = title;
+  byId("sheet-body").replaceChildren(...content.filter(Boolean));
+  sheet.querySelector(".close").onclick = () => sheet.close();
+  sheet.onmousedown = ({ target }) => target === sheet && sheet.close();
+  if (!sheet.open) sheet.showModal();
 }

@@ -4,7 +4,19 @@ export const byId = (id) => document.getElementById(id);
 
 export const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
 
+/** A new element. Children that are false or null are left out. */
+export function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children.flat().filter(Boolean));
+  return element;
+}
+
+export const button = (className, label, onclick) =>
+  make("button", { type: "button", className, onclick }, label);
+
 export const count = (number) => number.toLocaleString("en");
+
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export const shortName = (model) => model.split("/").at(-1);
 
@@ -45,8 +57,8 @@ export async function copyText(text, button) {
     await navigator.clipboard.writeText(text);
   } else {
     // Pages that reach another machine over plain HTTP have no clipboard object.
-    const holder = Object.assign(document.createElement("textarea"), { value: text });
-    document.body.append(holder);
+    const holder = make("textarea", { value: text });
+    button.after(holder);
     holder.select();
     document.execCommand("copy");
     holder.remove();
@@ -54,6 +66,17 @@ export async function copyText(text, button) {
   }
   button.classList.add("copied");
   setTimeout(() => button.classList.remove("copied"), 1500);
+}
+
+/** Draw ‹ 2/3 ›. Returns the ids that its two arrows lead to. */
+export function showVersions(element, versions, id) {
+  const [previous, label, next] = element.children;
+  const index = versions.indexOf(id);
+  element.hidden = versions.length < 2;
+  label.textContent = `${index + 1}/${versions.length}`;
+  previous.disabled = index === 0;
+  next.disabled = index === versions.length - 1;
+  return { previous: versions[index - 1], next: versions[index + 1] };
 }
 
 export function growWithText(textarea) {

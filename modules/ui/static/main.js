@@ -1,12 +1,17 @@
-// Builds the page's parts and connects them.
+// Builds the page's parts, connects them, and puts on show what the address names.
 
+import { currentPlace, followLinksInPage, go, placeOf, showPlace } from "./address.js";
 import { CharacterPicker } from "./character-picker.js";
-import { ChatList, chatUrl } from "./chat-list.js";
+import { ChatList } from "./chat-list.js";
 import { Controls } from "./controls.js";
 import { Conversation } from "./conversation.js";
 import { byId, isComposing, showText } from "./dom.js";
+import { Importer } from "./importer.js";
+import { Library } from "./library/library.js";
 import { ModelBar } from "./model-bar.js";
-import { closeCoveringPanels, startPanels, startThemeSwitch } from "./panels.js";
+import { Notebook } from "./notebook.js";
+import * as panels from "./panels.js";
+import { PromptPanel } from "./prompt-panel.js";
 import { SamplingPanel } from "./sampling-panel.js";
 import { get, post } from "./server.js";
 
@@ -14,102 +19,173 @@ const SAVE_SETTINGS_MS = 250;
 const RETRY_MS = 1500;
 
 class Page {
-  #saveTimers = new Map();
+  // By chat: the timer that will save its settings.
+  #unsaved = new Map();
+  #visits = 0;
 
   constructor(controls, library) {
-    this.sampling = new SamplingPanel(controls, library, (settings) => this.saveSettings(settings));
-    this.conversation = new Conversation(() => this.sampling.settings, {
-      onShown: (chat) => this.chatShown(chat),
-      onActivity: () => this.refreshLists(),
+    this.library = library;
+    this.sampling = new SamplingPanel(controls, library, () => this.#saveSettings());
+    this.prompt = new PromptPanel(controls, library, (name) => {
+      this.#saveSettings();
+      if (name === "persona") this.#reporting(this.conversation.greetAgain());
     });
-    this.models = new ModelBar(controls, (length) => this.conversation.setContextLength(length));
-    this.characters = new CharacterPicker(controls, {
-      onChoose: (character) => this.chooseCharacter(character),
-      onProblem: (text) => this.conversation.showProblem(text),
+    this.view = this.conversation = new Conversation(this);
+    this.notebook = new Notebook(this);
+    this.shelves = new Library(this);
+    this.models = new ModelBar(controls, (model) => {
+      this.conversation.setContextLength(model?.contextLength ?? null);
+      this.prompt.refreshFormat();
+      this.notebook.count();
     });
-    this.chats = new ChatList({
-      onOpen: (id) => this.go(id),
-      onDeleted: (id) => id === this.conversation.id && this.go(null),
-    });
+    // A chat keeps its character, so choosing another starts a new one.
+    this.characters = new CharacterPicker(controls, (character) =>
+      go({ character, temporary: this.conversation.chat.temporary && "yes" }),
+    );
     this.characters.setChoices(library.characters);
+    this.chats = new ChatList((id, isDeleted) => {
+      if (isDeleted && id === this.view.chat?.id) go({});
+      this.catchUp();
+    });
+    this.importer = new Importer(() => this.catchUp());
+  }
+
+  get settings() {
+    return { ...this.prompt.settings, ...this.sampling.settings };
   }
 
   listen() {
-    byId("new-chat").onclick = () => this.go(null);
+    byId("new-chat").onclick = () => go({});
+    byId("new-temporary").onclick = () => go({ temporary: "yes" });
+    byId("open-library").onclick = () => go({ shelf: "characters" });
+    byId("open-notebook").onclick = () => this.#reporting(this.#goToLastNotebook());
+    byId("view-prompt").onclick = () => this.conversation.viewPrompt();
+    followLinksInPage();
     addEventListener("popstate", () => this.openAddress());
     addEventListener("focus", () => this.catchUp());
     document.addEventListener("visibilitychange", () => document.hidden || this.catchUp());
     addEventListener("keydown", (event) => {
-      const isTaken = event.defaultPrevented || event.target.closest?.("dialog, [role=combobox]");
-      if (event.key !== "Escape" || isTaken || isComposing(event)) return;
-      if (!closeCoveringPanels()) this.conversation.stop();
+      const owner = event.target.closest?.("dialog, [role=combobox], [type=search]");
+      if (event.key !== "Escape" || event.defaultPrevented || owner || isComposing(event)) return;
+      if (!panels.closeCoveringPanels()) this.view.stop?.();
     });
   }
 
-  async go(chatId) {
-    if (chatUrl(chatId) !== location.href) history.pushState(null, "", chatUrl(chatId));
-    closeCoveringPanels();
-    await this.openAddress();
-  }
-
   async openAddress() {
-    const { conversation } = this;
-    const { chat: id, character } = Object.fromEntries(new URL(location).searchParams);
+    const place = currentPlace();
+    const visit = ++this.#visits;
+    panels.closeCoveringPanels();
+    const focused = document.activeElement;
+    this.view.close();
     try {
-      if (!id) conversation.startNew(character ? await get("character", { name: character }) : null);
-      const chat = id ? await conversation.open(id) : {};
-      if (chat) await this.sampling.use(chat.settings);
+      if (place.shelf) await this.#enter("library", this.shelves).open(place);
+      else if (place.notebook) await this.#useSettings(await this.#enter("notebook", this.notebook).open(place.notebook));
+      else await this.#openChat(place, () => visit === this.#visits);
     } catch (error) {
-      if (!error.code) this.showAddress(conversation);
-      else if (id) conversation.startNewInPlaceOf(id);
-      else conversation.startNew(null);
-      if (error.code) await this.sampling.use();
-      conversation.showProblem(error.message);
+      if (visit !== this.#visits) return;
+      if (error.code) await this.#startAnew(place.chat);
+      else if (this.view.chat) this.shown(this.view.chat);
+      this.view.showProblem(error.message);
     }
-    conversation.focus();
+    // Unless the user has gone on to something else while this was loading.
+    const isIdle = [focused, document.body].includes(document.activeElement);
+    if (visit === this.#visits && isIdle) this.view.focus();
   }
 
-  showAddress({ id, character }) {
-    history.replaceState(null, "", chatUrl(id, character?.id));
-  }
-
-  /** A chat keeps its character, so choosing another starts a new one. */
-  chooseCharacter(character) {
-    if (this.conversation.id) history.pushState(null, "", chatUrl(null));
-    this.conversation.startNew(character);
-    this.conversation.focus();
-  }
-
-  chatShown({ id, title, character }) {
-    this.showAddress({ id, character });
-    document.title = title ? `${title} · Inglenook` : "Inglenook";
-    this.chats.markCurrent(id);
+  /** A view calls this with the chat or notebook that it has drawn. */
+  shown(chat) {
+    const { id, kind, title, character, temporary } = chat;
+    const unsaved = kind === "notebook" ? { notebook: "new" } : { character: character?.id, temporary: temporary && "yes" };
+    showPlace(id ? placeOf(chat) : unsaved);
+    // A browser writes its history to disk, titles and all.
+    this.showTitle(temporary ? "Temporary chat" : title, id);
     this.characters.show(character?.id ?? null);
+    if (id) this.prompt.chatIsStored();
   }
 
-  saveSettings(settings) {
-    const { id } = this.conversation;
-    if (!id) return;
-    const save = () => this.reporting(post(`chats/${id}/settings`, { settings }));
-    clearTimeout(this.#saveTimers.get(id));
-    this.#saveTimers.set(id, setTimeout(save, SAVE_SETTINGS_MS));
+  showTitle(title, chatId = null) {
+    document.title = title ? `${title} · Inglenook` : "Inglenook";
+    this.chats.markCurrent(chatId);
   }
 
   refreshLists() {
-    return this.reporting(Promise.all([this.models.refresh(), this.chats.refresh()]));
+    return this.#reporting(Promise.all([this.models.refresh(), this.chats.refresh()]));
   }
 
   /** Files and other tabs may have changed while this one was in the background. */
   async catchUp() {
     const library = await get("library").catch(() => null);
     if (!library) return this.models.refresh();
+    this.library = library;
     this.sampling.setLibrary(library);
+    this.prompt.setLibrary(library);
     this.characters.setChoices(library.characters);
-    await Promise.all([this.refreshLists(), this.reporting(this.conversation.refresh())]);
+    await Promise.all([this.refreshLists(), this.prompt.refreshFormat(), this.#reporting(this.#refreshView())]);
   }
 
-  reporting(promise) {
-    return promise.catch((error) => this.conversation.showProblem(error.message));
+  /** Settings too, or this tab's next message would undo what another has set. */
+  async #refreshView() {
+    const [before, settings] = [this.view.chat, JSON.stringify(this.settings)];
+    await this.view.refresh();
+    const { chat } = this.view;
+    const isUntouched = !this.#unsaved.has(chat?.id) && settings === JSON.stringify(this.settings);
+    if (chat?.id && chat !== before && chat.id === before.id && isUntouched) await this.#useSettings(chat);
+  }
+
+  #enter(name, view) {
+    panels.showView(name);
+    return (this.view = view);
+  }
+
+  async #openChat({ chat: id, message, character, temporary }, isStillWanted) {
+    const conversation = this.#enter("chat", this.conversation);
+    if (id) {
+      const hit = message && { id: +message, words: this.chats.wordsFoundIn(id, +message) };
+      const chat = await conversation.open(id, hit);
+      return chat?.kind === "notebook" ? go(placeOf(chat)) : this.#useSettings(chat);
+    }
+    this.prompt.useForNewChat(temporary);
+    const query = { name: character, persona: this.settings.persona };
+    const greeter = character ? await get("characters/greetings", query) : null;
+    if (!isStillWanted()) return;
+    conversation.startNew(greeter, Boolean(temporary));
+    await this.sampling.use();
+  }
+
+  /** For an address that leads nowhere. */
+  async #startAnew(lostId) {
+    const conversation = this.#enter("chat", this.conversation);
+    if (lostId) conversation.startNewInPlaceOf(lostId);
+    else conversation.startNew(null);
+    this.prompt.useForNewChat(conversation.chat.temporary);
+    await this.sampling.use();
+  }
+
+  async #useSettings(chat) {
+    if (!chat) return;
+    if (chat.settings) this.prompt.use(chat.settings);
+    else this.prompt.useForNewChat(true);
+    await this.sampling.use(chat.settings);
+  }
+
+  async #goToLastNotebook() {
+    const [last] = await get("chats", { kind: "notebook", limit: 1 });
+    go({ notebook: last?.id ?? "new" });
+  }
+
+  #saveSettings() {
+    const [id, settings] = [this.view.chat?.id, this.settings];
+    if (!id) return;
+    const timer = setTimeout(async () => {
+      await this.#reporting(post(`chats/${id}/settings`, { settings }));
+      if (this.#unsaved.get(id) === timer) this.#unsaved.delete(id);
+    }, SAVE_SETTINGS_MS);
+    clearTimeout(this.#unsaved.get(id));
+    this.#unsaved.set(id, timer);
+  }
+
+  #reporting(promise) {
+    return promise.catch((error) => this.view.showProblem(error.message));
   }
 }
 
@@ -125,11 +201,13 @@ async function firstAnswer() {
 }
 
 export async function start(askGradioToCollect) {
-  startThemeSwitch();
-  startPanels();
-  const page = new Page(new Controls(askGradioToCollect), await firstAnswer());
+  const library = await firstAnswer();
+  panels.startThemeSwitch();
+  panels.startPanels();
+  panels.startPanelTabs();
+  const page = new Page(new Controls(askGradioToCollect), library);
   await Promise.all([page.openAddress(), page.refreshLists()]);
   page.listen();
   document.body.dataset.ready = "";
-  page.conversation.focus();
+  page.view.focus();
 }

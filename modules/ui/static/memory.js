@@ -23,6 +23,8 @@ export function recall(key) {
 
 /** Null forgets. */
 export function remember(key, value) {
+  // A browser keeps its storage on disk.
+  if (key.includes(".temporary")) return void unsaved.set(key, value);
   try {
     write("sessionStorage", key, value);
     write("localStorage", key, value);

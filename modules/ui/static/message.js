@@ -2,17 +2,18 @@
 
 import {
   copyText,
-  count,
   describeProgress,
   fromTemplate,
-  growWithText,
-  isComposing,
-  isPlainEnter,
   morphChildren,
   shortName,
   showText,
+  showVersions,
 } from "./dom.js";
-import { recall, remember } from "./memory.js";
+import { hasUnsavedEdit, messageEditor } from "./message-editor.js";
+import { speed } from "./sheets.js";
+
+// These put another message under the pointer, which the second half of a double click would hit.
+const ONCE_PER_CLICK = ["retry", "continue", "delete"];
 
 /** The server's HTML is safe: see markdown.py. */
 function parseBlock(html) {
@@ -25,41 +26,45 @@ export class MessageView {
   element = fromTemplate("message");
   message = null;
   #body = this.#part(".message-body");
+  #reasoning = this.#part(".reasoning");
+  #neighbours = {};
   #actions;
 
-  /** `actions` has `retry(id)`, `edit(id, text)` and `showVersion(id)`. */
+  /** `actions` has `act(name, id)`, `edit(name, id, text)` and `showDetails(message)`. */
   constructor(actions) {
     this.#actions = actions;
     this.element.addEventListener("click", ({ target, detail: clicks }) => {
-      if (clicks < 2 || target.dataset.action !== "retry") this.#act(target);
+      if (clicks < 2 || !ONCE_PER_CLICK.includes(target.dataset.action)) this.#act(target);
     });
   }
 
-  show(message, characterName) {
+  show(message, character) {
     const previous = this.message;
     this.message = message = { versions: [], ...previous, ...message };
-    const { role, state, text, blocks, details } = message;
+    const { id, role, state, text, blocks, reasoning, details } = message;
+    const isGrowing = state === "streaming";
     Object.assign(this.element.dataset, { role, state });
 
-    const speaker = this.#part(".speaker");
-    speaker.textContent = role === "user" ? "You" : (characterName ?? "Assistant");
-    speaker.classList.toggle("for-screen-readers", role === "user" || !characterName);
-    if (state !== "streaming" && (previous?.state !== state || previous.text !== text)) {
+    this.#showSpeaker(role === "assistant" ? character : null);
+    if (!isGrowing && (previous?.state !== state || previous.text !== text)) {
       morphChildren(this.#body, blocks?.map(parseBlock) ?? [new Text(text)]);
+      this.#showReasoning(0, reasoning);
     }
-    if (state !== "streaming" || !previous) this.#showProgress(null);
+    if (!isGrowing || !previous) this.#showProgress(null);
     showText(this.#part(".ending"), details.ending ?? (state === "stopped" && "Stopped."));
-    this.#part("[data-action=copy]").hidden = !text;
-    this.#part("[data-action=edit]").hidden = role !== "user";
-    this.#part("[data-action=retry]").hidden = !message.canRetry || state === "streaming";
-    this.#showVersions();
+    this.#action("copy").hidden = !text;
+    this.#action("continue").hidden = !text && reasoning.length === 0;
+    for (const name of ["edit", "retry", "delete"]) this.#action(name).hidden = isGrowing;
+    this.#neighbours = showVersions(this.#part(".versions"), message.versions, id);
     this.#showStats();
-    if (role === "user" && !previous && recall(this.#editKey) !== null) this.#openEditor();
+    if (!previous && hasUnsavedEdit(message)) this.#openEditor();
   }
 
-  grow({ kept, blocks, progress, details }) {
-    morphChildren(this.#body, blocks.map(parseBlock), kept);
+  grow({ body: [kept, blocks], reasoning, progress, details }) {
+    const asNode = this.message.role === "assistant" ? parseBlock : (text) => new Text(text);
+    morphChildren(this.#body, blocks.map(asNode), kept);
     Object.assign(this.message.details, details);
+    this.#showReasoning(...reasoning);
     this.#showProgress(progress);
     this.#showStats();
   }
@@ -68,89 +73,83 @@ export class MessageView {
     this.#part(".cut-mark").hidden = !isStart;
   }
 
-  get #editKey() {
-    return `edit.${this.message.chatId}.${this.message.id}`;
+  /** Bring a search hit into view. */
+  pointOut(words) {
+    this.element.scrollIntoView({ block: "start" });
+    this.element.classList.add("found");
+    this.element.onanimationend = () => this.element.classList.remove("found");
+    const walker = document.createTreeWalker(this.#body, NodeFilter.SHOW_TEXT);
+    while (words && walker.nextNode()) {
+      const start = walker.currentNode.data.indexOf(words);
+      if (start < 0) continue;
+      const range = new Range();
+      range.setStart(walker.currentNode, start);
+      range.setEnd(walker.currentNode, start + words.length);
+      CSS.highlights?.set("found", new Highlight(range));
+      this.element.closest("#scroller").scrollTop += range.getBoundingClientRect().top - innerHeight / 3;
+      return;
+    }
   }
 
   #part(selector) {
     return this.element.querySelector(selector);
   }
 
+  #action(name) {
+    return this.#part(`[data-action=${name}]`);
+  }
+
+  #showSpeaker(character) {
+    const speaker = this.#part(".speaker");
+    const [picture, name] = speaker.children;
+    const { role } = this.message;
+    name.textContent = character?.name ?? { user: "You", system: "Note" }[role] ?? "Assistant";
+    picture.hidden = !character?.picture;
+    if (character?.picture) picture.src = character.picture;
+    speaker.classList.toggle("for-screen-readers", !character && role !== "system");
+  }
+
+  #showReasoning(kept, blocks) {
+    const [summary, text] = this.#reasoning.children;
+    morphChildren(text, blocks.map(parseBlock), kept);
+    this.#reasoning.hidden = !text.hasChildNodes();
+    if (this.#reasoning.hidden) return;
+    const { state, details } = this.message;
+    const seconds = Math.round(details.reasoning_seconds);
+    const isThinking = state === "streaming" && !this.#body.hasChildNodes();
+    showText(summary, isThinking ? "Thinking…" : seconds ? `Thought for ${seconds} s` : "Reasoning");
+  }
+
   #showProgress(progress) {
     const waiting = this.#part(".waiting");
-    waiting.hidden = this.message.state !== "streaming" || this.#body.hasChildNodes();
+    const hasWords = this.#body.hasChildNodes() && this.message.details.completion_tokens > 0;
+    waiting.hidden = this.message.state !== "streaming" || hasWords;
     waiting.textContent = progress ? describeProgress(progress) : "";
   }
 
-  #showVersions() {
-    const { id, versions } = this.message;
-    const [previous, label, next] = this.#part(".versions").children;
-    const position = versions.indexOf(id) + 1;
-    this.#part(".versions").hidden = versions.length < 2;
-    label.textContent = `${position}/${versions.length}`;
-    previous.disabled = position === 1;
-    next.disabled = position === versions.length;
-  }
-
   #showStats() {
-    const { model, sampling, tokens_per_second: speed, ...tokens } = this.message.details;
-    const stats = this.#part(".stats");
-    const rate = speed && `${speed.toFixed(speed < 100 ? 1 : 0)} tok/s`;
-    showText(stats, [rate, model && shortName(model)].filter(Boolean).join(" · "));
-    if (!sampling) return;
-    stats.title =
-      `${count(tokens.completion_tokens)} tokens after a prompt of ${count(tokens.prompt_tokens)}` +
-      ` (${count(tokens.cached_tokens)} cached). Seed ${sampling.seed}.`;
+    const { model, tokens_per_second: rate } = this.message.details;
+    const facts = [speed(rate), model && shortName(model)];
+    showText(this.#action("details"), facts.filter(Boolean).join(" · "));
   }
 
   #act(button) {
-    const { id, text, versions } = this.message;
-    const neighbour = (step) => versions[versions.indexOf(id) + step];
-    const handlers = {
-      copy: () => copyText(text, button),
-      "copy-code": () => copyText(button.closest(".code").querySelector("code").textContent, button),
-      edit: () => this.#openEditor().focus(),
-      retry: () => this.#actions.retry(id),
-      previous: () => this.#actions.showVersion(neighbour(-1)),
-      next: () => this.#actions.showVersion(neighbour(+1)),
-    };
-    handlers[button.dataset.action]?.();
+    const { id, text } = this.message;
+    const { action } = button.dataset;
+    if (action === "copy") copyText(text, button);
+    else if (action === "copy-code") copyText(button.closest(".code").querySelector("code").textContent, button);
+    else if (action === "edit") this.#openEditor().querySelector("textarea").focus();
+    else if (action === "details") this.#actions.showDetails(this.message);
+    else if (action in this.#neighbours) this.#actions.act("show", this.#neighbours[action]);
+    else if (action) this.#actions.act(action, id);
   }
 
   #openEditor() {
-    const form = fromTemplate("editor");
-    const box = form.querySelector("textarea");
-    const [cancel, resend] = form.querySelectorAll("button");
-    const close = () => {
-      remember(this.#editKey, null);
-      form.remove();
-      this.#part("[data-action=edit]").focus();
-    };
-    box.value = recall(this.#editKey) ?? this.message.text;
-    box.oninput = () => {
-      remember(this.#editKey, box.value);
-      growWithText(box);
-    };
-    box.onkeydown = (event) => {
-      if (isPlainEnter(event)) resend.click();
-      else if (event.key === "Escape" && !isComposing(event)) close();
-      else return;
-      event.preventDefault();
-    };
-    cancel.onclick = close;
-    form.onsubmit = async (event) => {
-      event.preventDefault();
-      resend.disabled = true;
-      try {
-        await this.#actions.edit(this.message.id, box.value);
-        close();
-      } catch (error) {
-        showText(form.querySelector(".problem"), error.message);
-        resend.disabled = false;
-      }
-    };
+    const form = messageEditor(this.message, {
+      onSubmit: (action, text) => this.#actions.edit(action, this.message.id, text),
+      onClose: () => this.#action("edit").focus(),
+    });
     this.#body.after(form);
-    requestAnimationFrame(() => growWithText(box));
-    return box;
+    return form;
   }
 }

@@ -35,15 +35,16 @@ function welcome({ selected, offer, progress }) {
 
 export class ModelBar {
   #controls;
-  #onContextLength;
+  #onLoaded;
   #status = null;
   #dismissed = null;
   #timer = null;
   #requests = 0;
 
-  constructor(controls, onContextLength) {
+  /** `onLoaded` gets the loaded model, or null, whenever that changes. */
+  constructor(controls, onLoaded) {
     this.#controls = controls;
-    this.#onContextLength = onContextLength;
+    this.#onLoaded = onLoaded;
     controls.onInput("model", (name) => this.#choose(name));
     byId("cancel-load").onclick = () => this.#ask(post("models/cancel"));
     byId("model-notice").querySelector("button").onclick = () => {
@@ -72,6 +73,8 @@ export class ModelBar {
     });
     if (number !== this.#requests) return;
     clearTimeout(this.#timer);
+    const isNew = status && JSON.stringify(status.loaded) !== JSON.stringify(this.#status?.loaded);
+    if (isNew) this.#onLoaded(status.loaded);
     this.#status = status ?? this.#status;
     if (this.#status) this.#draw({ ...this.#status, error: refusal || this.#status.error });
     if (!status && !refusal) this.#showState("idle", "not connected");
@@ -96,7 +99,6 @@ export class ModelBar {
     notice.hidden = !text || text === this.#dismissed;
 
     byId("welcome").querySelector("p").textContent = welcome(status);
-    this.#onContextLength(status.loaded?.contextLength ?? null);
   }
 
   #showState(state, text) {

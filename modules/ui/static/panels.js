@@ -53,3 +53,18 @@ export function startThemeSwitch() {
     remember("dark", dark === systemIsDark() ? null : dark);
   };
 }
+
+export function startPanelTabs() {
+  const tabs = [...byId("panel-tabs").querySelector(".switcher").children];
+  for (const tab of tabs) {
+    tab.onclick = () => {
+      byId("shell").dataset.tab = tab.value;
+      for (const each of tabs) each.ariaPressed = each === tab;
+    };
+  }
+}
+
+export function showView(name) {
+  byId("shell").dataset.shows = name;
+  for (const view of document.querySelectorAll("#shell .view")) view.hidden = view.dataset.view !== name;
+}

@@ -3,38 +3,61 @@
 
 import { url } from "./server.js";
 
+const RECONNECT_MS = 1500;
+const CONNECTION_LOST = "The connection to Inglenook is lost. Reconnecting…";
+
 export class ReplyStreams {
   #sources = new Map();
+  #disconnected = false;
   #handlers;
+  #query;
 
-  /** `handlers` has `onGrowth(id, update)`, `onEnd(message)` and `onLost()`. */
-  constructor(handlers) {
+  /** `handlers` has `onGrowth(id, update)`, `onEnd(message)`, `onProblem(text)` and `reload()`. */
+  constructor(handlers, query) {
     this.#handlers = handlers;
+    this.#query = query;
   }
 
   /** Follow exactly these messages. */
   follow(chatId, messageIds) {
-    for (const id of this.#sources.keys()) if (!messageIds.includes(id)) this.#detach(id);
-    for (const id of messageIds) if (!this.#sources.has(id)) this.#attach(chatId, id);
+    const paths = new Map(messageIds.map((id) => [`chats/${chatId}/messages/${id}/events`, id]));
+    for (const path of this.#sources.keys()) if (!paths.has(path)) this.#detach(path);
+    for (const [path, id] of paths) if (!this.#sources.has(path)) this.#attach(path, id);
   }
 
-  #attach(chatId, id) {
-    const source = new EventSource(url(`chats/${chatId}/messages/${id}/events`));
-    this.#sources.set(id, source);
+  #attach(path, id) {
+    const source = new EventSource(url(path, this.#query));
+    this.#sources.set(path, source);
     source.onmessage = ({ data }) => {
       const update = JSON.parse(data);
       if (!update.message) return this.#handlers.onGrowth(id, update);
-      this.#detach(id);
+      this.#detach(path);
       this.#handlers.onEnd(update.message);
     };
     source.onerror = () => {
-      this.#detach(id);
-      this.#handlers.onLost();
+      this.#detach(path);
+      this.#reconnect();
     };
   }
 
-  #detach(id) {
-    this.#sources.get(id).close();
-    this.#sources.delete(id);
+  #detach(path) {
+    this.#sources.get(path).close();
+    this.#sources.delete(path);
+  }
+
+  async #reconnect() {
+    if (this.#disconnected) return;
+    this.#disconnected = true;
+    while (this.#disconnected) {
+      await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+      try {
+        await this.#handlers.reload();
+        this.#disconnected = false;
+        this.#handlers.onProblem("");
+      } catch (error) {
+        this.#disconnected = !error.code;
+        this.#handlers.onProblem(error.code ? error.message : CONNECTION_LOST);
+      }
+    }
   }
 }

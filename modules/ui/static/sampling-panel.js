@@ -33,8 +33,10 @@ export class SamplingPanel {
     return { preset: this.#presetName, sampling: this.#differences(this.#library.neutral) };
   }
 
-  /** Without settings, those that were last chosen in this browser. */
-  async use(settings = recall("settings")) {
+  /** A new or imported chat has none of its own, and gets those last chosen in this browser. */
+  async use(own) {
+    const isSet = own?.preset || Object.keys(own?.sampling ?? {}).length > 0;
+    const settings = isSet ? own : recall("settings");
     if (!settings) return this.#choose(this.#library.defaultPreset, { quietly: true });
     this.#show(settings.preset, null, settings.sampling);
     const preset = await get("preset", { name: settings.preset }).catch(() => null);
@@ -70,7 +72,7 @@ export class SamplingPanel {
   #changed() {
     if (this.#outOfRange()) return;
     remember("settings", this.settings);
-    this.#onChange(this.settings);
+    this.#onChange();
   }
 
   #differences(baseline) {
@@ -113,9 +115,7 @@ export class SamplingPanel {
   }
 
   #showDropdown() {
-    const names = new Set([...this.#library.presets, this.#presetName].filter(Boolean));
-    const choices = [...names].map((name) => [name, name]);
-    this.#controls.show("preset", { choices, value: this.#presetName });
+    this.#controls.offer("preset", this.#library.presets, this.#presetName);
   }
 
   #showNotes(error = this.#outOfRange()) {

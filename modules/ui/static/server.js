@@ -2,26 +2,61 @@
 
 export const NOT_ANSWERING = "Inglenook is not answering. Check that it is still running.";
 
-export const url = (path) => new URL(`page/${path}`, document.baseURI);
-
-async function call(method, path, body) {
-  let response;
-  try {
-    response = await fetch(url(path), {
-      method,
-      headers: { "Content-Type": "application/json" },
-      body: body && JSON.stringify(body),
-    });
-  } catch {
-    throw new Error(NOT_ANSWERING);
+export function url(path, query = {}) {
+  const address = new URL(`page/${path}`, document.baseURI);
+  for (const [name, value] of Object.entries(query)) {
+    if (value != null) address.searchParams.set(name, value);
   }
-  if (response.ok) return response.json();
-  const { error } = await response.json().catch(() => ({}));
-  const message = error?.message ?? `The server answered with status ${response.status}.`;
-  throw Object.assign(new Error(message), { code: error?.code });
+  return address;
 }
 
-export const get = (path, query) =>
-  call("GET", query ? `${path}?${new URLSearchParams(query)}` : path);
-export const post = (path, body = {}) => call("POST", path, body);
-export const remove = (path) => call("DELETE", path);
+const refusal = ({ message, code }) => Object.assign(new Error(message), { code });
+
+async function request(address, options) {
+  let response;
+  try {
+    response = await fetch(address, options);
+  } catch (error) {
+    throw options.signal?.aborted ? error : new Error(NOT_ANSWERING);
+  }
+  if (response.ok) return response;
+  const { error } = await response.json().catch(() => ({}));
+  throw refusal(error ?? { message: `The server answered with status ${response.status}.` });
+}
+
+const call = async (address, options) => (await request(address, options)).json();
+
+const posting = (body) => ({
+  method: "POST",
+  headers: { "Content-Type": "application/json" },
+  body: JSON.stringify(body),
+});
+
+export const get = (path, query) => call(url(path, query), {});
+export const post = (path, body = {}) => call(url(path), posting(body));
+export const upload = (path, body, query) => call(url(path, query), { method: "POST", body });
+export const remove = (path, query) => call(url(path, query), { method: "DELETE" });
+
+/** The events that answer a POST, which EventSource cannot send. */
+export async function* events(path, body, signal) {
+  const response = await request(url(path), { ...posting(body), signal });
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const whole = (rest + chunk.value).split("\n\n");
+    rest = whole.pop();
+    for (const event of whole.map((text) => JSON.parse(text.slice("data:".length)))) {
+      if (event.error) throw refusal(event.error);
+      yield event;
+    }
+  }
+}
+
+/** Fetched first, so that a refusal is shown in words instead of being saved as the file. */
+export async function download(path, query) {
+  const response = await request(url(path, query), {});
+  const name = decodeURIComponent(response.headers.get("Content-Disposition").split("''")[1]);
+  const href = URL.createObjectURL(await response.blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

@@ -1,23 +1,36 @@
-// The list of messages. It follows the newest text only while the reader is at the bottom.
+// The stretch of messages on show, which grows as the reader nears either end of it. It follows the
+// newest text only while the reader is at the bottom.
 
 import { byId } from "./dom.js";
 import { MessageView } from "./message.js";
 
 const NEAR_BOTTOM_PIXELS = 32;
+const LOAD_AHEAD = "600px";
 
 export class Transcript {
   #list = byId("transcript");
   #scroller = byId("scroller");
   #views = new Map();
+  #chat = {};
   #actions;
   #following = true;
   #lastScrollTop = 0;
   #contextStart = null;
+  #ends = new IntersectionObserver(
+    (entries) => entries.forEach(({ isIntersecting, target }) => isIntersecting && target.click()),
+    { root: this.#scroller, rootMargin: LOAD_AHEAD },
+  );
 
+  /** Besides those of a MessageView, `actions` has `loadEarlier(id)` and `load(aroundId)`. */
   constructor(actions) {
     this.#actions = actions;
     this.#scroller.addEventListener("scroll", () => this.#scrolled());
-    byId("jump").onclick = () => this.followNewest();
+    byId("earlier").onclick = () => actions.loadEarlier(this.messages[0].id);
+    byId("later").onclick = () => actions.load(this.messages.at(-1).id);
+    byId("jump").onclick = async () => {
+      if (!this.reachesEnd) await actions.load(null);
+      this.followNewest();
+    };
     const observer = new ResizeObserver(() => this.#keepUp());
     observer.observe(this.#list);
     observer.observe(this.#scroller);
@@ -27,31 +40,51 @@ export class Transcript {
     return [...this.#views.values()].map((view) => view.message);
   }
 
+  get reachesEnd() {
+    return this.#views.size === 0 || this.#views.has(this.#chat.head);
+  }
+
   view(id) {
     return this.#views.get(id);
   }
 
   /** Messages that are already on show keep their elements, and so any selection or open editor. */
-  show(chatId, messages, characterName) {
-    const focusedAction = this.#list.contains(document.activeElement)
-      ? document.activeElement.dataset.action
-      : null;
-    const views = new Map(
-      messages.map(({ id }) => [id, this.#views.get(id) ?? new MessageView(this.#actions)]),
-    );
-    for (const [id, view] of this.#views) if (!views.has(id)) view.element.remove();
-    const added = [...views.values()].filter((view) => !view.element.isConnected);
-    for (const message of messages) views.get(message.id).show({ chatId, ...message }, characterName);
-    this.#list.append(...added.map((view) => view.element));
-    this.#views = views;
-    byId("welcome").hidden = messages.length > 0;
-
-    // Stepping through versions replaces the button that was pressed.
-    if (focusedAction && document.activeElement === document.body) {
-      const arrows = added[0]?.element.querySelector(".versions");
-      const same = arrows?.querySelector(`[data-action=${focusedAction}]:enabled`);
-      (same ?? arrows?.querySelector(":enabled"))?.focus({ preventScroll: true });
+  show(chat) {
+    const focused = this.#list.contains(document.activeElement) && document.activeElement;
+    if (chat.id !== this.#chat.id || chat.character?.id !== this.#chat.character?.id) {
+      this.#views.clear();
+      this.#list.replaceChildren();
     }
+    this.#chat = chat;
+    const known = this.#views;
+    // At the bottom, nobody sees the old ones go, and a long sitting stays as light as a new chat.
+    const isAtEnd = this.#following && chat.messages.at(-1)?.id === chat.head;
+    const above = isAtEnd ? 0 : [...known.keys()].indexOf(chat.messages[0]?.parent) + 1;
+    const fresh = this.#viewsOf(chat.messages);
+    this.#views = new Map([...[...known].slice(0, above), ...fresh]);
+    for (const [id, view] of known) if (!this.#views.has(id)) view.element.remove();
+
+    const added = [...fresh.values()].filter(({ element }) => !element.isConnected);
+    let next = null;
+    for (const { element } of [...fresh.values()].reverse()) {
+      if (!element.isConnected) this.#list.insertBefore(element, next);
+      next = element;
+    }
+    byId("welcome").hidden = this.#views.size > 0;
+    if (!this.reachesEnd) this.#following = false;
+    this.#watchEnds();
+    if (focused && !focused.isConnected) refocus(added[0], focused.dataset.action);
+  }
+
+  showEarlier({ id, messages }) {
+    const [first] = this.#views.values();
+    if (id !== this.#chat.id || messages.at(-1)?.id !== first.message.parent) return;
+    const top = first.element.getBoundingClientRect().top;
+    const earlier = this.#viewsOf(messages);
+    this.#list.prepend(...[...earlier.values()].map((view) => view.element));
+    this.#views = new Map([...earlier, ...this.#views]);
+    this.#watchEnds();
+    this.#scroller.scrollTop += first.element.getBoundingClientRect().top - top;
   }
 
   markContextStart(id) {
@@ -67,6 +100,32 @@ export class Transcript {
     this.#keepUp();
   }
 
+  pointOut(id, words) {
+    this.#following = false;
+    this.#views.get(id)?.pointOut(words);
+    this.#lastScrollTop = this.#scroller.scrollTop;
+    this.#scrolled();
+  }
+
+  #viewsOf(messages) {
+    const { id, character, temporary } = this.#chat;
+    const chatId = id ?? `${temporary ? "temporary" : "new"}.${character?.id}`;
+    const entries = messages.map((message) => {
+      const view = this.#views.get(message.id) ?? new MessageView(this.#actions);
+      view.show({ chatId, ...message }, character);
+      return [message.id, view];
+    });
+    return new Map(entries);
+  }
+
+  #watchEnds() {
+    byId("earlier").hidden = !this.messages[0]?.parent;
+    byId("later").hidden = this.reachesEnd;
+    // Observing afresh reports an end that is still in sight.
+    this.#ends.disconnect();
+    for (const end of ["earlier", "later"]) this.#ends.observe(byId(end));
+  }
+
   #keepUp() {
     if (this.#following) this.#scroller.scrollTop = this.#scroller.scrollHeight;
     this.#scrolled();
@@ -75,9 +134,17 @@ export class Transcript {
   #scrolled() {
     const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
     const gap = scrollHeight - scrollTop - clientHeight;
+    const isAtBottom = gap < NEAR_BOTTOM_PIXELS && this.reachesEnd;
     if (scrollTop < this.#lastScrollTop && gap > 1) this.#following = false;
-    else if (scrollTop !== this.#lastScrollTop && gap < NEAR_BOTTOM_PIXELS) this.#following = true;
+    else if (scrollTop !== this.#lastScrollTop && isAtBottom) this.#following = true;
     this.#lastScrollTop = scrollTop;
-    byId("jump").hidden = this.#following || gap < NEAR_BOTTOM_PIXELS;
+    byId("jump").hidden = this.#following || isAtBottom;
   }
+}
+
+/** Stepping through versions replaces the button that was pressed. */
+function refocus(view, action) {
+  const arrows = view?.element.querySelector(".versions");
+  const same = arrows?.querySelector(`[data-action=${action}]:enabled`);
+  (same ?? arrows?.querySelector(":enabled"))?.focus({ preventScroll: true });
 }

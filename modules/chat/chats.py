@@ -1,0 +1,105 @@
+"""Whole chats: finding, reading and keeping them. Every call names its caller."""
+
+from dataclasses import dataclass
+
+from ..errors import BadInput
+from ..owners import Owner
+from ..params import parse_sampling
+from ..store.chats import ChatStore
+from ..store.portable import PortableChat, pack, unpack
+from ..store.records import Chat, ChatSettings, ChatSummary, Kind, Message
+from ..store.search import Hit, Query
+from ..store.tree import MessageTree
+from .replies import Reply
+from .running import RunningReplies
+
+# Messages that are read at a time, so that a long chat opens as fast as a short one.
+WINDOW = 40
+MAX_TITLE_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class Window:
+    """A stretch of the branch on show."""
+
+    chat: Chat
+    messages: list[Message]
+    # By a message's id: those of all its versions.
+    versions: dict[int, list[int]]
+
+
+class Chats:
+    def __init__(self, store: ChatStore, running: RunningReplies) -> None:
+        self._store = store
+        self._running = running
+
+    def recent(self, owner: Owner, limit: int, kind: Kind | None = None) -> list[ChatSummary]:
+        return self._store.recent(owner, limit, kind)
+
+    def search(self, owner: Owner, text: str, limit: int) -> list[Hit]:
+        return self._store.search(owner, Query(text), limit)
+
+    def open(self, owner: Owner, chat_id: str, around: int | None = None) -> Window:
+        """The end of the branch on show, or what surrounds one of its messages."""
+        with self._store.opened(owner, chat_id) as (chat, tree):
+            ids = tree.branch_ids(chat.head_id, WINDOW)
+            if around is not None and around not in ids[WINDOW // 2 :]:
+                branch = tree.branch_ids(chat.head_id)
+                if around in branch:
+                    position = branch.index(around)
+                    ids = branch[max(position - WINDOW // 2, 0) : position + WINDOW]
+            return self._window(chat, tree, ids)
+
+    def earlier(self, owner: Owner, chat_id: str, message_id: int) -> Window:
+        with self._store.opened(owner, chat_id) as (chat, tree):
+            return self._window(chat, tree, tree.branch_ids(tree[message_id].parent_id, WINDOW))
+
+    def _window(self, chat: Chat, tree: MessageTree, ids: list[int]) -> Window:
+        messages = self._running.freshest(tree.messages(ids))
+        return Window(chat, messages, {m.id: tree.child_ids(m.parent_id) for m in messages})
+
+    def message(self, owner: Owner, chat_id: str, message_id: int) -> Reply | Message:
+        """The job, for as long as it has more than the store."""
+        with self._store.opened(owner, chat_id) as (chat, tree):
+            return self._running.find(chat, message_id) or tree[message_id]
+
+    def stop(self, owner: Owner, chat_id: str, message_id: int) -> None:
+        self._running.stop(self._store.get(owner, chat_id), [message_id])
+
+    def show_version(self, owner: Owner, chat_id: str, message_id: int) -> None:
+        """Unless it is on show already, its branch is followed to the newest message."""
+        with self._store.opened(owner, chat_id) as (chat, tree):
+            if message_id not in tree.branch_ids(chat.head_id):
+                tree.set_head(tree.subtree_ids(message_id)[-1])
+
+    def configure(self, owner: Owner, chat_id: str, settings: ChatSettings) -> None:
+        parse_sampling(settings.sampling)
+        self._store.change(self._store.get(owner, chat_id), settings=settings)
+
+    def rename(self, owner: Owner, chat_id: str, title: str) -> None:
+        if not 0 < len(title := " ".join(title.split())) <= MAX_TITLE_LENGTH:
+            raise BadInput(f"Give it a title of up to {MAX_TITLE_LENGTH} characters.", "title")
+        self._store.change(self._store.get(owner, chat_id), title=title)
+
+    def pin(self, owner: Owner, chat_id: str, pinned: bool) -> None:
+        self._store.change(self._store.get(owner, chat_id), pinned=pinned)
+
+    def delete(self, owner: Owner, chat_id: str) -> None:
+        chat = self._store.get(owner, chat_id)
+        self._store.delete(chat)
+        self._running.stop(chat)
+
+    def export(self, owner: Owner, chat_id: str) -> PortableChat:
+        with self._store.opened(owner, chat_id) as (chat, tree):
+            return pack(chat, self._running.freshest(tree.messages()))
+
+    def keep(self, owner: Owner, chat_id: str) -> str:
+        """Move a temporary chat to the disk. Returns its new id."""
+        with self._store.opened(owner, chat_id) as (chat, _):
+            if not chat.temporary:
+                return chat.id
+            if self._running.of(chat):
+                raise BadInput("Wait for the reply to end, or stop it, and then keep the chat.")
+            kept = unpack(self._store, owner, self.export(owner, chat_id))
+            self._store.delete(chat)
+        return kept.chat_id

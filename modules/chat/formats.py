@@ -1,0 +1,84 @@
+"""The three modes: how turns become the text that a model reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..generation.reasoning import MARKS
+from ..store.records import Mode
+from .templates import Template
+from .turns import NEW_REPLY, Turn
+
+COMMAND = "Below is a conversation. Write what {speaker} says next, and nothing else.\n\n{script}"
+
+
+@dataclass(frozen=True)
+class Names:
+    user: str
+    assistant: str
+
+    def label(self, turn: Turn) -> str:
+        return "" if turn.role == "system" else f"{getattr(self, turn.role)}:"
+
+    def line(self, turn: Turn) -> str:
+        return " ".join(filter(None, [self.label(turn), turn.text]))
+
+    def script(self, turns: Sequence[Turn]) -> str:
+        return "\n".join(map(self.line, turns))
+
+    @property
+    def stops(self) -> tuple[str, ...]:
+        return (f"\n{self.user}:", f"\n{self.assistant}:")
+
+
+@dataclass(frozen=True)
+class Rendered:
+    text: str
+    # False where the text already has its special tokens: a second BOS harms the model.
+    needs_special_tokens: bool
+    stops: tuple[str, ...] = ()
+    reply_start: str = ""
+
+
+@dataclass(frozen=True)
+class Format:
+    mode: Mode
+    # What the two instruct modes use.
+    template: Template
+    # An encoder-decoder answers its input instead of going on with it, so it needs no labels.
+    is_bare: bool = False
+
+    def __str__(self) -> str:
+        template = self.template.name or "the model's template"
+        return self.mode if self.mode == "chat" else f"{self.mode}, with {template}"
+
+    def render(self, turns: Sequence[Turn], names: Names, unfinished: Turn = NEW_REPLY) -> Rendered:
+        if self.mode == "instruct":
+            return self._instruct(turns, unfinished)
+        if self.mode == "chat-instruct":
+            return self._chat_instruct(turns, names, unfinished)
+        if self.is_bare:
+            return Rendered("\n".join(turn.text for turn in turns), needs_special_tokens=True)
+        return Rendered(names.script([*turns, unfinished]), True, names.stops, unfinished.text)
+
+    def _instruct(self, turns: Sequence[Turn], unfinished: Turn) -> Rendered:
+        is_foreign = self.template.name is not None
+        text, start = self.template.render(turns, unfinished)
+        stops: tuple[str, ...] = ()
+        # Its end tokens close a model's reply in its own template, and perhaps nothing else.
+        if unfinished.role != "assistant":
+            stops = self.template.turn_ends()
+        elif is_foreign:
+            ends = self.template.turn_ends()
+            stops = tuple(end for end in ends if not any(end in m.closing for m in MARKS))
+        return Rendered(text, is_foreign, stops, start)
+
+    def _chat_instruct(self, turns: Sequence[Turn], names: Names, unfinished: Turn) -> Rendered:
+        speaker = names.label(unfinished).removesuffix(":") or "the narrator"
+        command = [Turn("user", COMMAND.format(speaker=speaker, script=names.script(turns)))]
+        rendered = self._instruct(command, replace(NEW_REPLY, reasoning=unfinished.reasoning))
+        # A name in front would take the place of the model's thinking.
+        thinks = rendered.reply_start and unfinished.role == "assistant" and not unfinished.text
+        if not thinks:
+            rendered = self._instruct(command, Turn("assistant", names.line(unfinished)))
+            rendered = replace(rendered, reply_start=unfinished.text)
+        return replace(rendered, stops=(*rendered.stops, *names.stops))

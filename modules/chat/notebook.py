@@ -1,0 +1,171 @@
+"""Raw completion. A notebook is a chat whose branch is the history of one text.
+
+A user's message holds the whole text as it was typed, and a reply holds what the model added.
+"""
+
+import re
+from bisect import bisect_left
+from dataclasses import dataclass
+
+from ..errors import BadInput, NotFound
+from ..generation.generate import Prompt, PromptBuilder, Request
+from ..generation.manager import Lease, ModelManager
+from ..owners import Owner
+from ..params import parse_sampling
+from ..store.chats import ChatStore
+from ..store.records import Chat, ChatSettings, Content, Message, ReplyDetails, text_parts
+from ..store.tree import MessageTree
+from .dialogue import MIN_CONTINUATION_TOKENS
+from .prompts import first_that_fits
+from .running import RunningReplies
+from .titles import title_for
+
+# Typing replaces the last saved text, unless this many of its characters would be gone.
+LARGE_CHANGE = 80
+WORD_START = re.compile(r"(?<=\s)\S")
+LONGEST_WORD = 40
+
+
+@dataclass(frozen=True)
+class Page:
+    chat: Chat
+    # The text before the newest step, if that is a reply; otherwise all of it.
+    typed: str
+    step: Message | None
+    versions: list[int]
+    redo_id: int | None
+
+
+@dataclass(frozen=True)
+class Count:
+    tokens: int
+    context_length: int
+    # Those at the start that the model will not read.
+    left_out: int
+
+
+class Notebooks:
+    def __init__(self, store: ChatStore, models: ModelManager, running: RunningReplies) -> None:
+        self._store = store
+        self._models = models
+        self._running = running
+
+    def open(self, owner: Owner, notebook_id: str) -> Page:
+        with self._store.opened(owner, notebook_id) as (chat, tree):
+            _require_notebook(chat)
+            steps = self._steps(tree, chat.head_id)
+            step = steps[-1] if steps else None
+            typed = _text(steps[:-1] if step and step.role == "assistant" else steps)
+            versions = tree.child_ids(step.parent_id) if step else []
+            return Page(
+                chat, typed, step, versions, max(tree.child_ids(chat.head_id), default=None)
+            )
+
+    def save(
+        self,
+        owner: Owner,
+        notebook_id: str | None,
+        seen: int | None,
+        text: str,
+        settings: ChatSettings,
+    ) -> str:
+        """`seen` is the step that the text was typed over. Returns the notebook's id."""
+        with self._store.atomically():
+            chat = (
+                _require_notebook(self._store.get(owner, notebook_id))
+                if notebook_id
+                else self._store.create(owner, settings, kind="notebook")
+            )
+            tree = self._store.tree(chat)
+            steps = self._steps(tree, chat.head_id)
+            old, parent_id = _text(steps), chat.head_id
+            if steps and text == old:
+                return chat.id
+            # What another tab has saved in the meantime stays as a step that Undo goes back to.
+            is_own_typing = steps and steps[-1].id == seen and steps[-1].role == "user"
+            if is_own_typing and not tree.child_ids(seen) and _lost(old, text) < LARGE_CHANGE:
+                parent_id = steps[-1].parent_id
+                tree.remove([steps[-1].id])
+            tree.append(parent_id, Content(role="user", parts=text_parts(text)))
+            if chat.title in ("", title_for(steps[0].text if steps else "")):
+                self._store.change(chat, title=title_for(text))
+        return chat.id
+
+    def go_to(self, owner: Owner, notebook_id: str, step_id: int) -> None:
+        """Undo, redo, or another version."""
+        with self._store.opened(owner, notebook_id) as (chat, tree):
+            tree.set_head(tree[step_id].id)
+        self._running.stop(chat)
+
+    def generate(self, owner: Owner, notebook_id: str, after: int, settings: ChatSettings) -> None:
+        """To retry, go on after the step before the last."""
+        sampling = parse_sampling(settings.sampling)
+        self._running.require_model()
+        with self._store.opened(owner, notebook_id) as (chat, tree):
+            if not (text := _text(self._steps(tree, tree[after].id))):
+                raise BadInput("Write a beginning first, for the model to go on from.", "text")
+            self._store.change(_require_notebook(chat), settings=settings)
+            details = ReplyDetails(preset=settings.preset)
+            reply = tree.append(
+                after, Content(role="assistant", parts=(), state="streaming", details=details)
+            )
+        self._running.stop(chat)
+        build = _fitted(text, sampling.max_new_tokens)
+        request = Request(build, sampling, owner=owner, min_tokens=MIN_CONTINUATION_TOKENS)
+        self._running.start(chat, reply, lambda _: request)
+
+    def count(self, text: str, settings: ChatSettings) -> Count | None:
+        """None until a model is ready."""
+        if not self._models.status().ready:
+            return None
+        with self._models.lease() as model:
+            tokens = len(model.backend.encode(text, add_special_tokens=True))
+            read = _fitted(text, parse_sampling(settings.sampling).max_new_tokens)(model).tokens
+            return Count(tokens, model.backend.info.context_length, tokens - len(read))
+
+    def _steps(self, tree: MessageTree, last_id: int | None) -> list[Message]:
+        """From the last typed text to this step."""
+        steps: list[Message] = []
+        while last_id and not (steps and steps[0].role == "user"):
+            steps.insert(0, tree[last_id])
+            last_id = steps[0].parent_id
+        return self._running.freshest(steps)
+
+
+def _require_notebook(chat: Chat) -> Chat:
+    if chat.kind != "notebook":
+        raise NotFound("That is a chat, and not a notebook.")
+    return chat
+
+
+def _text(steps: list[Message]) -> str:
+    return "".join(step.text for step in steps)
+
+
+def _lost(old: str, new: str) -> int:
+    """How much of the old text lies between the start and the end that both share."""
+    start = _shared_length(old, new)
+    return len(old) - start - _shared_length(old[start:][::-1], new[start:][::-1])
+
+
+def _shared_length(one: str, other: str) -> int:
+    lengths = range(1, len(other) + 1)
+    return bisect_left(lengths, True, key=lambda length: not one.startswith(other[:length]))
+
+
+def _fitted(text: str, reply_tokens: int) -> PromptBuilder:
+    """A long text loses its start, in steps that stay put, so that the cache still serves."""
+
+    def build(model: Lease) -> Prompt:
+        info = model.backend.info
+        marks = range(0, len(text), max(info.context_length // 4, 1))
+
+        def from_mark(index: int) -> Prompt:
+            start = marks[index] if index else 0
+            word = WORD_START.search(text, start, start + LONGEST_WORD) if start else None
+            rest = text[word.start() if word else start :]
+            return Prompt(rest, model.backend.encode(rest, add_special_tokens=True), format="raw")
+
+        return first_that_fits(max(len(marks), 1), from_mark, info, reply_tokens)
+
+    return build

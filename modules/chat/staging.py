@@ -1,0 +1,86 @@
+"""Turns a chat's settings, which only name things, into its scene and format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..boundary import ModelInfo
+from ..generation.manager import Lease
+from ..library.cards import CardData, read_card
+from ..library.shelves import Shelves
+from ..owners import Owner
+from ..params import parse_sampling
+from ..store.preferences import Preferences
+from ..store.records import ChatCharacter, ChatSettings
+from .formats import Format
+from .prompts import ChatPrompt, Conversation
+from .scene import Scene
+from .templates import Template
+
+# For instructing a model that has no template. Base models have read the most of this one.
+FALLBACK_TEMPLATE = "Alpaca"
+
+
+@dataclass(frozen=True)
+class Staging:
+    owner: Owner
+    shelves: Shelves
+    preferences: Preferences
+
+    def character(self, character_id: str | None) -> ChatCharacter | None:
+        if not character_id:
+            return None
+        found = self.shelves.characters.load(character_id)
+        return ChatCharacter(id=found.id, name=found.card.data.speaker, card=found.card.document())
+
+    def scene(self, character: ChatCharacter | None, settings: ChatSettings) -> Scene:
+        card, lorebooks = self._card(character), self.shelves.lorebooks
+        # SillyTavern links a card to a separate book by name.
+        linked = "" if card.character_book else str(card.extensions.get("world") or "")
+        paths = (lorebooks.shelf.lookup(name) for name in (linked, *settings.lorebooks) if name)
+        books = [lorebooks.load(path.stem) for path in dict.fromkeys(paths) if path]
+        persona = self.shelves.personas.for_chat(settings.persona)
+        return Scene(card, persona, settings.system_prompt, books)
+
+    def _card(self, character: ChatCharacter | None) -> CardData:
+        """The file, so that an edit reaches running chats; or, once it is gone, the chat's copy."""
+        if character is None:
+            return CardData()
+        if self.shelves.characters.shelf.lookup(character.id):
+            return self.shelves.characters.load(character.id).card.data
+        if character.card:
+            return read_card(character.card, f"This chat's copy of {character.name}").data
+        return CardData(name=character.name)
+
+    def chosen_template(self, model: str) -> str | None:
+        return self.preferences.get(self.owner, f"template:{model}") or None
+
+    def choose_template(self, model: str, name: str | None) -> None:
+        """None goes back to the model's own."""
+        stem = self.shelves.templates.shelf.find(name).stem if name else ""
+        self.preferences.set(self.owner, f"template:{model}", stem)
+
+    def format(self, model: str, info: ModelInfo, settings: ChatSettings) -> Format:
+        name = self.chosen_template(model)
+        mode = settings.mode or ("instruct" if name or info.chat_template else "chat")
+        name = name or (None if info.chat_template else FALLBACK_TEMPLATE)
+        source = self.shelves.templates.load(name) if name else str(info.chat_template)
+        template = Template(source, name, info.special_tokens, settings.thinking)
+        return Format(mode, template, is_bare=info.is_encoder_decoder)
+
+    def fitted(
+        self, conversation: Conversation, settings: ChatSettings
+    ) -> Callable[[Lease], ChatPrompt]:
+        reply_tokens = parse_sampling(settings.sampling).max_new_tokens
+
+        def build(model: Lease) -> ChatPrompt:
+            form = self.format(model.name, model.backend.info, settings)
+            return conversation.fitted_prompt(model.backend, form, reply_tokens)
+
+        return build
+
+    def whole(self, conversation: Conversation) -> Callable[[Lease], ChatPrompt]:
+        def build(model: Lease) -> ChatPrompt:
+            form = self.format(model.name, model.backend.info, ChatSettings())
+            return conversation.whole_prompt(model.backend, form)
+
+        return build

@@ -1,0 +1,32 @@
+"""The branch on show as Markdown, for people to read."""
+
+import textwrap
+
+from ..store.portable import PortableChat, PortableMessage
+
+
+def as_markdown(chat: PortableChat) -> str:
+    branch: list[PortableMessage] = []
+    position = chat.head
+    while position is not None:
+        branch.append(chat.messages[position])
+        position = branch[-1].parent
+    branch.reverse()
+    if chat.kind == "notebook":
+        typed = max((i for i, step in enumerate(branch) if step.role == "user"), default=0)
+        return "".join(step.text for step in branch[typed:])
+
+    speakers = {
+        "user": chat.settings.persona or "You",
+        "assistant": chat.character.name if chat.character else "Assistant",
+        "system": "Note",
+    }
+    sections = [f"# {chat.title or 'Chat'}"]
+    if chat.settings.system_prompt:
+        sections += ["## System prompt", chat.settings.system_prompt]
+    for message in branch:
+        sections.append(f"## {speakers[message.role]}")
+        if reasoning := message.reasoning.strip():
+            sections.append(textwrap.indent(f"*Reasoning*\n\n{reasoning}", "> ", lambda _: True))
+        sections.append(message.text)
+    return "\n\n".join(sections) + "\n"

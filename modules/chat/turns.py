@@ -1,0 +1,62 @@
+"""A conversation as plain turns, and the plainer shapes that strict templates need."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from ..store.records import Role
+
+# Stands in for the user before a greeting, where a template insists that the user speaks first.
+OPENER = "(The conversation begins.)"
+
+
+@dataclass(frozen=True)
+class Turn:
+    role: Role
+    text: str
+    reasoning: str = ""
+    message_id: int | None = None
+
+
+NEW_REPLY = Turn("assistant", "")
+
+
+def arrangements(turns: list[Turn]) -> Iterator[list[Turn]]:
+    """The conversation as it is, then in ever plainer shapes."""
+    yield turns
+    folds: tuple[Callable[[list[Turn]], list[Turn]], ...] = (
+        _notes_as_user,
+        _user_first,
+        _system_as_user,
+    )
+    for fold in folds:
+        turns = _merge_neighbours(fold(turns))
+        yield turns
+
+
+def leading_system_turns(turns: list[Turn]) -> int:
+    return next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
+
+
+def _notes_as_user(turns: list[Turn]) -> list[Turn]:
+    start = leading_system_turns(turns)
+    return turns[:start] + _system_as_user(turns[start:])
+
+
+def _user_first(turns: list[Turn]) -> list[Turn]:
+    start = leading_system_turns(turns)
+    if start < len(turns) and turns[start].role == "user":
+        return turns
+    return [*turns[:start], Turn("user", OPENER), *turns[start:]]
+
+
+def _system_as_user(turns: list[Turn]) -> list[Turn]:
+    return [Turn("user", turn.text) if turn.role == "system" else turn for turn in turns]
+
+
+def _merge_neighbours(turns: list[Turn]) -> list[Turn]:
+    merged: list[Turn] = []
+    for turn in turns:
+        if merged and merged[-1].role == turn.role:
+            turn = replace(turn, text=f"{merged.pop().text}\n\n{turn.text}")
+        merged.append(turn)
+    return merged

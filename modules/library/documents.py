@@ -1,0 +1,153 @@
+"""JSON and YAML as plain data, within limits, with errors that name the file and the line."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..errors import BadInput
+from .files import MEGABYTE, decode, read_bytes
+
+MAX_DEPTH = 100
+# PyYAML reads about a megabyte a second.
+MAX_YAML_MEGABYTES = 1
+# With aliases written out.
+MAX_YAML_SIZE = 4 * MEGABYTE
+NULL_SPELLINGS = ("", "~", "null")
+# Text copied from a web page can have a no-break space after a key.
+PASTED_SPACE = re.compile(r"^([\w-]+:)\N{NO-BREAK SPACE}", re.MULTILINE)
+SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def plain_key(key: str) -> str:
+    return "_".join(key.lower().replace("-", " ").split())
+
+
+def plain_keys(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {plain_key(key): value for key, value in fields.items()}
+
+
+def read_document(path: Path, max_megabytes: int) -> dict[str, Any]:
+    """A file of named fields: JSON if its name says so, and otherwise YAML."""
+    text = decode(read_bytes(path, max_megabytes), path.name)
+    if path.suffix.lower() != ".json":
+        return parse_yaml(text, path.name)
+    if not isinstance(document := parse_json(text, path.name), dict):
+        raise BadInput(f"{path.name} must hold a JSON object.")
+    return document
+
+
+def parse_json(text: str, file_name: str) -> Any:
+    if not text.strip():
+        raise BadInput(f"{file_name} is empty.")
+    try:
+        # JavaScript cannot read NaN back, and editors put real line breaks into strings.
+        document = json.loads(text, parse_constant=lambda _: None, strict=False)
+        _check_depth(document, file_name)
+    except json.JSONDecodeError as error:
+        problem = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise BadInput(f"{file_name}, line {error.lineno}: {problem}. Correct the JSON.") from None
+    except RecursionError:
+        raise _too_deep(file_name) from None
+    except ValueError:
+        raise BadInput(f"{file_name} holds a number that is too long.") from None
+    if SURROGATE_ESCAPE.search(text):
+        return json.loads(_whole_characters(json.dumps(document, ensure_ascii=False)))
+    return document
+
+
+def _check_depth(document: Any, file_name: str) -> None:
+    level = [document]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [
+            v.values() if type(v) is dict else v for v in level if type(v) in (dict, list)
+        ]
+        if not containers:
+            return
+        level = [value for container in containers for value in container]
+    raise _too_deep(file_name)
+
+
+def _too_deep(file_name: str) -> BadInput:
+    return BadInput(f"{file_name} is nested deeper than the limit of {MAX_DEPTH} levels.")
+
+
+def _whole_characters(text: str) -> str:
+    """An escaped emoji has two halves. Join them, and replace one that stands alone."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def parse_yaml(text: str, file_name: str) -> dict[str, Any]:
+    """Values stay text, so that a character named "No" does not turn into a boolean."""
+    if len(text) > MAX_YAML_MEGABYTES * MEGABYTE:
+        raise BadInput(f"{file_name} is larger than the limit of {MAX_YAML_MEGABYTES} MB for YAML.")
+    try:
+        root = yaml.compose(PASTED_SPACE.sub(r"\1 ", text), yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        line = mark.line + 1 if mark else 1
+        raise BadInput(f"{file_name}, line {line}: {error.problem}. Correct the YAML.") from None
+    except RecursionError:
+        raise _too_deep(file_name) from None
+    except (yaml.YAMLError, ValueError):
+        raise BadInput(f"{file_name} is not a YAML text file.") from None
+    if root is None:
+        raise BadInput(f"{file_name} is empty.")
+    if not isinstance(root, yaml.MappingNode):
+        raise BadInput(f"{file_name} must hold lines of the form `key: value`.")
+    return _YamlTree(file_name).mapping(root, depth=1)
+
+
+class _YamlTree:
+    """Counts as it goes, because a few aliases can stand for billions of values."""
+
+    def __init__(self, file_name: str) -> None:
+        self._file_name = file_name
+        self._size = 0
+
+    def mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
+        fields, seen = {}, set()
+        for key_node, value_node in node.value:
+            where = f"{self._file_name}, line {key_node.start_mark.line + 1}"
+            if not isinstance(key := self._value(key_node, depth), str):
+                raise BadInput(f"{where}: a key must be plain text.")
+            if plain_key(key) in seen:
+                raise BadInput(f"{where}: {plain_key(key)} is given twice. Remove one.")
+            seen.add(plain_key(key))
+            fields[key] = self._value(value_node, depth)
+        return fields
+
+    def _value(self, node: yaml.Node, depth: int) -> Any:
+        self._size += 8 + len(node.value)
+        if self._size > MAX_YAML_SIZE:
+            raise BadInput(
+                f"{self._file_name} has aliases that make it larger than the limit of "
+                f"{MAX_YAML_SIZE // MEGABYTE} MB."
+            )
+        if depth > MAX_DEPTH:
+            raise _too_deep(self._file_name)
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, depth + 1)
+        if not isinstance(node, yaml.ScalarNode):
+            return [self._value(item, depth + 1) for item in node.value]
+        is_null = not node.style and node.value in NULL_SPELLINGS
+        return None if is_null else _whole_characters(node.value)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def yaml_bytes(fields: Mapping[str, Any]) -> bytes:
+    return yaml.dump(dict(fields), Dumper=_Dumper, allow_unicode=True, sort_keys=False).encode()
+
+
+def json_bytes(document: Any) -> bytes:
+    return json.dumps(document, ensure_ascii=False, indent=2).encode() + b"\n"

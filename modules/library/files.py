@@ -1,0 +1,82 @@
+"""Reads files as people save them, and writes files so that a failure harms none."""
+
+import codecs
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from ..errors import BadInput, StorageFailed
+
+MEGABYTE = 2**20
+# What Windows refuses in a file name, which also keeps a name inside its folder.
+UNSAFE_CHARACTER = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
+RESERVED_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)
+# In four-byte characters, this still fits the 255 bytes that a file's name may have.
+MAX_NAME_LENGTH = 60
+
+
+def read_bytes(path: Path, max_megabytes: int) -> bytes:
+    try:
+        if path.stat().st_size > max_megabytes * MEGABYTE:
+            raise BadInput(f"{path.name} is larger than the limit of {max_megabytes} MB.")
+        if not path.is_file():
+            raise BadInput(f"{path.name} is not an ordinary file.")
+        return path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"{path.name} cannot be read: {error.strerror}.") from None
+
+
+def decode(data: bytes, file_name: str) -> str:
+    """UTF-8, UTF-16 or Windows-1252, with any system's line ends."""
+    for encoding in _likely_encodings(data):
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return re.sub(r"\r+\n?", "\n", text.lstrip("\N{BYTE ORDER MARK}"))
+    raise BadInput(f"{file_name} is not text in UTF-8, UTF-16 or Windows-1252.")
+
+
+def _likely_encodings(data: bytes) -> tuple[str, ...]:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return ("utf-16",)
+    # Without a BOM, UTF-16 shows in the zero that pads its first, plain character.
+    if data[:2].count(0) == 1 and data[2:4].count(0):
+        return ("utf-16-le" if data[0] else "utf-16-be",)
+    # A damaged UTF-8 file also decodes as Windows-1252, with every accent garbled.
+    sample = data[:MEGABYTE].decode("utf-8", "replace")
+    wrong = sample.count("\N{REPLACEMENT CHARACTER}")
+    right = len(sample) - len(sample.encode("ascii", "ignore")) - wrong
+    return ("utf-8",) if right > wrong else ("utf-8", "cp1252")
+
+
+def safe_name(name: str) -> str:
+    """The nearest name that a file can have on every system. It may be empty."""
+    name = UNSAFE_CHARACTER.sub("_", name).strip(". ")
+    if reserved := RESERVED_NAME.match(name):
+        name = f"{reserved[0]}_{name[reserved.end() :]}"
+    return name[:MAX_NAME_LENGTH].strip(". ")
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    """Replace the file in one step, so that a failure leaves the old one whole."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as folder:
+            draft = Path(folder, "draft")
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise StorageFailed(f"Cannot save {path}: {error.strerror}.") from error
+
+
+def remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise StorageFailed(f"Cannot delete {path}: {error.strerror}.") from error

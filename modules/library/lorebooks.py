@@ -1,0 +1,119 @@
+"""Lorebooks, in the form that character cards embed. SillyTavern's own form is converted."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from ..errors import BadInput
+from .documents import json_bytes, plain_key, plain_keys, read_document
+from .lenient import Lenient, Words
+from .shelf import Shelf
+
+MAX_MEGABYTES = 32
+BEFORE, AFTER = "before_char", "after_char"
+SILLYTAVERN_NAMES = {
+    "key": "keys",
+    "keysecondary": "secondary_keys",
+    "order": "insertion_order",
+    "uid": "id",
+    "casesensitive": "case_sensitive",
+}
+# What SillyTavern itself moves under `extensions` when it embeds a book.
+SILLYTAVERN_EXTENSIONS = {
+    "selectivelogic": "selectiveLogic",
+    "matchwholewords": "match_whole_words",
+    "scandepth": "scan_depth",
+    "excluderecursion": "exclude_recursion",
+    "preventrecursion": "prevent_recursion",
+}
+
+Count = Annotated[int, Field(ge=0)]
+
+
+class Entry(Lenient):
+    keys: Words = Field(default_factory=list)
+    # With `selective`, one of these must appear as well.
+    secondary_keys: Words = Field(default_factory=list)
+    selective: bool = False
+    content: str = ""
+    name: str = ""
+    comment: str = ""
+    enabled: bool = True
+    constant: bool = False
+    case_sensitive: bool = False
+    insertion_order: int | float = 100
+    priority: int | float | None = None
+    position: str = BEFORE
+    extensions: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return self.name or self.comment or ", ".join(self.keys) or self.content[:40]
+
+
+def _as_entry_list(entries: Any) -> Any:
+    entries = list(entries.values()) if isinstance(entries, dict) else entries
+    if not isinstance(entries, list):
+        return entries
+    return [
+        _from_sillytavern(entry)
+        if isinstance(entry, dict) and "key" in plain_keys(entry)
+        else entry
+        for entry in entries
+    ]
+
+
+def _from_sillytavern(entry: dict[str, Any]) -> dict[str, Any]:
+    plain = plain_keys(entry)
+    if "keys" in plain:
+        return entry
+    converted: dict[str, Any] = {}
+    extensions = dict(plain["extensions"]) if isinstance(plain.get("extensions"), dict) else {}
+    for key, value in entry.items():
+        name = plain_key(key)
+        if name == "disable":
+            converted["enabled"] = str(value).lower() not in ("true", "1")
+        elif name == "position":
+            converted["position"] = BEFORE if str(value) in ("0", "None", BEFORE) else AFTER
+            extensions["position"] = int(value) if str(value).isdecimal() else value
+        elif name in SILLYTAVERN_NAMES or name in Entry.model_fields:
+            converted[SILLYTAVERN_NAMES.get(name, name)] = value
+        else:
+            extensions[SILLYTAVERN_EXTENSIONS.get(name, key)] = value
+    return {"enabled": True, **converted, "extensions": extensions}
+
+
+class Lorebook(Lenient):
+    name: str = ""
+    # How many of the latest messages are searched for keys.
+    scan_depth: Count | None = None
+    token_budget: Count | None = None
+    # Whether the text of one entry can fire another.
+    recursive_scanning: bool = False
+    entries: Annotated[list[Entry], BeforeValidator(_as_entry_list)] = Field(default_factory=list)
+
+
+def read_lorebook(document: dict[str, Any], file_name: str) -> Lorebook:
+    fields = plain_keys(document)
+    if "entries" not in fields and isinstance(fields.get("data"), dict):  # lorebook_v3
+        return read_lorebook(fields["data"], file_name)
+    if "entries" not in fields:
+        raise BadInput(f"{file_name} is not a lorebook: it has no entries.", "lorebook")
+    return Lorebook.read(document, file_name)
+
+
+class Lorebooks:
+    def __init__(self, bundled: Path, own: Path) -> None:
+        self.shelf = Shelf("lorebook", bundled, own, (".json",))
+
+    def load(self, name: str) -> Lorebook:
+        path = self.shelf.find(name)
+        book = read_lorebook(read_document(path, MAX_MEGABYTES), path.name)
+        return book if book.name else book.model_copy(update={"name": path.stem})
+
+    def save(self, book: Lorebook, name: str | None = None) -> str:
+        """Without `name` it is a new book. Returns its name on the shelf."""
+        name = self.shelf.find(name).stem if name else self.shelf.free_name(book.name)
+        self.shelf.write(name, json_bytes({"entries": [], **book.document()}))
+        return name

@@ -1,0 +1,50 @@
+"""The placeholders that cards and lorebooks use, such as {{char}} and {{user}}."""
+
+import random
+import re
+from collections.abc import Callable, Mapping
+
+MACRO = re.compile(r"\{\{(?:\s*(//|\w+)\s*:{0,2}([^{}]*))\}\}|<(user|bot|char)>", re.IGNORECASE)
+NAMES = ("char", "user", "original", "newline")
+
+
+def _pick(choices: str, chance: random.Random) -> str:
+    separator = "::" if "::" in choices else r"(?<!\\),"
+    return chance.choice(re.split(separator, choices)).replace("\\,", ",").strip()
+
+
+def _roll(die: str, chance: random.Random) -> str | None:
+    sides = re.fullmatch(r"(?:1?d)?([1-9]\d{0,8})", die.strip().lower())
+    return str(chance.randint(1, int(sides[1]))) if sides else None
+
+
+FUNCTIONS: Mapping[str, Callable[[str, random.Random], str | None]] = {
+    "//": lambda *_: "",
+    "comment": lambda *_: "",
+    "hidden_key": lambda *_: "",
+    "reverse": lambda text, _: text[::-1],
+    "random": _pick,
+    "pick": _pick,
+    "roll": _roll,
+}
+
+
+def fill(text: str, char: str, user: str, original: str = "", seed: str = "") -> str:
+    """Chance depends on `seed` alone, so that a chat's prompt stays the same, and cached."""
+    values = dict(zip(NAMES, (char, user, original, "\n"), strict=True), bot=char)
+
+    def name(match: re.Match[str]) -> str:
+        return match[0] if match[2] else values.get((match[1] or match[3]).lower(), match[0])
+
+    def call(match: re.Match[str]) -> str:
+        function = FUNCTIONS.get((match[1] or "").lower())
+        result = function and function(match[2], random.Random(f"{seed}{match.start()}{match[0]}"))
+        return match[0] if result is None else result
+
+    # Names first, because a function's argument may hold one.
+    return MACRO.sub(call, MACRO.sub(name, text))
+
+
+def unknown_macros(text: str) -> list[str]:
+    """Those that `fill` leaves as they are."""
+    return sorted({match[0] for match in MACRO.finditer(fill(text, "", ""))})

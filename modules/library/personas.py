@@ -1,0 +1,47 @@
+"""Who the user is in a chat: YAML files with a name and a description."""
+
+from pathlib import Path
+
+from ..errors import BadInput
+from .documents import MAX_YAML_MEGABYTES, plain_keys, read_document, yaml_bytes
+from .lenient import Lenient
+from .shelf import Shelf
+
+
+class Persona(Lenient):
+    name: str = ""
+    description: str = ""
+
+
+ANONYMOUS = Persona(name="User")
+
+
+def read_persona(document: dict[str, object], file_name: str) -> Persona:
+    """TextGen calls the description `user_bio`."""
+    fields = {"name": Path(file_name).stem, **plain_keys(document)}
+    if "description" not in fields:
+        fields["description"] = fields.pop("user_bio", "")
+    return Persona.read(fields, file_name)
+
+
+class Personas:
+    def __init__(self, bundled: Path, own: Path) -> None:
+        self.shelf = Shelf("persona", bundled, own)
+
+    def load(self, name: str) -> Persona:
+        path = self.shelf.find(name)
+        return read_persona(read_document(path, MAX_YAML_MEGABYTES), path.name)
+
+    def for_chat(self, name: str | None) -> Persona:
+        """A chat outlives its persona's file, and keeps the name."""
+        if not name:
+            return ANONYMOUS
+        return self.load(name) if self.shelf.lookup(name) else Persona(name=name)
+
+    def save(self, persona: Persona, name: str | None = None) -> str:
+        """Without `name` it is a new one. Returns its name on the shelf."""
+        if not persona.name.strip():
+            raise BadInput("Give the persona a name.", "name")
+        name = self.shelf.find(name).stem if name else self.shelf.free_name(persona.name)
+        self.shelf.write(name, yaml_bytes(persona.document()))
+        return name

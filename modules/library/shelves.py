@@ -1,0 +1,18 @@
+"""All the files that one owner can choose from."""
+
+from pathlib import Path
+
+from .characters import Characters
+from .lorebooks import Lorebooks
+from .personas import Personas
+from .presets import Presets
+from .templates import Templates
+
+
+class Shelves:
+    def __init__(self, bundled: Path, own: Path) -> None:
+        self.presets = Presets(bundled / "presets", own / "presets")
+        self.characters = Characters(bundled / "characters", own / "characters")
+        self.personas = Personas(bundled / "personas", own / "personas")
+        self.lorebooks = Lorebooks(bundled / "lorebooks", own / "lorebooks")
+        self.templates = Templates(bundled / "templates", own / "templates")

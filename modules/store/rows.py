@@ -1,0 +1,19 @@
+"""Records to table rows and back."""
+
+import json
+import sqlite3
+from typing import Any
+
+from pydantic_core import to_json
+
+JSON_COLUMNS = {"character", "settings", "parts", "details"}
+SUMMARY_COLUMNS = """chats.id, kind, title, pinned, updated_at,
+    CASE title WHEN '' THEN json_extract(character, '$.name') END AS character_name"""
+
+
+def fields(row: sqlite3.Row) -> dict[str, Any]:
+    return {k: json.loads(v) if v and k in JSON_COLUMNS else v for k, v in dict(row).items()}
+
+
+def as_json(value: object) -> str:
+    return to_json(value).decode()

@@ -1,0 +1,72 @@
+"""What can be done with one message. Each action answers with the stretch of chat to draw."""
+
+from fastapi import APIRouter
+
+from ...app import App
+from ...chat.replies import Reply
+from ...web.events import EventStream
+from ...web.server import Caller
+from ..live import already_finished, follow
+from ..views import Json, message_view
+from .common import MESSAGE, WithSettings, opened
+
+
+class WithText(WithSettings):
+    text: str
+
+
+def router(app: App) -> APIRouter:
+    routes = APIRouter(prefix="/chats" + MESSAGE)
+
+    @routes.post("/resend")
+    def resend(caller: Caller, chat_id: str, message_id: int, body: WithText) -> Json:
+        app.load_obvious_model()
+        app.dialogue.resend(caller, chat_id, message_id, body.settings, body.text)
+        return opened(app, caller, chat_id)
+
+    @routes.post("/retry")
+    def retry(caller: Caller, chat_id: str, message_id: int, body: WithSettings) -> Json:
+        app.load_obvious_model()
+        app.dialogue.retry(caller, chat_id, message_id, body.settings)
+        return opened(app, caller, chat_id)
+
+    @routes.post("/continue")
+    def go_on(caller: Caller, chat_id: str, message_id: int, body: WithSettings) -> Json:
+        app.load_obvious_model()
+        app.dialogue.go_on(caller, chat_id, message_id, body.settings)
+        return opened(app, caller, chat_id)
+
+    @routes.post("/revise")
+    def revise(caller: Caller, chat_id: str, message_id: int, body: WithText) -> Json:
+        revised_id = app.editing.revise(caller, chat_id, message_id, body.text)
+        return opened(app, caller, chat_id, revised_id)
+
+    @routes.post("/delete")
+    def delete(caller: Caller, chat_id: str, message_id: int) -> Json:
+        deletion = app.editing.delete(caller, chat_id, message_id)
+        view = opened(app, caller, chat_id, deletion.neighbour_id)
+        return {**view, "deleted": len(deletion.messages)}
+
+    @routes.post("/restore")
+    def restore(caller: Caller, chat_id: str, message_id: int) -> Json:
+        app.editing.restore(caller, chat_id, message_id)
+        return opened(app, caller, chat_id, message_id)
+
+    @routes.post("/show")
+    def show_version(caller: Caller, chat_id: str, message_id: int) -> Json:
+        app.chats.show_version(caller, chat_id, message_id)
+        return opened(app, caller, chat_id, message_id)
+
+    @routes.post("/stop")
+    def stop(caller: Caller, chat_id: str, message_id: int) -> None:
+        app.chats.stop(caller, chat_id, message_id)
+
+    @routes.get("/events")
+    def events(caller: Caller, chat_id: str, message_id: int, plain: bool = False) -> EventStream:
+        found = app.chats.message(caller, chat_id, message_id)
+        if not isinstance(found, Reply):
+            return EventStream(already_finished(message_view(found)))
+        as_markdown = found.message.role == "assistant" and not plain
+        return EventStream(follow(found, app.models, app.settings.stream, as_markdown))
+
+    return routes

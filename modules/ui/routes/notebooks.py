@@ -1,0 +1,60 @@
+"""The Notebook. The list, renaming and a reply's events are those of chats."""
+
+from fastapi import APIRouter
+
+from ...app import App
+from ...chat.notebook import Count
+from ...owners import Owner
+from ...web.server import Caller
+from ..views import Json, summary_view
+from .common import WithSettings
+
+
+class Typed(WithSettings):
+    text: str
+    id: str | None = None
+    seen: int | None = None
+
+
+def router(app: App) -> APIRouter:
+    routes = APIRouter(prefix="/notebooks")
+    notebooks = app.notebooks
+
+    def view(caller: Owner, notebook_id: str) -> Json:
+        page = notebooks.open(caller, notebook_id)
+        step = page.step
+        is_whole_reply = step and step.role == "assistant" and step.state != "streaming"
+        return {
+            **summary_view(page.chat),
+            "settings": page.chat.settings,
+            "text": page.typed + (step.text if step and is_whole_reply else ""),
+            "step": step
+            and step.model_dump(include={"id", "parent_id", "role", "state", "details"}),
+            "versions": page.versions,
+            "redo": page.redo_id,
+        }
+
+    @routes.post("")
+    def save(caller: Caller, body: Typed) -> Json:
+        return view(caller, notebooks.save(caller, body.id, body.seen, body.text, body.settings))
+
+    @routes.post("/count")
+    def count(caller: Caller, body: Typed) -> Count | None:
+        return notebooks.count(body.text, body.settings)
+
+    @routes.get("/{notebook_id}")
+    def open_notebook(caller: Caller, notebook_id: str) -> Json:
+        return view(caller, notebook_id)
+
+    @routes.post("/{notebook_id}/steps/{step_id}/show")
+    def go_to(caller: Caller, notebook_id: str, step_id: int) -> Json:
+        notebooks.go_to(caller, notebook_id, step_id)
+        return view(caller, notebook_id)
+
+    @routes.post("/{notebook_id}/steps/{step_id}/generate")
+    def generate(caller: Caller, notebook_id: str, step_id: int, body: WithSettings) -> Json:
+        app.load_obvious_model()
+        notebooks.generate(caller, notebook_id, step_id, body.settings)
+        return view(caller, notebook_id)
+
+    return routes

@@ -1,0 +1,209 @@
+// The Notebook: one text, which the model continues. What is typed is remembered in the browser
+// until the server has it.
+
+import { go } from "./address.js";
+import { byId, count, describeProgress, isComposing, plural, showText, showVersions } from "./dom.js";
+import { recall, remember } from "./memory.js";
+import { ReplyStreams } from "./reply-streams.js";
+import { get, post } from "./server.js";
+import { speed } from "./sheets.js";
+
+const SAVE_MS = 500;
+const NEAR_BOTTOM_PIXELS = 48;
+const BLANK = { id: null, kind: "notebook", title: "Notebook", text: "", step: null, versions: [] };
+
+const draftKey = ({ id }) => `notebook.${id ?? "new"}`;
+
+export class Notebook {
+  /** Null while something else is on show. */
+  chat = null;
+  #box = byId("notebook-text");
+  #bar = byId("notebook-bar");
+  #targets = {};
+  #saveTimer = null;
+  // Saving and stepping take turns, because each builds on the step that the last one left.
+  #queue = Promise.resolve();
+  #visit = 0;
+  #page;
+
+  #streams = new ReplyStreams(
+    {
+      onGrowth: (_, update) => this.#grow(update),
+      onEnd: () => this.#enqueue(() => get(`notebooks/${this.chat.id}`)),
+      onProblem: (text) => this.showProblem(text),
+      reload: () => this.refresh(),
+    },
+    { plain: true },
+  );
+
+  /** `page` has `settings`, `shown(chat)` and `refreshLists()`. */
+  constructor(page) {
+    this.#page = page;
+    this.#box.oninput = () => {
+      remember(draftKey(this.chat), this.#box.value);
+      this.#saveSoon();
+    };
+    this.#box.onkeydown = (event) => {
+      const isShortcut = event.key === "Enter" && (event.ctrlKey || event.metaKey);
+      if (isShortcut && !isComposing(event) && !this.#isGrowing) this.#act("generate");
+    };
+    // Generate and Stop take each other's place, so a double click would press both.
+    this.#bar.onclick = ({ target, detail: clicks }) => {
+      if (clicks < 2 || !target.matches(".primary")) this.#act(target.dataset.action);
+    };
+  }
+
+  /** Resolves to the notebook, or to null if something else was opened in the meantime. */
+  async open(id) {
+    const visit = this.#visit;
+    await this.#queue;
+    const notebook = id === "new" ? BLANK : await get(`notebooks/${encodeURIComponent(id)}`);
+    if (visit !== this.#visit) return null;
+    this.showProblem("");
+    this.#show(notebook);
+    this.#box.scrollTop = this.#box.scrollHeight;
+    return notebook;
+  }
+
+  close() {
+    clearTimeout(this.#saveTimer);
+    const [notebook, settings] = [this.chat, this.#page.settings];
+    const save = () => store(notebook, settings).then(() => this.#page.refreshLists());
+    // If this fails, the draft is still there for the next visit.
+    if (notebook) this.#queue = this.#queue.then(save).catch(() => null);
+    this.#visit++;
+    this.chat = null;
+    this.#streams.follow(null, []);
+  }
+
+  async refresh() {
+    const before = this.chat;
+    const notebook = before?.id && (await get(`notebooks/${before.id}`));
+    if (notebook && this.chat === before && recall(draftKey(before)) === null) this.#show(notebook);
+  }
+
+  stop() {
+    if (!this.#isGrowing) return;
+    const path = `chats/${this.chat.id}/messages/${this.chat.step.id}/stop`;
+    post(path).catch((error) => this.showProblem(error.message));
+  }
+
+  async count() {
+    if (!this.chat) return;
+    const body = { text: this.#box.value, settings: this.#page.settings };
+    const counted = await post("notebooks/count", body).catch(() => null);
+    if (body.text !== this.#box.value) return;
+    const { tokens, context_length: length, left_out: leftOut } = counted ?? {};
+    const cut = leftOut ? ` · the first ${count(leftOut)} no longer fit, so the model will not read them` : "";
+    byId("notebook-count").textContent = counted ? `${count(tokens)} of ${plural(length, "token")}${cut}` : "";
+  }
+
+  showProblem(text) {
+    showText(byId("notebook-problem"), text);
+  }
+
+  focus() {
+    if (!matchMedia("(pointer: coarse)").matches) this.#box.focus();
+  }
+
+  get #isGrowing() {
+    return this.chat?.step?.state === "streaming";
+  }
+
+  #button(action) {
+    return this.#bar.querySelector(`[data-action=${action}]`);
+  }
+
+  #saveSoon() {
+    byId("notebook-state").textContent = "Saving…";
+    clearTimeout(this.#saveTimer);
+    this.#saveTimer = setTimeout(() => this.#enqueue(), SAVE_MS);
+  }
+
+  #act(action) {
+    if (action === "new") return go({ notebook: "new" });
+    if (action === "stop") return this.stop();
+    if (!action) return;
+    this.#enqueue(() => {
+      if (!this.chat.id) throw new Error("Write a beginning first, for the model to go on from.");
+      const step = this.#targets[action];
+      const verb = ["generate", "retry"].includes(action) ? "generate" : "show";
+      return step && post(`notebooks/${this.chat.id}/steps/${step}/${verb}`, { settings: this.#page.settings });
+    });
+    if (action === "generate") this.focus();
+  }
+
+  /** Save what is typed, and then draw what `request` answers. */
+  #enqueue(request) {
+    const visit = this.#visit;
+    const run = async () => {
+      for (const step of [() => store(this.chat, this.#page.settings), request]) {
+        const notebook = visit === this.#visit && (await step?.());
+        if (!notebook || visit !== this.#visit) continue;
+        this.showProblem("");
+        this.#show(notebook);
+      }
+      await this.#page.refreshLists();
+    };
+    this.#queue = this.#queue.then(run).catch((error) => this.showProblem(error.message));
+  }
+
+  #show(notebook) {
+    const isSameReply = this.#isGrowing && this.chat.step.id === notebook.step?.id;
+    this.chat = notebook;
+    const { step, versions, redo } = notebook;
+    const [isGrowing, draft] = [this.#isGrowing, recall(draftKey(notebook))];
+    if (!(isGrowing && isSameReply)) this.#setText(isGrowing ? notebook.text : (draft ?? notebook.text));
+    this.#box.readOnly = isGrowing;
+    this.#streams.follow(notebook.id, isGrowing ? [step.id] : []);
+
+    const isReply = step?.role === "assistant";
+    this.#targets = {
+      ...showVersions(this.#bar.querySelector(".versions"), versions, step?.id),
+      generate: step?.id,
+      undo: step?.parent_id,
+      retry: isReply && step.parent_id,
+      redo,
+    };
+    for (const action of ["undo", "redo", "retry"]) this.#button(action).disabled = !this.#targets[action];
+    this.#button("generate").hidden = isGrowing;
+    this.#button("stop").hidden = !isGrowing;
+    if (step?.state === "error") this.showProblem(step.details.ending);
+    const ending = step?.state !== "error" && step?.details.ending;
+    byId("notebook-state").textContent = isGrowing ? "Writing…" : ending || (step ? "Saved" : "");
+    this.#page.shown(notebook);
+    if (isGrowing) return;
+    if (draft !== null) this.#saveSoon();
+    this.count();
+  }
+
+  #setText(text) {
+    const box = this.#box;
+    const isAtBottom = box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_BOTTOM_PIXELS;
+    if (text === box.value) return;
+    if (!text.startsWith(box.value)) {
+      box.value = text;
+    } else {
+      const { length } = box.value;
+      box.setRangeText(text.slice(length), length, length, box.selectionStart === length ? "end" : "preserve");
+    }
+    if (isAtBottom) box.scrollTop = box.scrollHeight;
+  }
+
+  #grow({ body: [kept, added], progress, details }) {
+    this.#setText((kept ? this.#box.value : this.chat.text) + added.join(""));
+    const state = progress ? describeProgress(progress) : speed(details.tokens_per_second);
+    showText(byId("notebook-state"), state || "Writing…");
+  }
+}
+
+/** Resolves to the saved notebook, or to null if it had no draft. */
+async function store(notebook, settings) {
+  const text = recall(draftKey(notebook));
+  if (text === null || notebook.step?.state === "streaming") return null;
+  const saved = await post("notebooks", { id: notebook.id, seen: notebook.step?.id, text, settings });
+  const typedSince = recall(draftKey(notebook));
+  remember(draftKey(notebook), null);
+  if (typedSince !== text) remember(draftKey(saved), typedSince);
+  return saved;
+}

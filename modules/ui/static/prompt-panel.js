@@ -1,0 +1,101 @@
+// The Prompt tab: what the model is told besides the messages, and in which format.
+
+import { NONE } from "./controls.js";
+import { byId, make, showText } from "./dom.js";
+import { recall, remember } from "./memory.js";
+import { get, post } from "./server.js";
+
+const MODES = ["instruct", "chat-instruct", "chat"];
+const BLANK = { system_prompt: "", persona: null, lorebooks: [], mode: null, thinking: true };
+
+export class PromptPanel {
+  settings = BLANK;
+  #systemPrompt = byId("system-prompt-text");
+  #thinking = byId("thinking").querySelector("input");
+  #lorebooks = byId("lorebook-choices");
+  // What the loaded model is given where a chat chooses nothing.
+  #format = {};
+  // Where the settings of a chat that is not stored yet are remembered.
+  #draftKey = null;
+  #controls;
+  #library;
+  #onChange;
+
+  /** `onChange` gets the name of the setting. */
+  constructor(controls, library, onChange) {
+    this.#controls = controls;
+    this.#library = library;
+    this.#onChange = onChange;
+    const onChoice = (name, handler) =>
+      controls.onInput(name, (value) => value && handler(value === NONE ? null : value));
+    onChoice("persona", (name) => this.#set("persona", name));
+    onChoice("mode", (mode) => this.#set("mode", mode));
+    onChoice("template", (name) => this.#askFormat(post("format", { model: this.#format.model, name })));
+    this.#systemPrompt.oninput = () => this.#set("system_prompt", this.#systemPrompt.value);
+    this.#thinking.onchange = () => this.#set("thinking", this.#thinking.checked);
+    this.#lorebooks.onchange = () => {
+      const ticked = this.#lorebooks.querySelectorAll(":checked");
+      this.#set("lorebooks", [...ticked].map((box) => box.value));
+    };
+  }
+
+  use(settings) {
+    this.#draftKey = null;
+    this.settings = Object.fromEntries(Object.keys(BLANK).map((name) => [name, settings[name]]));
+    this.#draw();
+  }
+
+  /** A new chat starts with the last persona and thinking switch, and with no system prompt. */
+  useForNewChat(temporary) {
+    const key = `prompt.${temporary ? "temporary" : "new"}`;
+    this.use({ ...BLANK, ...recall(key), ...recall("habits") });
+    this.#draftKey = key;
+  }
+
+  chatIsStored() {
+    if (this.#draftKey) remember(this.#draftKey, null);
+    this.#draftKey = null;
+  }
+
+  setLibrary(library) {
+    this.#library = library;
+    this.#draw();
+  }
+
+  refreshFormat() {
+    return this.#askFormat(get("format"));
+  }
+
+  async #askFormat(request) {
+    this.#format = await request.catch((error) => ({ ...this.#format, problem: error.message }));
+    this.#draw();
+  }
+
+  #set(name, value) {
+    this.settings = { ...this.settings, [name]: value };
+    if (["persona", "thinking"].includes(name)) remember("habits", { ...recall("habits"), [name]: value });
+    if (this.#draftKey) remember(this.#draftKey, this.settings);
+    if (name === "mode") this.#draw();
+    this.#onChange(name);
+  }
+
+  #draw() {
+    const { system_prompt: text, persona, lorebooks, mode, thinking } = this.settings;
+    const [controls, format, library] = [this.#controls, this.#format, this.#library];
+    if (this.#systemPrompt.value !== text) this.#systemPrompt.value = text;
+    controls.offer("persona", library.personas, persona, "No persona");
+    controls.offer("mode", MODES, mode, format.mode ? `Automatic (${format.mode})` : "Automatic");
+    const own = format.model ? (format.hasOwn ? "The model's own" : "None") : "Load a model first";
+    controls.offer("template", format.model ? library.templates : [], format.template, own);
+    showText(byId("format-problem"), format.problem);
+    byId("thinking").hidden = !format.offersThinking || mode === "chat";
+    this.#thinking.checked = thinking;
+
+    const tick = (value) => {
+      const box = make("input", { type: "checkbox", value, checked: lorebooks.includes(value) });
+      return make("label", { className: "tick" }, box, value);
+    };
+    this.#lorebooks.hidden = library.lorebooks.length === 0;
+    this.#lorebooks.querySelector("div").replaceChildren(...library.lorebooks.map(tick));
+  }
+}

@@ -1,0 +1,163 @@
+"""What can be done with a message, and the other ways to write one."""
+
+import dataclasses
+import re
+
+from playwright.sync_api import expect
+
+from ..support.chatting import HELLO, stored_chat
+from ..support.scripted import PAUSE, TEMPLATE, eventually
+
+MORE = "More ways to write"
+
+
+def test_a_reply_is_copied_edited_continued_and_deleted_with_undo(tab, stage):
+    tab.send("One")
+    tab.send("Two")
+    tab.act(1, "Copy")
+    assert tab.page.evaluate("navigator.clipboard.readText()") == HELLO
+
+    tab.act(1, "Edit")
+    tab.field("Edited text").fill("*Better*")
+    tab.field("Edited text").press("Enter")
+    expect(tab.bodies).to_have_text(["One", "Better", "Two", HELLO])
+
+    tab.act(2, "Delete")
+    expect(tab.bodies).to_have_text(["One", "Better", HELLO])
+    tab.button("Undo").click()
+    expect(tab.bodies).to_have_text(["One", "Better", "Two", HELLO])
+
+    stage.script = [" still", "."]
+    tab.act(1, "Continue")
+    expect(tab.bodies).to_have_text(["One", "Better still."])
+    expect(tab.reply).to_contain_text("3/3")
+    tab.act(1, "Delete")
+    expect(tab.go().bodies).to_have_text(["One", "Better", "Two", HELLO])
+
+    tab.act(2, "Continue")
+    expect(tab.bodies).to_have_text(["One", "Better", "Two still."])
+
+
+def test_a_reply_tells_how_it_was_made(tab, stage):
+    tab.send("Hi")
+    tab.act(1, "alpha")
+    sheet = tab.page.get_by_role("dialog")
+    for fact in ("Modelalpha", "PresetBalanced", f"Seed{stage.tasks[0].sampling.seed}", "3 tokens"):
+        expect(sheet).to_contain_text(fact)
+
+
+def test_a_reply_starts_with_given_words_once(tab, stage):
+    stage.script = [" not."]
+    tab.menu(MORE, "Start the reply with")
+    tab.page.keyboard.type("Certainly")
+    tab.go().send("Will you?")
+    expect(tab.bodies.last).to_have_text("Certainly not.")
+    expect(tab.field("Start the reply with")).to_be_hidden()
+
+
+def test_the_model_writes_the_users_message_into_the_composer(tab, stage):
+    tab.send("Hi")
+    stage.script = [" me", " a story", PAUSE, " never"]
+    tab.box.fill("Tell ")
+    tab.menu(MORE, "Write my message")
+    expect(tab.box).to_have_value("Tell me a story")
+    tab.button("Stop").click()
+    eventually(lambda: stage.endings[-1] == "cancelled")
+    expect(tab.go().box).to_have_value("Tell me a story")
+    expect(tab.bodies).to_have_count(2)
+
+
+def test_messages_are_added_without_a_reply(tab, stage):
+    for text, item in [("Hi", "my message, with"), ("Yes?", "the model's"), ("Dusk.", "a note")]:
+        tab.box.fill(text)
+        tab.menu(MORE, f"Add as {item}")
+        expect(tab.bodies.last).to_have_text(text)
+    tab.menu(MORE, "Let the model speak")
+    expect(tab.bodies.last).to_have_text(HELLO)
+    assert len(stage.tasks) == 1
+    assert stage.last_prompt == "[user]Hi\n[assistant]Yes?\n[system]Dusk.\n[assistant] "
+
+
+def test_each_chat_has_its_system_prompt_and_the_exact_prompt_is_on_view(tab, stage):
+    tab.button("Prompt").click()
+    tab.field("System prompt").fill("Be brief.")
+    tab.go().box.fill("Hi")
+    tab.menu(MORE, "View the prompt")
+    viewed = tab.page.get_by_role("dialog").locator("pre").text_content()
+    tab.page.keyboard.press("Escape")
+    tab.send("Hi")
+    assert viewed == stage.last_prompt == "[system]Be brief.\n[user]Hi\n[assistant] "
+
+    tab.button("Prompt").click()
+    tab.button("New chat").click()
+    expect(tab.field("System prompt")).to_have_value("")
+    tab.page.go_back()
+    expect(tab.field("System prompt")).to_have_value("Be brief.")
+
+
+def test_modes_and_a_template_for_one_model(tab, stage):
+    tab.button("Prompt").click()
+    expect(tab.dropdown("Mode")).to_have_value("Automatic (instruct)")
+    tab.choose("Template", "Mistral")
+    tab.choose("Mode", "chat-instruct")
+    tab.send("Hi")
+    assert stage.last_prompt.endswith("User: Hi [/INST] Assistant:")
+    tab.choose("Model", "beta")
+    expect(tab.dropdown("Template")).to_have_value("The model's own")
+    tab.choose("Model", "alpha")
+    expect(tab.dropdown("Template")).to_have_value("Mistral")
+
+
+def test_reasoning_folds_away_and_has_a_switch_where_the_template_offers_it(tab, stage):
+    switch = tab.page.get_by_role("switch", name="Think before answering")
+    tab.button("Prompt").click()
+    expect(switch).to_be_hidden()
+    thinking = TEMPLATE + "<think>{{ '</think>' if not enable_thinking }}"
+    stage.info = dataclasses.replace(stage.info, chat_template=thinking)
+    tab.choose("Model", "beta")
+    expect(switch).to_be_checked()
+
+    stage.script = ["Let me see", PAUSE, "</think>", "It is $x^2$, for $5 and $10."]
+    tab.send("Hi", until="streaming")
+    tab.page.get_by_text("Thinking…").click()
+    tab.shows("Let me see")
+    stage.resume.set()
+    expect(tab.bodies.last).to_have_text("It is x2, for $5 and $10.")
+    expect(tab.bodies.last.locator("msup")).to_be_visible()
+    expect(tab.go().page.get_by_text("Let me see")).to_be_hidden()
+
+    tab.button("Prompt").click()
+    switch.uncheck()
+    tab.send("Again")
+    assert stage.last_prompt.endswith("<think></think>")
+
+
+def test_stop_in_one_tab_leaves_anothers_reply_and_a_switch_of_model_cuts_none(
+    tab, visit, url, stage
+):
+    stage.script = ["So far", PAUSE, " so good"]
+    other = visit(url)
+    for each in (tab, other):
+        each.send("Hi", until="streaming")
+        expect(each.bodies.last).to_have_text("So far")
+    other.button("Stop").click()
+    expect(other.reply).to_have_attribute("data-state", "stopped")
+    other.choose("Model", "beta")
+    eventually(lambda: len(stage.backends) == 2)
+    stage.resume.set()
+    expect(tab.bodies.last).to_have_text("So far so good")
+
+
+def test_a_long_chat_opens_at_its_end_and_loads_more_without_a_jump(app, url, visit):
+    chat_id = stored_chat(app.store, [f"Message {number}" for number in range(100)])
+    tab = visit(f"{url}/?chat={chat_id}")
+    expect(tab.bodies.last).to_be_in_viewport()
+    expect(tab.bodies).to_have_count(40)
+    for count, was_first in [(80, "Message 60"), (100, "Message 20")]:
+        tab.page.evaluate("document.getElementById('scroller').scrollTop = 0")
+        expect(tab.bodies).to_have_count(count)
+        expect(tab.page.get_by_text(was_first)).to_be_in_viewport()
+    tab.submit("More")
+    expect(tab.bodies.last).to_have_text(HELLO)
+    expect(tab.bodies.last).to_be_in_viewport()
+    expect(tab.bodies.nth(-3)).to_have_text(re.compile("99"))

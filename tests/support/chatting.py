@@ -1,0 +1,62 @@
+"""One chat, driven through the services as the page's routes drive it."""
+
+from modules.chat.dialogue import Place
+from modules.owners import LOCAL_OWNER as ME
+from modules.store.records import ChatSettings, Content, text_parts
+
+from .scripted import eventually
+
+SETTINGS = ChatSettings()
+HELLO = "Hello there, friend."
+
+
+class Chatter:
+    def __init__(self, app, chat_id=None, settings=SETTINGS, **new_chat):
+        self.app, self.id, self.settings, self._new_chat = app, chat_id, settings, new_chat
+
+    @property
+    def place(self):
+        return Place(self.id, **self._new_chat)
+
+    @property
+    def chat(self):
+        return self.app.store.get(ME, self.id)
+
+    @property
+    def shown(self):
+        return self.app.chats.open(ME, self.id).messages
+
+    @property
+    def finished(self):
+        eventually(lambda: all(message.state != "streaming" for message in self.shown))
+        return self.shown
+
+    @property
+    def texts(self):
+        return [message.text for message in self.finished]
+
+    def send(self, text, start=""):
+        self.id = self.app.dialogue.send(ME, self.place, self.settings, text, start)
+        return self
+
+    def insert(self, role, text):
+        self.id = self.app.dialogue.insert(ME, self.place, self.settings, role, text)
+        return self
+
+    def prompt(self, text=""):
+        return self.app.dialogue.next_prompt(ME, self.place, self.settings, text)
+
+    def do(self, action, position, *arguments):
+        """`action` takes an owner, a chat and a message."""
+        return action(ME, self.id, self.shown[position].id, *arguments)
+
+
+def stored_chat(store, texts, title="A chat"):
+    """With the user and the assistant in turns. Returns its id."""
+    with store.atomically():
+        chat, parent_id = store.create(ME, SETTINGS), None
+        store.change(chat, title=title)
+        for index, text in enumerate(texts):
+            content = Content(role="assistant" if index % 2 else "user", parts=text_parts(text))
+            parent_id = store.tree(chat).append(parent_id, content).id
+    return chat.id

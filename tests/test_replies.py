@@ -1,0 +1,199 @@
+"""Sending, and the reply as a job."""
+
+import pytest
+
+from modules.chat.dialogue import Place
+from modules.chat.running import INTERRUPTED
+from modules.errors import BadInput, ContextOverflow, GenerationFailed, NoModel, StorageFailed
+from modules.generation.generate import generate
+from modules.store.database import Database
+from modules.store.records import ChatSettings
+from modules.store.tree import MessageTree
+
+from .support.chatting import HELLO, ME, SETTINGS, Chatter
+from .support.scripted import PAUSE, eventually
+
+
+@pytest.fixture
+def on_disk(app):
+    """The chat as another process would find it."""
+    database = Database(app.settings.database)
+    yield lambda chatter: MessageTree(database, chatter.id).messages()
+    database.close()
+
+
+def test_a_reply_records_how_it_was_made(app, stage, on_disk):
+    stage.delay = 0.01
+    chat = Chatter(app, settings=ChatSettings(preset="Mine", sampling={"top_k": 3})).send("Hi")
+    assert chat.texts == ["Hi", HELLO]
+    reply = on_disk(chat)[-1]
+    details = reply.details
+    assert (reply.state, reply.parts[0].token_ids) == ("done", (1, 2, 3))
+    assert (details.model, details.preset, details.sampling["top_k"]) == ("alpha", "Mine", 3)
+    assert details.format == "instruct, with the model's template"
+    assert details.sampling["seed"] >= 0
+    assert 0 < details.first_token_seconds < details.seconds
+
+
+def test_a_reply_is_saved_while_it_stalls_and_settled_after_a_crash(app, stage, on_disk, make_app):
+    stage.script = ["So far", PAUSE]
+    chat = Chatter(app).send("Hi")
+    eventually(lambda: on_disk(chat)[-1].text == "So far")
+    reply = Chatter(make_app(stage), chat.id).shown[-1]
+    assert (reply.text, reply.state, reply.details.ending) == ("So far", "stopped", INTERRUPTED)
+
+
+def test_stop_ends_one_reply_and_keeps_its_text(app, stage):
+    stage.script = ["So far", PAUSE, " so good"]
+    first, second = (Chatter(app).send("Hi") for _ in range(2))
+    eventually(lambda: second.shown[-1].text)
+    second.do(app.chats.stop, -1)
+    stopped = second.finished[-1]
+    stage.resume.set()
+    assert (stopped.text, stopped.state) == ("So far", "stopped")
+    assert first.texts[-1] == "So far so good"
+
+
+def test_stop_works_while_the_model_loads(app, stage):
+    stage.may_load.clear()
+    app.models.switch("beta")
+    chat = Chatter(app).send("Hi")
+    chat.do(app.chats.stop, -1)
+    assert (chat.finished[-1].state, stage.tasks) == ("stopped", [])
+
+
+def test_two_tabs_write_to_one_chat_and_both_are_kept(app, stage):
+    chat = Chatter(app).send("Hi")
+    seen_by_both = Place(chat.id, chat.finished[-1].id)
+    stage.script = ["An", PAUSE, " answer"]
+    for text in ("From A", "From B"):
+        app.dialogue.send(ME, seen_by_both, SETTINGS, text)
+    stage.resume.set()
+    assert chat.texts[2:] == ["From A", "An answer", "From B", "An answer"]
+    assert "[assistant]An answer\n[user]From B" in stage.last_prompt
+
+
+def test_a_tab_can_send_after_another_deleted_what_it_saw_last(app):
+    chat = Chatter(app).send("Hi")
+    stale = Place(chat.id, chat.finished[-1].id)
+    chat.do(app.editing.delete, -1)
+    app.dialogue.send(ME, stale, SETTINGS, "Well?")
+    assert chat.texts == ["Hi", "Well?", HELLO]
+
+
+def test_what_goes_wrong_while_a_model_loads_is_told_under_the_message(make_app, stage, models_dir):
+    app = make_app(stage, model_dirs=(models_dir,))
+    stage.may_load.clear()
+    app.models.switch("alpha")
+    chat = Chatter(app).send("x" * 3000)
+    eventually(lambda: app.models._waiting_for_load)
+    app.models.cancel_load()
+    reply = chat.finished[-1]
+    assert (reply.state, "was cancelled" in reply.details.ending) == ("stopped", True)
+
+    app.models.switch("alpha")
+    chat.do(app.dialogue.retry, -1, SETTINGS)
+    stage.may_load.set()
+    question, reply = chat.finished
+    assert (len(question.text), "kept above" in reply.details.ending) == (3000, True)
+
+
+def test_a_refused_message_stores_nothing(app, make_app, stage):
+    with pytest.raises(ContextOverflow, match=r"3,019 tokens.*2,048"):
+        Chatter(app).send("x" * 3000)
+    with pytest.raises(BadInput, match="top_p"):
+        Chatter(app, settings=ChatSettings(sampling={"top_p": 4})).send("Hi")
+    with pytest.raises(NoModel):
+        Chatter(make_app(stage)).send("Hi")
+    with pytest.raises(BadInput, match="Type a message"):
+        Chatter(app).insert("user", " ")
+    assert app.chats.recent(ME, 10) == []
+
+
+@pytest.mark.parametrize(
+    ("script", "state", "text", "ending"),
+    [
+        (["Half", GenerationFailed("It broke.")], "error", "Half", "It broke."),
+        ([" ", "\n"], "error", " \n", "The model wrote nothing. Retry, or put it another way."),
+        (list("abcdef"), "done", "abc", "The reply ends here because Length is 3 tokens."),
+    ],
+)
+def test_a_reply_that_ends_early_says_why(app, stage, script, state, text, ending):
+    stage.script = script
+    chat = Chatter(app, settings=ChatSettings(sampling={"max_new_tokens": 3})).send("Hi")
+    reply = chat.finished[-1]
+    assert (reply.state, reply.text, reply.details.ending) == (state, text, ending)
+
+
+def test_a_reply_that_cannot_be_saved_stays_on_show_and_says_so(app, monkeypatch):
+    def full_disk(*_):
+        raise StorageFailed("The disk is full.")
+
+    monkeypatch.setattr(MessageTree, "update", full_disk)
+    reply = Chatter(app).send("Hi").finished[-1]
+    assert (reply.text, reply.state) == (HELLO, "error")
+    assert "not saved" in reply.details.ending
+
+
+def test_deleting_a_chat_stops_its_reply_and_removes_its_messages(app, stage, on_disk):
+    stage.script = ["So far", PAUSE]
+    chat = Chatter(app).send("Hi")
+    eventually(lambda: stage.tasks)
+    app.chats.delete(ME, chat.id)
+    assert (eventually(lambda: stage.endings), on_disk(chat)) == (["cancelled"], [])
+
+
+def test_a_reply_can_be_given_its_first_words(app, stage):
+    stage.script = [" course", "."]
+    chat = Chatter(app).send("Will you?", start="Of ")
+    assert chat.texts[-1] == "Of course."
+    assert stage.last_prompt == "[user]Will you?\n[assistant]Of"
+    assert [part.token_ids for part in chat.shown[-1].parts] == [(), (1, 2)]
+
+
+def test_messages_can_be_added_without_a_reply_and_the_model_can_speak_unasked(app, stage):
+    chat = Chatter(app).insert("user", "Hi").insert("assistant", "Yes?").insert("system", "Dusk.")
+    assert stage.tasks == []
+    assert chat.send("").texts == ["Hi", "Yes?", "Dusk.", HELLO]
+    assert stage.last_prompt == "[user]Hi\n[assistant]Yes?\n[system]Dusk.\n[assistant] "
+
+
+def test_impersonating_writes_the_users_turn_and_stores_nothing(app, stage):
+    chat = Chatter(app).send("Hi")
+    before = chat.finished
+    stage.script = [" you?", "\n[assi", "stant] Fine."]
+    request = app.dialogue.impersonation(ME, chat.place, SETTINGS, "How are")
+    written = "".join(getattr(event, "text", "") for event in generate(app.models, request).stream)
+    assert stage.last_prompt.endswith(f"{HELLO}\n[user]How are")
+    assert (written.strip(), chat.shown) == ("you?", before)
+
+
+def test_the_prompt_on_view_is_the_one_that_is_sent(app, stage):
+    chat = Chatter(app, character="Maud", settings=ChatSettings(system_prompt="Be brief."))
+    for text in ("Hi", "More"):
+        viewed = chat.prompt(text)
+        assert chat.send(text).finished[-1].details.prompt_tokens == len(viewed.tokens)
+        assert viewed.text == stage.last_prompt
+    assert viewed.text.startswith("[system]Be brief.\n\nYou are Maud")
+
+
+def test_reasoning_is_kept_apart_and_left_out_of_later_prompts(app, stage):
+    stage.script = ["<think>", "\n", "Hmm", ".", "</think>", "\n\n", "Yes", "."]
+    chat = Chatter(app).send("Well?")
+    reply = chat.finished[-1]
+    assert [(part.type, part.text) for part in reply.parts] == [
+        ("reasoning", "Hmm."),
+        ("text", "Yes."),
+    ]
+    assert [i for part in reply.parts for i in part.token_ids] == list(range(1, 9))
+    assert "Hmm" not in chat.prompt("And?").text
+
+
+def test_a_reply_that_was_stopped_in_thought_goes_on_in_thought(app, stage):
+    stage.script = ["<think>", "First", PAUSE]
+    chat = Chatter(app).send("Well?")
+    eventually(lambda: chat.shown[-1].reasoning)
+    stage.script = [" this.", "</think>", "Yes."]
+    chat.do(app.dialogue.go_on, -1, SETTINGS)
+    assert (chat.texts[-1], chat.shown[-1].reasoning) == ("Yes.", "First this.")
+    assert stage.last_prompt.endswith("[assistant] <think>\nFirst")
