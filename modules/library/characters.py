@@ -43,8 +43,7 @@ class Characters:
 
     def picture(self, character_id: str) -> bytes | None:
         """As a PNG that holds no card."""
-        path = self.pictures().get(character_id)
-        if path is None:
+        if (path := self.pictures().get(character_id)) is None:
             return None
         return pictures.as_png(read_bytes(path, pictures.MAX_MEGABYTES), path.name)
 

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,12 @@ NULL_SPELLINGS = ("", "~", "null")
 # Text copied from a web page can have a no-break space after a key.
 PASTED_SPACE = re.compile(r"^([\w-]+:)\N{NO-BREAK SPACE}", re.MULTILINE)
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+NOT_SPACE = re.compile(r"\S")
+# JavaScript cannot read NaN back, and editors put real line breaks into strings.
+JSON_DECODER = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
 
 
+@lru_cache(maxsize=4096)
 def plain_key(key: str) -> str:
     return "_".join(key.lower().replace("-", " ").split())
 
@@ -43,20 +48,67 @@ def read_document(path: Path, max_megabytes: int) -> dict[str, Any]:
 def parse_json(text: str, file_name: str) -> Any:
     if not text.strip():
         raise BadInput(f"{file_name} is empty.")
+    document, end = _json_value(text, _skip_space(text, 0), file_name)
+    _expect_end(text, end, file_name)
+    return document
+
+
+def json_values(text: str, file_name: str) -> Iterator[Any]:
+    """The entries of a list, or values that follow each other as in JSON Lines.
+
+    One at a time, because a whole export takes many times its size in memory.
+    """
+    position = _skip_space(text, 0)
+    if not text.startswith("[", position):
+        while position < len(text):
+            value, position = _json_value(text, position, file_name)
+            yield value
+        return
+    position = _skip_space(text, position + 1)
+    while not text.startswith("]", position):
+        value, position = _json_value(text, position, file_name)
+        yield value
+        if text.startswith(",", position):
+            position = _skip_space(text, position + 1)
+        elif not text.startswith("]", position):
+            raise _bad_json("Expecting ',' or ']'", text, position, file_name)
+    _expect_end(text, _skip_space(text, position + 1), file_name)
+
+
+def _json_value(text: str, start: int, file_name: str) -> tuple[Any, int]:
+    """Also returns where the next thing starts."""
     try:
-        # JavaScript cannot read NaN back, and editors put real line breaks into strings.
-        document = json.loads(text, parse_constant=lambda _: None, strict=False)
-        _check_depth(document, file_name)
+        value, end = JSON_DECODER.raw_decode(text, start)
+        _check_depth(value, file_name)
     except json.JSONDecodeError as error:
         problem = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise BadInput(f"{file_name}, line {error.lineno}: {problem}. Correct the JSON.") from None
+        raise _bad_json(problem, text, error.pos, file_name) from None
     except RecursionError:
         raise _too_deep(file_name) from None
     except ValueError:
         raise BadInput(f"{file_name} holds a number that is too long.") from None
-    if SURROGATE_ESCAPE.search(text):
-        return json.loads(_whole_characters(json.dumps(document, ensure_ascii=False)))
-    return document
+    if SURROGATE_ESCAPE.search(text, start, end):
+        value = json.loads(_whole_characters(json.dumps(value, ensure_ascii=False)))
+    return value, _skip_space(text, end)
+
+
+def _skip_space(text: str, position: int) -> int:
+    found = NOT_SPACE.search(text, position)
+    return found.start() if found else len(text)
+
+
+def _expect_end(text: str, position: int, file_name: str) -> None:
+    if position < len(text):
+        raise _bad_json("There is more after the end", text, position, file_name)
+
+
+def _bad_json(problem: str, text: str, position: int, file_name: str) -> BadInput:
+    line = text.count("\n", 0, position) + 1
+    if position >= len(text) or problem == "Unterminated string":
+        return BadInput(
+            f"{file_name}, line {line}: the JSON is cut short. Copy or export it again."
+        )
+    return BadInput(f"{file_name}, line {line}: {problem}. Correct the JSON.")
 
 
 def _check_depth(document: Any, file_name: str) -> None:

@@ -3,7 +3,9 @@
 import codecs
 import os
 import re
+import sys
 import tempfile
+import unicodedata
 from pathlib import Path
 
 from ..errors import BadInput, StorageFailed
@@ -35,7 +37,8 @@ def decode(data: bytes, file_name: str) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
-            return re.sub(r"\r+\n?", "\n", text.lstrip("\N{BYTE ORDER MARK}"))
+            text = text.lstrip("\N{BYTE ORDER MARK}")
+            return re.sub(r"\r{1,2}\n|\r", "\n", text) if "\r" in text else text
     raise BadInput(f"{file_name} is not text in UTF-8, UTF-16 or Windows-1252.")
 
 
@@ -54,6 +57,8 @@ def _likely_encodings(data: bytes) -> tuple[str, ...]:
 
 def safe_name(name: str) -> str:
     """The nearest name that a file can have on every system. It may be empty."""
+    encoding = sys.getfilesystemencoding()  # under an old locale, it lacks most characters
+    name = unicodedata.normalize("NFC", name).encode(encoding, "replace").decode(encoding)
     name = UNSAFE_CHARACTER.sub("_", name).strip(". ")
     if reserved := RESERVED_NAME.match(name):
         name = f"{reserved[0]}_{name[reserved.end() :]}"

@@ -19,16 +19,32 @@ SILLYTAVERN_NAMES = {
     "uid": "id",
     "casesensitive": "case_sensitive",
 }
-# What SillyTavern itself moves under `extensions` when it embeds a book.
-SILLYTAVERN_EXTENSIONS = {
+# The settings under `extensions` that have an effect, as SillyTavern spells them in a card.
+EXTENSION_NAMES = {
     "selectivelogic": "selectiveLogic",
     "matchwholewords": "match_whole_words",
     "scandepth": "scan_depth",
     "excluderecursion": "exclude_recursion",
     "preventrecursion": "prevent_recursion",
+    "casesensitive": "case_sensitive",
+    "position": "position",
 }
+SPELLED_OUT = {"true": True, "false": False}
 
 Count = Annotated[int, Field(ge=0)]
+
+
+def _with_plain_settings(extensions: Any) -> Any:
+    """Those that have an effect get their usual spelling and type. The rest stay as they are."""
+    if not isinstance(extensions, dict):
+        return extensions
+    plain = {}
+    for key, value in extensions.items():
+        name = EXTENSION_NAMES.get(plain_key(key).replace("_", ""))
+        if name and isinstance(value, str):
+            value = int(value) if value.isdecimal() else SPELLED_OUT.get(value.lower(), value)
+        plain[name or key] = value
+    return plain
 
 
 class Entry(Lenient):
@@ -45,7 +61,9 @@ class Entry(Lenient):
     insertion_order: int | float = 100
     priority: int | float | None = None
     position: str = BEFORE
-    extensions: dict[str, Any] = Field(default_factory=dict)
+    extensions: Annotated[dict[str, Any], BeforeValidator(_with_plain_settings)] = Field(
+        default_factory=dict
+    )
 
     @property
     def title(self) -> str:
@@ -76,11 +94,11 @@ def _from_sillytavern(entry: dict[str, Any]) -> dict[str, Any]:
             converted["enabled"] = str(value).lower() not in ("true", "1")
         elif name == "position":
             converted["position"] = BEFORE if str(value) in ("0", "None", BEFORE) else AFTER
-            extensions["position"] = int(value) if str(value).isdecimal() else value
+            extensions["position"] = value
         elif name in SILLYTAVERN_NAMES or name in Entry.model_fields:
             converted[SILLYTAVERN_NAMES.get(name, name)] = value
         else:
-            extensions[SILLYTAVERN_EXTENSIONS.get(name, key)] = value
+            extensions[key] = value
     return {"enabled": True, **converted, "extensions": extensions}
 
 

@@ -18,7 +18,8 @@ ANONYMOUS = Persona(name="User")
 
 def read_persona(document: dict[str, object], file_name: str) -> Persona:
     """TextGen calls the description `user_bio`."""
-    fields = {"name": Path(file_name).stem, **plain_keys(document)}
+    fields = plain_keys(document)
+    fields["name"] = fields.get("name") or Path(file_name).stem
     if "description" not in fields:
         fields["description"] = fields.pop("user_bio", "")
     return Persona.read(fields, file_name)

@@ -1,6 +1,7 @@
 """One kind of file, named by its stem: the bundled ones, and an owner's own."""
 
 import itertools
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -58,8 +59,15 @@ class Shelf:
         for number in itertools.count(2):
             yield f"{name[: MAX_NAME_LENGTH - 6].rstrip()} ({number})"
 
+    def files_like(self, wanted: str) -> list[Path]:
+        """The files that have one of those names."""
+        plain, numbered = map(_folded, itertools.islice(self.names_like(wanted), 2))
+        alike = re.compile(rf"{re.escape(plain)}|{re.escape(numbered.removesuffix('(2)'))}\(\d+\)")
+        return [path for stem, path in self.files().items() if alike.fullmatch(_folded(stem))]
+
     def free_name(self, wanted: str) -> str:
-        return next(name for name in self.names_like(wanted) if not self.lookup(name))
+        taken = set(map(_folded, self.files()))
+        return next(name for name in self.names_like(wanted) if _folded(name) not in taken)
 
     def check_new_name(self, name: str, replace: bool = False) -> None:
         if not name or name != safe_name(name):

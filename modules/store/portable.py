@@ -1,5 +1,6 @@
 """A chat outside any database: what an export holds, and what every importer makes."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -76,17 +77,20 @@ def unpack(store: ChatStore, owner: Owner, portable: PortableChat) -> Unpacked:
     """A chat that is here already gains the messages that it lacks, and loses nothing."""
     with store.atomically():
         known = store.with_origin(owner, portable.origin)
+        if known and portable.kind == "notebook":
+            portable = _apart_if_changed(portable, store.tree(known).messages())
+            known = store.with_origin(owner, portable.origin)
         chat = known or store.create(owner, portable.settings, portable.character, portable.kind)
         tree = store.tree(chat)
         present: dict[tuple[object, ...], list[int]] = {}
         for old in tree.messages():
-            present.setdefault((old.parent_id, old.role, old.text), []).append(old.id)
+            present.setdefault((old.parent_id, *_said(old)), []).append(old.id)
 
         ids: dict[int, int] = {}
         newest = None
         for index, message in enumerate(portable.messages):
             parent_id = None if message.parent is None else ids[message.parent]
-            if same := present.get((parent_id, message.role, message.text)):
+            if same := present.get((parent_id, *_said(message))):
                 ids[index] = same.pop(0)
             else:
                 created_at = message.created_at or portable.created_at
@@ -108,3 +112,16 @@ def unpack(store: ChatStore, owner: Owner, portable: PortableChat) -> Unpacked:
             updated_at=updated_at,
         )
         return Unpacked(chat.id, "added")
+
+
+def _said(message: Content) -> tuple[str, str, str]:
+    return message.role, message.text, message.reasoning
+
+
+def _apart_if_changed(notebook: PortableChat, here: list[Message]) -> PortableChat:
+    """A notebook shows one text, so another state of it has to be another notebook."""
+    texts = [message.text for message in notebook.messages]
+    if set(texts) <= {message.text for message in here}:
+        return notebook
+    digest = hashlib.sha256("\0".join(texts).encode()).hexdigest()[:32]
+    return notebook.model_copy(update={"origin": f"{notebook.origin}:{digest}"})
