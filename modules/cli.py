@@ -1,4 +1,4 @@
-"""Reads the flags and starts the server."""
+"""Reads the flags, and starts the server or an import."""
 
 import argparse
 import logging
@@ -43,6 +43,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="inglenook",
         description="Chat with language models on your own computer.",
+        epilog="To bring in characters, presets, templates, lorebooks and chats from other "
+        "programs: inglenook import PATH... (see inglenook import --help).",
         # An abbreviation that works today would break when a longer flag is added.
         allow_abbrev=False,
     )
@@ -136,14 +138,43 @@ def read_settings(arguments: Sequence[str] | None = None) -> Settings:
     )
 
 
-def main() -> None:
+def build_import_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="inglenook import",
+        description="Import characters, personas, lorebooks, presets, templates, chats and "
+        "notebooks. Nothing is overwritten, and nothing comes in twice.",
+        epilog="The exit status is 1 if a file was refused. The others are still imported.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("paths", nargs="+", type=_path, metavar="PATH", help="a file, a zip or a folder")
+    add("--json", action="store_true", help="print each item's kind, name, content and notes")
+    add("--user-data-dir", type=_path, metavar="DIR", help="the data folder to import into")
+    return parser
+
+
+def _import(arguments: Sequence[str]) -> NoReturn:
+    flags = build_import_parser().parse_intermixed_args(arguments)
+    from .importing.command import run_import
+
+    settings = Settings(user_data=flags.user_data_dir or default_user_data())
+    sys.exit(run_import(flags.paths, settings, flags.json))
+
+
+def _serve() -> None:
     settings = read_settings()
     logging.basicConfig(format="%(message)s")
     logging.getLogger(__package__).setLevel(logging.DEBUG if settings.verbose else logging.INFO)
-    try:
-        from .hosting import host  # imported late, so that --help and a bad flag answer at once
+    from .hosting import host  # imported late, so that --help and a bad flag answer at once
 
-        host(settings)
+    host(settings)
+
+
+def main() -> None:
+    try:
+        if sys.argv[1:2] == ["import"]:
+            _import(sys.argv[2:])
+        _serve()
     except InglenookError as error:
         sys.exit(f"inglenook: {error}")
     except KeyboardInterrupt:

@@ -1,0 +1,1 @@
+"""Brings in what people made with other programs. `importer.import_paths` is the way in."""

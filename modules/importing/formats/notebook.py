@@ -1,0 +1,30 @@
+"""Plain text, such as TextGen's notebooks and saved prompts."""
+
+from collections.abc import Iterator
+
+from ..finds import FoundChat
+from ..sources import Source
+from ..times import parse_time
+from ..transcripts import Transcript, Turn, digest
+
+FOLDERS = ("notebook", "prompts")
+MAX_MEGABYTES = 16
+
+
+def is_among_notebooks(source: Source) -> bool:
+    """Then it is one, even if its text looks like JSON or a template."""
+    return source.suffix == ".txt" and source.folder in FOLDERS
+
+
+def recognises(text: str, source: Source) -> bool:
+    return source.suffix == ".txt"
+
+
+def read(text: str, source: Source) -> Iterator[FoundChat]:
+    source.check_size(MAX_MEGABYTES)
+    transcript = Transcript(source.label)
+    transcript.append(Turn("user", text))
+    created_at = parse_time(source.stem) if "-" in source.stem else None
+    title = "" if created_at else source.stem
+    origin = f"notebook:{digest(text)}"
+    yield transcript.finish(origin, title, kind="notebook", created_at=created_at)

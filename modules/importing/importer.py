@@ -1,0 +1,147 @@
+"""The one way in, for the command line and the page alike."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ..errors import BadInput
+from ..library import pictures
+from ..library.characters import PICTURES
+from ..library.files import safe_name
+from ..library.shelves import Shelves
+from ..owners import Owner
+from ..store.chats import ChatStore
+from ..store.portable import unpack
+from ..store.records import ChatCharacter
+from .finds import Find, FoundChat, FoundFile, Refusal, refusal
+from .folders import SUFFIXES, Selection, select
+from .items import Item, chat_content
+from .reading import read_source
+from .shelving import shelve
+from .sources import MAX_FILE_MEGABYTES, SKIPPED_FOLDERS, Source
+
+__all__ = ["MAX_FILE_MEGABYTES", "SKIPPED_FOLDERS", "SUFFIXES", "Item", "import_paths"]
+
+
+def import_paths(
+    paths: Sequence[Path], shelves: Shelves, store: ChatStore, owner: Owner
+) -> Iterator[Item]:
+    """Each item is stored by the time it is yielded. A bad file is an item, never an exception."""
+    with contextlib.ExitStack() as cleanup:
+        selections = [select(path, cleanup) for path in dict.fromkeys(paths)]
+        yield from _Import(selections, shelves, store, owner).run()
+
+
+def _without_suffix(source: Source) -> tuple[PurePosixPath, str]:
+    return source.path.parent, source.stem.casefold()
+
+
+class _Import:
+    def __init__(
+        self, selections: list[Selection], shelves: Shelves, store: ChatStore, owner: Owner
+    ) -> None:
+        self._selections = selections
+        self._shelves, self._store, self._owner = shelves, store, owner
+        files = [source for selection in selections for source in selection.files]
+        self._pictures = {_without_suffix(s): s for s in files if s.suffix in PICTURES}
+        self._namesakes = {_without_suffix(s) for s in files if s.suffix not in PICTURES}
+        # The pictures that characters have taken, each with that character's card.
+        self._portraits: dict[Source, Any] = {}
+        # The characters of this import, by their own names and by their files'.
+        self._characters: dict[str, ChatCharacter] = {}
+
+    def run(self) -> Iterator[Item]:
+        """Pictures wait for the files that may claim them, and chats for their characters."""
+        pictures_left: list[tuple[Source, Selection]] = []
+        chats_left: list[tuple[FoundChat, Source, Selection]] = []
+
+        def take(source: Source, selection: Selection) -> Iterator[Item]:
+            for find in self._finds(source):
+                if isinstance(find, FoundChat) and self._lacks_character(find):
+                    chats_left.append((find, source, selection))
+                else:
+                    yield self._keep(find, source, selection)
+
+        for selection in self._selections:
+            yield from map(_refused, selection.refusals)
+            for source in selection.files:
+                if source.suffix in PICTURES and _without_suffix(source) in self._namesakes:
+                    pictures_left.append((source, selection))
+                else:
+                    yield from take(source, selection)
+        for source, selection in pictures_left:
+            yield from take(source, selection)
+        for find, source, selection in chats_left:
+            yield self._keep(find, source, selection)
+
+    def _finds(self, source: Source) -> Iterator[Find]:
+        for find in read_source(source):
+            if source in self._portraits:
+                if isinstance(find, FoundFile) and find.content != self._portraits[source]:
+                    yield find  # it is also a card, of someone else
+            elif isinstance(find, FoundFile) and find.kind == "character" and not find.picture:
+                yield from self._with_picture(find, source)
+            else:
+                yield find
+
+    def _with_picture(self, character: FoundFile, source: Source) -> Iterator[Find]:
+        png = None
+        if picture := self._pictures.get(_without_suffix(source)):
+            self._portraits[picture] = character.content
+            try:
+                png = pictures.as_png(picture.read(pictures.MAX_MEGABYTES), picture.label)
+            except BadInput as error:
+                yield refusal(picture.label, error)
+        yield replace(character, picture=png)
+
+    def _keep(self, find: Find, source: Source, selection: Selection) -> Item:
+        if isinstance(find, Refusal):
+            return _refused(find)
+        try:
+            item = self._unpack(find) if isinstance(find, FoundChat) else self._shelve(find, source)
+        except Exception as error:
+            return _refused(refusal(source.label, error))
+        # What is said about a whole folder goes with the first thing that came from it.
+        notes, selection.notes = dict.fromkeys(selection.notes), []
+        return replace(item, notes=(*item.notes, *notes))
+
+    def _shelve(self, found: FoundFile, source: Source) -> Item:
+        name, outcome = shelve(found, self._shelves)
+        if found.kind == "character":
+            character = ChatCharacter(id=name, name=found.name)
+            self._characters.setdefault(found.name.casefold(), character)
+            self._characters[source.stem.casefold()] = character
+        renamed = (
+            () if name.casefold() == found.name.casefold() else (f'Here it is called "{name}".',)
+        )
+        return Item(found.kind, found.name, found.content, (*found.notes, *renamed), outcome, name)
+
+    def _lacks_character(self, found: FoundChat) -> bool:
+        named = found.chat.character
+        return bool(named and not named.card and named.id.casefold() not in self._characters)
+
+    def _unpack(self, found: FoundChat) -> Item:
+        chat, notes = found.chat, found.notes
+        if (named := chat.character) and not named.card:
+            character = self._characters.get(named.id.casefold()) or self._shelved(named)
+            if character is None:
+                character = ChatCharacter(id=safe_name(named.id), name=named.name)
+                notes += (f"Its character, {named.name}, is not here. Import the card as well.",)
+            chat = chat.model_copy(update={"character": character})
+        unpacked = unpack(self._store, self._owner, chat)
+        if unpacked.outcome == "extended":
+            title = self._store.get(self._owner, unpacked.chat_id).shown_title
+            notes += (f'Its new messages joined the chat "{title}", which starts the same way.',)
+        name = chat.title or f"Untitled {chat.kind}"
+        return Item(chat.kind, name, chat_content(chat), notes, unpacked.outcome, unpacked.chat_id)
+
+    def _shelved(self, named: ChatCharacter) -> ChatCharacter | None:
+        shelf = self._shelves.characters.shelf
+        path = shelf.lookup(safe_name(named.id)) or shelf.lookup(safe_name(named.name))
+        return ChatCharacter(id=path.stem, name=named.name) if path else None
+
+
+def _refused(refused: Refusal) -> Item:
+    return Item("refused", refused.name, None, (refused.message,), "refused")

@@ -1,0 +1,104 @@
+"""Puts a find on its shelf, unless it is there already, and never over anything else."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ..errors import BadInput
+from ..library import characters, lorebooks, templates
+from ..library.documents import MAX_YAML_MEGABYTES, json_bytes, read_document, yaml_bytes
+from ..library.files import MEGABYTE, read_bytes, write_bytes
+from ..library.shelf import Shelf
+from ..library.shelves import Shelves
+from .fields import Fields
+from .finds import FoundFile, ShelfKind
+from .formats import lorebook, persona
+from .samplers import translate
+from .sources import on_disk
+
+Outcome = Literal["added", "extended", "present"]
+
+
+@dataclass(frozen=True)
+class _Place:
+    shelf: Shelf
+    max_megabytes: int
+    to_bytes: Callable[[Any], bytes]
+    # The content of a file on the shelf, as an import of it would give it.
+    content_of: Callable[[Path], Any]
+
+
+def _place_for(kind: ShelfKind, shelves: Shelves) -> _Place:
+    match kind:
+        case "character":
+            return _Place(
+                shelves.characters.shelf,
+                characters.MAX_MEGABYTES,
+                json_bytes,
+                lambda path: shelves.characters.read(path).card.exported(),
+            )
+        case "persona":
+            return _Place(
+                shelves.personas.shelf,
+                MAX_YAML_MEGABYTES,
+                yaml_bytes,
+                lambda path: next(persona.read(_fields(path))).content,
+            )
+        case "lorebook":
+            return _Place(
+                shelves.lorebooks.shelf,
+                lorebooks.MAX_MEGABYTES,
+                json_bytes,
+                lambda path: next(lorebook.read(_fields(path))).content,
+            )
+        case "preset":
+            return _Place(
+                shelves.presets.shelf,
+                MAX_YAML_MEGABYTES,
+                yaml_bytes,
+                lambda path: translate(_fields(path)).values,
+            )
+        case "template":
+            return _Place(
+                shelves.templates.shelf,
+                templates.MAX_MEGABYTES,
+                str.encode,
+                lambda path: shelves.templates.load(path.stem).strip(),
+            )
+
+
+def _fields(path: Path) -> Fields:
+    document = read_document(path, lorebooks.MAX_MEGABYTES)
+    return Fields(document, on_disk(path, path.name), path.name)
+
+
+def shelve(found: FoundFile, shelves: Shelves) -> tuple[str, Outcome]:
+    """Returns its name on the shelf."""
+    place = _place_for(found.kind, shelves)
+    data = place.to_bytes(found.content)
+    if len(data) > place.max_megabytes * MEGABYTE:
+        raise BadInput(f"a {found.kind} cannot be larger than {place.max_megabytes} MB.")
+    for path in place.shelf.files_like(found.name):
+        if _holds(path, data, found.content, place):
+            gains_picture = path.parent == place.shelf.own and _add_picture(found, path, shelves)
+            return path.stem, "extended" if gains_picture else "present"
+    name = place.shelf.free_name(found.name)
+    path = place.shelf.own / f"{name}{place.shelf.suffixes[0]}"
+    write_bytes(path, data)
+    _add_picture(found, path, shelves)
+    return name, "added"
+
+
+def _holds(path: Path, data: bytes, content: Any, place: _Place) -> bool:
+    try:
+        return read_bytes(path, place.max_megabytes) == data or place.content_of(path) == content
+    except BadInput:  # a broken file keeps its name, and the find gets another
+        return False
+
+
+def _add_picture(found: FoundFile, path: Path, shelves: Shelves) -> bool:
+    if not found.picture or path.stem in shelves.characters.pictures():
+        return False
+    write_bytes(path.with_suffix(".png"), found.picture)
+    return True

@@ -1,0 +1,189 @@
+"""The files in a folder or a zip, all in one shape, and within limits."""
+
+import contextlib
+import os
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from ..errors import BadInput, summarise
+from ..library.files import MEGABYTE
+
+# A zip may be this large, because most of it is pictures that are never read.
+MAX_FILE_MEGABYTES = 4096
+MAX_READ_MEGABYTES = 1024
+MAX_FILES = 200_000
+MAX_FOLDER_DEPTH = 32
+# Chats shrink to about a tenth. Small files are harmless, however well they shrink.
+MAX_ZIP_RATIO, HARMLESS_SIZE = 200, 16 * MEGABYTE
+ZIP_SIGNATURES = (b"PK\3\4", b"PK\5\6")
+ZIP_ENCRYPTED, ZIP_UTF8_NAME = 0x1, 0x800
+
+# In lower case. Folders and files whose names start with a dot are skipped as well.
+SKIPPED_FOLDERS = frozenset(
+    {
+        *("models", "loras", "mmproj", "image_models", "image_outputs", "training", "cache"),
+        *("installer_files", "portable_env", "venv", ".venv", "site-packages", "node_modules"),
+        *("extensions", "repositories", ".git", "__pycache__", "__macosx"),
+    }
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    # Its whole path, through any zip. The folders around a file can tell what it is for.
+    path: PurePosixPath
+    # What messages call it: its path from the file or folder that was given.
+    label: str
+    size: int
+    open: Callable[[], IO[bytes]]
+
+    @property
+    def stem(self) -> str:
+        return self.path.stem
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    @property
+    def folder(self) -> str:
+        return self.path.parent.name.lower()
+
+    def head(self) -> bytes:
+        return self._read(16)
+
+    def read(self, max_megabytes: int = MAX_READ_MEGABYTES) -> bytes:
+        self.check_size(max_megabytes)
+        return self._read(self.size + 1)
+
+    def check_size(self, max_megabytes: int) -> None:
+        if self.size > max_megabytes * MEGABYTE:
+            raise BadInput(f"{self.label} is larger than the limit of {max_megabytes} MB.")
+
+    def _read(self, count: int) -> bytes:
+        try:
+            with self.open() as file:
+                return file.read(count)
+        except OSError as error:
+            raise _unreadable(self.label, error) from None
+        except (zipfile.BadZipFile, zlib.error, EOFError):
+            raise BadInput(f"{self.label} is damaged. Download the zip again.") from None
+
+
+def _unreadable(label: str, error: OSError) -> BadInput:
+    return BadInput(f"{label} cannot be read: {error.strerror or summarise(error)}.")
+
+
+def readable(name: str) -> str:
+    """A name from the file system as proper text, whatever the locale and the system."""
+    data = os.fsencode(name)
+    try:
+        return unicodedata.normalize("NFC", data.decode())
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def whole_path(path: Path) -> PurePosixPath:
+    return PurePosixPath(readable(path.absolute().as_posix()))
+
+
+def on_disk(path: Path, label: str) -> Source:
+    """Whatever is wrong with the file comes out when it is read."""
+
+    def open_file() -> IO[bytes]:
+        if path.exists() and not path.is_file():  # reading a pipe could take for ever
+            raise BadInput(f"{label} is not an ordinary file.")
+        return path.open("rb")
+
+    try:
+        size = path.stat().st_size
+    except OSError:
+        size = 0
+    return Source(whole_path(path), label, size, open_file)
+
+
+def in_folder(folder: Path, label: str) -> list[Source]:
+    found = []
+    for source in _walk(folder, label, set(), depth=1):
+        found.append(source)
+        if len(found) > MAX_FILES:
+            raise _too_many(label)
+    return found
+
+
+def _walk(folder: Path, label: str, seen: set[Path], depth: int) -> Iterator[Source]:
+    """Links are followed, because people share one folder of characters between programs."""
+    if depth > MAX_FOLDER_DEPTH:
+        raise BadInput(f"{label} lies deeper than the limit of {MAX_FOLDER_DEPTH} folders.")
+    seen.add(folder.resolve())
+    try:
+        paths = sorted(folder.iterdir())
+        folders = {path for path in paths if path.is_dir()}
+    except OSError:
+        yield Source(whole_path(folder), label, 0, lambda: folder.open("rb"))
+        return
+    for path in paths:
+        inner = f"{label}/{readable(path.name)}"
+        if path not in folders:
+            if not path.name.startswith("."):
+                yield on_disk(path, inner)
+        elif not _is_skipped(path.name) and path.resolve() not in seen:
+            yield from _walk(path, inner, seen, depth + 1)
+
+
+def _is_skipped(folder_name: str) -> bool:
+    return folder_name.startswith(".") or folder_name.lower() in SKIPPED_FOLDERS
+
+
+def _too_many(label: str) -> BadInput:
+    return BadInput(f"{label} holds more than the limit of {MAX_FILES:,} files. Import a part.")
+
+
+def in_zip(source: Source, cleanup: contextlib.ExitStack) -> list[Source]:
+    """Nothing is unpacked to disk, so no name in the zip can point outside it."""
+    source.check_size(MAX_FILE_MEGABYTES)
+    try:
+        archive = zipfile.ZipFile(cleanup.enter_context(source.open()))
+    except zipfile.BadZipFile:
+        raise BadInput(f"{source.label} is a damaged zip. Download it again.") from None
+    if len(archive.infolist()) > MAX_FILES:
+        raise _too_many(source.label)
+    if sum(m.file_size for m in archive.infolist()) > max(
+        MAX_ZIP_RATIO * source.size, HARMLESS_SIZE
+    ):
+        raise BadInput(
+            f"{source.label} unpacks to more than the limit of {MAX_ZIP_RATIO} times its size. "
+            "If you trust it, unpack it and import the folder."
+        )
+    found = []
+    for member in archive.infolist():
+        *folders, name = _member_name(member).lstrip("/").removeprefix("./").split("/")
+        if name and not name.startswith(".") and not any(map(_is_skipped, folders)):
+            label = "/".join([source.label, *folders, name])
+            opener = partial(_open_member, archive, member, label)
+            found.append(
+                Source(source.path.joinpath(*folders, name), label, member.file_size, opener)
+            )
+    return sorted(found, key=lambda each: each.path)
+
+
+def _member_name(member: zipfile.ZipInfo) -> str:
+    name = member.filename.replace("\\", "/")
+    if not member.flag_bits & ZIP_UTF8_NAME:
+        with contextlib.suppress(UnicodeError):  # macOS writes UTF-8 without saying so
+            name = name.encode("cp437").decode()
+    return unicodedata.normalize("NFC", name)
+
+
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, label: str) -> IO[bytes]:
+    # With other methods, Python puts no bound on how much one read unpacks.
+    is_plain = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    if member.flag_bits & ZIP_ENCRYPTED or not is_plain:
+        raise BadInput(f"{label} has a password or an unusual compression. Unpack the zip first.")
+    return archive.open(member)

@@ -1,0 +1,17 @@
+import contextlib
+
+import pytest
+
+from modules.store.chats import ChatStore
+from modules.store.database import Database
+
+from .desk import Desk
+
+
+@pytest.fixture
+def desk(tmp_path):
+    with (
+        contextlib.closing(Database(None)) as database,
+        contextlib.closing(ChatStore(database)) as store,
+    ):
+        yield Desk(tmp_path, store)

@@ -1,0 +1,4 @@
+instruction_template: |-
+  {%- for m in messages -%}
+  {{ '<' ~ m.role ~ '>' ~ m.content }}
+  {%- endfor -%}

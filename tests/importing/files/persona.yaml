@@ -1,0 +1,2 @@
+name: Inès
+user_bio: A tall surveyor.

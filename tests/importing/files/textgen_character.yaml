@@ -1,0 +1,5 @@
+name: Renée
+greeting: Ça va?
+context: |-
+  Renée mends clocks.
+  She is never late.

@@ -1,0 +1,129 @@
+"""Untidy files give the same result as clean ones, and broken ones say what is wrong."""
+
+import json
+import re
+import zipfile
+
+import pytest
+
+from modules.importing import sources
+from modules.importing.importer import MAX_FILE_MEGABYTES
+from modules.library.files import MEGABYTE
+
+from .desk import FILES, picture, text_of, zipped
+
+NAMES = sorted(path.name for path in FILES.iterdir())
+SAVINGS = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 without bom": lambda text: text.encode("utf-16-be"),
+    "windows-1252": lambda text: text.encode("cp1252"),
+}
+
+
+def results(items):
+    assert items
+    assert "refused" not in [item.kind for item in items]
+    return [(item.kind, item.content, item.notes) for item in items]
+
+
+def assert_same(desk, name, saved_name, data):
+    clean = desk.take(FILES / name)
+    again = desk.take(desk.write(saved_name, data))
+    assert results(again) == results(clean)
+    assert [(item.outcome, item.target) for item in again] == [("present", i.target) for i in clean]
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("name", NAMES)
+def test_encodings_and_capital_suffixes(desk, name, saving):
+    stem, suffix = name.split(".")
+    assert_same(desk, name, f"{stem}.{suffix.upper()}", SAVINGS[saving](text_of(name)))
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "notebook.txt"])
+def test_blank_lines_and_no_suffix(desk, name):
+    assert_same(desk, name, name.split(".")[0], f"\n\n{text_of(name)}\n\n")
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in NAMES if re.match("chatgpt|claude|open|kobold|silly|textgen_h|pyg", n)]
+)
+def test_capital_keys_and_numbers_in_quotes(desk, name):
+    def untidy(text):
+        def capitals(pairs):
+            return {key.upper(): value for key, value in pairs}
+
+        value = json.loads(text, object_pairs_hook=capitals, parse_int=str, parse_float=str)
+        return json.dumps(value)
+
+    records = text_of(name).splitlines() if name.endswith("jsonl") else [text_of(name)]
+    assert_same(desk, name, name, "\n".join(map(untidy, records)))
+
+
+ALIASES = "a: &a [x, x]\n" + "".join(
+    f"a{'a' * n}: &a{'a' * n} [{f'*{chr(97) * n}, ' * 9}]\n" for n in range(1, 12)
+)
+BROKEN = {
+    "empty.json": ("", "is empty"),
+    "cut.json": ('{"name": "A",\n"first_mes": "H', "line 2: the JSON is cut short"),
+    "comma.json": ('{"name": "A"\n"first_mes": "H"}', "line 2: Expecting ','"),
+    "tail.json": ('{"first_mes": "H"} oops', "line 1"),
+    "line.jsonl": ('{"chat_metadata": {}}\n{"mes": "a"}\n{"mes": oops}', "line 3"),
+    "indent.yaml": ("name: A\n  greeting: b: c", "line 2"),
+    "other.json": ('{"colour": "red"}', "fields such as colour"),
+    "numbers.json": ("[1, 2, 3]", "no named fields"),
+    "role.json": ('{"chat_messages": [{"sender": "cat"}]}', "sender must be user"),
+    "row.json": ('{"internal": [["a"]]}', "row 1 of internal must be a pair"),
+    "readme.md": ("# Hello", "is plain text"),
+    "noise.json": (bytes(range(256)), "is not text"),
+    "model.gguf": (b"GGUF\3\0\0\0", "is a model"),
+    "photo.png": (picture(), "no character card"),
+    "settings.yaml": ("dark_theme: true\ncontext: Hello\ntemperature: 2", "TextGen's settings"),
+    "deep.json": ('{"a":' * 200 + "1" + "}" * 200, "100 levels"),
+    "deeper.json": ("[" * 100_000, "100 levels"),
+    "aliases.yaml": (ALIASES, "aliases"),
+    "cut.zip": (zipped({"a.json": "{}"})[:40], "damaged zip"),
+    "nested.zip": (zipped({"b.zip": zipped({})}), "zip inside a zip"),
+    "bzip.zip": (zipped({"a.json": "{}"}, zipfile.ZIP_BZIP2), "unusual compression"),
+    "letter.docx": (zipped({"word/document.xml": "<a/>"}), "holds no character"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_file_is_told_its_cause_and_stores_nothing(desk, name):
+    content, cause = BROKEN[name]
+    assert cause in desk.refusal(name, content)
+    assert not desk.home.exists()
+
+
+def test_a_missing_file_stops_no_other(desk):
+    missing, good = desk.take(desk.inbox / "gone.json", FILES / "card_v1.json")
+    assert (missing.notes[0].startswith("gone.json cannot be read"), good.outcome) == (
+        True,
+        "added",
+    )
+
+
+def test_a_zip_that_swells_is_refused(desk):
+    assert "200 times its size" in desk.refusal("a.zip", zipped({"a.json": b" " * 20 * MEGABYTE}))
+
+
+@pytest.mark.parametrize(
+    ("start", "limit"),
+    [(b"[", sources.MAX_READ_MEGABYTES), (b"PK\3\4", MAX_FILE_MEGABYTES), (b"\x89PNG", 32)],
+)
+def test_a_huge_file_is_refused_unread(desk, start, limit):
+    path = desk.write("huge", start)
+    with path.open("r+b") as file:
+        file.truncate(limit * MEGABYTE + 1)
+    assert desk.one(path).notes == (f"huge is larger than the limit of {limit} MB.",)
+
+
+def test_limits_of_folders(desk, monkeypatch):
+    desk.write("deep/" + "a/" * sources.MAX_FOLDER_DEPTH + "a.json", "{}")
+    assert "32 folders" in desk.one(desk.inbox / "deep").notes[0]
+    monkeypatch.setattr(sources, "MAX_FILES", 2)
+    assert "limit of 2 files" in desk.one(FILES).notes[0]
+    assert "limit of 2 files" in desk.refusal("a.zip", zipped(dict.fromkeys("abc", "")))
