@@ -10,6 +10,7 @@ from ..errors import BadInput
 from ..library import pictures
 from ..library.characters import PICTURES
 from ..library.files import safe_name
+from ..library.shelf import folded
 from ..library.shelves import Shelves
 from ..owners import Owner
 from ..store.chats import ChatStore
@@ -35,7 +36,7 @@ def import_paths(
 
 
 def _without_suffix(source: Source) -> tuple[PurePosixPath, str]:
-    return source.path.parent, source.stem.casefold()
+    return source.path.parent, folded(source.stem)
 
 
 class _Import:
@@ -111,21 +112,19 @@ class _Import:
         name, outcome = shelve(found, self._shelves)
         if found.kind == "character":
             character = ChatCharacter(id=name, name=found.name)
-            self._characters.setdefault(found.name.casefold(), character)
-            self._characters[source.stem.casefold()] = character
-        renamed = (
-            () if name.casefold() == found.name.casefold() else (f'Here it is called "{name}".',)
-        )
+            self._characters.setdefault(folded(found.name), character)
+            self._characters[folded(source.stem)] = character
+        renamed = () if folded(name) == folded(found.name) else (f'Here it is called "{name}".',)
         return Item(found.kind, found.name, found.content, (*found.notes, *renamed), outcome, name)
 
     def _lacks_character(self, found: FoundChat) -> bool:
         named = found.chat.character
-        return bool(named and not named.card and named.id.casefold() not in self._characters)
+        return bool(named and not named.card and folded(named.id) not in self._characters)
 
     def _unpack(self, found: FoundChat) -> Item:
         chat, notes = found.chat, found.notes
         if (named := chat.character) and not named.card:
-            character = self._characters.get(named.id.casefold()) or self._shelved(named)
+            character = self._characters.get(folded(named.id)) or self._shelved(named)
             if character is None:
                 character = ChatCharacter(id=safe_name(named.id), name=named.name)
                 notes += (f"Its character, {named.name}, is not here. Import the card as well.",)

@@ -27,6 +27,8 @@ OTHER_SIGNATURES: dict[bytes | tuple[bytes, ...], str] = {
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 BRACKET_START = re.compile(r"\s*(\[|\{(?![{%#]))")
 YAML_START = re.compile(r"""(\s|#.*\n)*+(---|["']?[\w<|> -]{1,80}["']?:\s)""")
+# As it comes when it is copied from a chat or a forum.
+CODE_BLOCK = re.compile(r"\s*```\w*\n(.*)\n```\s*", re.DOTALL)
 KNOWN = "a character, persona, lorebook, preset, template or chat in a form that Inglenook knows"
 
 
@@ -45,6 +47,8 @@ def _read(source: Source) -> Iterator[Find]:
     text = decode(source.read(), source.label)
     if not text or text.isspace():
         raise BadInput(f"{source.label} is empty.")
+    if source.suffix != ".txt" and (fenced := CODE_BLOCK.fullmatch(text)):
+        text = f"\n{fenced[1]}"  # its lines keep their numbers
     if notebook.is_among_notebooks(source):
         yield from notebook.read(text, source)
     elif JSON_START.match(text) or (source.suffix in JSON and BRACKET_START.match(text)):

@@ -105,6 +105,8 @@ class Transcript:
                 place = self._join(place, node.turn) if is_step else self._add(place, node.turn)
             places[node.id] = place
         self._head = places.get(current_id)
+        if current_id and current_id not in places:
+            self.notes.append("The message that was on show is missing, so it opens at the newest.")
         if self._head is None and self._turns:
             times = [turn.created_at or 0 for turn in self._turns]
             self._head = max(range(len(times)), key=lambda index: (times[index], index))

@@ -19,6 +19,7 @@ SILLYTAVERN_NAMES = {
     "uid": "id",
     "casesensitive": "case_sensitive",
 }
+SILLYTAVERN_TEXTS = ("key", "keysecondary", "content", "comment", "name", "group")
 # The settings under `extensions` that have an effect, as SillyTavern spells them in a card.
 EXTENSION_NAMES = {
     "selectivelogic": "selectiveLogic",
@@ -41,10 +42,16 @@ def _with_plain_settings(extensions: Any) -> Any:
     plain = {}
     for key, value in extensions.items():
         name = EXTENSION_NAMES.get(plain_key(key).replace("_", ""))
-        if name and isinstance(value, str):
-            value = int(value) if value.isdecimal() else SPELLED_OUT.get(value.lower(), value)
-        plain[name or key] = value
+        plain[name or key] = _typed(value) if name else value
     return plain
+
+
+def _typed(value: Any) -> Any:
+    """A whole number or a truth value, even from inside quotes."""
+    if not isinstance(value, str | float):
+        return value
+    text = str(value).strip().lower().removesuffix(".0")
+    return int(text) if text.isdecimal() and len(text) < 16 else SPELLED_OUT.get(text, value)
 
 
 class Entry(Lenient):
@@ -71,7 +78,8 @@ class Entry(Lenient):
 
 
 def _as_entry_list(entries: Any) -> Any:
-    entries = list(entries.values()) if isinstance(entries, dict) else entries
+    if isinstance(entries, dict):  # keyed by number
+        entries = [entries[key] for key in sorted(entries, key=lambda key: (len(key), key))]
     if not isinstance(entries, list):
         return entries
     return [
@@ -88,8 +96,9 @@ def _from_sillytavern(entry: dict[str, Any]) -> dict[str, Any]:
         return entry
     converted: dict[str, Any] = {}
     extensions = dict(plain["extensions"]) if isinstance(plain.get("extensions"), dict) else {}
-    for key, value in entry.items():
+    for key, given in entry.items():
         name = plain_key(key)
+        value = given if name in SILLYTAVERN_TEXTS else _typed(given)
         if name == "disable":
             converted["enabled"] = str(value).lower() not in ("true", "1")
         elif name == "position":

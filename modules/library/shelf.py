@@ -14,7 +14,7 @@ YAML = (".yaml", ".yml")
 MAX_NAMES_IN_A_MESSAGE = 20
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """As macOS and Windows compare file names."""
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -34,12 +34,12 @@ class Shelf:
             for folder in (self.bundled, self.own)
             for path in reversed(_files_in(folder, self.suffixes))
         }
-        return dict(sorted(found.items(), key=lambda item: _folded(item[0])))
+        return dict(sorted(found.items(), key=lambda item: folded(item[0])))
 
     def lookup(self, name: str) -> Path | None:
         """Case counts only where two names differ in nothing else."""
         files = self.files()
-        alike = (path for stem, path in files.items() if _folded(stem) == _folded(name))
+        alike = (path for stem, path in files.items() if folded(stem) == folded(name))
         return files.get(name) or next(alike, None)
 
     def find(self, name: str) -> Path:
@@ -61,13 +61,13 @@ class Shelf:
 
     def files_like(self, wanted: str) -> list[Path]:
         """The files that have one of those names."""
-        plain, numbered = map(_folded, itertools.islice(self.names_like(wanted), 2))
+        plain, numbered = map(folded, itertools.islice(self.names_like(wanted), 2))
         alike = re.compile(rf"{re.escape(plain)}|{re.escape(numbered.removesuffix('(2)'))}\(\d+\)")
-        return [path for stem, path in self.files().items() if alike.fullmatch(_folded(stem))]
+        return [path for stem, path in self.files().items() if alike.fullmatch(folded(stem))]
 
     def free_name(self, wanted: str) -> str:
-        taken = set(map(_folded, self.files()))
-        return next(name for name in self.names_like(wanted) if _folded(name) not in taken)
+        taken = set(map(folded, self.files()))
+        return next(name for name in self.names_like(wanted) if folded(name) not in taken)
 
     def check_new_name(self, name: str, replace: bool = False) -> None:
         if not name or name != safe_name(name):

@@ -62,9 +62,18 @@ def test_capital_keys_and_numbers_in_quotes(desk, name):
     assert_same(desk, name, name, "\n".join(map(untidy, records)))
 
 
-ALIASES = "a: &a [x, x]\n" + "".join(
-    f"a{'a' * n}: &a{'a' * n} [{f'*{chr(97) * n}, ' * 9}]\n" for n in range(1, 12)
-)
+@pytest.mark.parametrize("name", ["card_v1.json", "jinja_in_yaml.yaml"])
+def test_a_code_block_around_the_file(desk, name):
+    assert_same(desk, name, name, f"```text\n{text_of(name)}```\n")
+
+
+@pytest.mark.parametrize("spelling", [r'"\1"', r"\1.0"])
+def test_a_lorebooks_numbers(desk, spelling):
+    text = re.sub(r"(?<=: )(\d+)", spelling, text_of("world_info.json"))
+    assert_same(desk, "world_info.json", "world_info.json", text)
+
+
+ALIASES = "v0: &v0 x\n" + "".join(f"v{n + 1}: &v{n + 1} [{f'*v{n}, ' * 9}]\n" for n in range(12))
 BROKEN = {
     "empty.json": ("", "is empty"),
     "cut.json": ('{"name": "A",\n"first_mes": "H', "line 2: the JSON is cut short"),

@@ -42,6 +42,8 @@ def read(record: Fields) -> Iterator[FoundFile]:
     else:
         others = sorted(key for key, value in translated.others.items() if _matters(key, value))
         notes += listing("Left out, having no equivalent", others)
+    blank = (key for key, value in record.values.items() if is_sampler(key) and value is None)
+    notes += listing("These have no value, and stay neutral", blank)
     if "do_sample" in values:
         notes.append(GREEDY)
     if is_novelai(record) and "repetition_penalty" in values:
