@@ -65,7 +65,7 @@ def select(path: Path, cleanup: contextlib.ExitStack) -> Selection:
             files = _choose(found, sources.whole_path(path), label, selection)
         else:
             files = [sources.on_disk(path, label)]
-    except (BadInput, OSError) as error:
+    except Exception as error:
         return Selection(refusals=[refusal(label, error)])
     for source in files:
         try:

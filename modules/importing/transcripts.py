@@ -54,6 +54,7 @@ class Node:
     id: str
     parent_id: str
     turn: Turn | None
+    created_at: float | None
 
 
 class Transcript:
@@ -120,7 +121,7 @@ class Transcript:
         if len(ids) < len(nodes):
             raise BadInput(f"{self._where}: two messages have the same id. Export it again.")
         children: dict[str | None, list[Node]] = defaultdict(list)
-        for node in sorted(nodes, key=lambda node: (node.turn and node.turn.created_at) or 0):
+        for node in sorted(nodes, key=lambda node: node.created_at or 0):
             children[node.parent_id if node.parent_id in ids else None].append(node)
         walked, waiting = [], children[None][::-1]
         while waiting:

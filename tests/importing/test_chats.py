@@ -42,6 +42,14 @@ def test_a_later_export_extends_its_chat(desk):
     assert desk.one("chatgpt.json").outcome == "present"
 
 
+def test_versions_are_in_the_order_of_their_making(desk):
+    [chat] = json_of("chatgpt.json")
+    blank = {"author": {"role": "system"}, "content": {"parts": [""]}, "create_time": 1720000006}
+    chat["mapping"]["blank"] = {"parent": "ask", "message": blank}
+    chat["mapping"]["retry"]["parent"] = "blank"
+    assert desk.tree(desk.one("a.json", chat))[-1] == (0, "assistant", "Très haut.")
+
+
 def test_a_canvas_is_part_of_its_reply(desk):
     call = {"content_type": "code", "text": '{"name": "x", "type": "code/c", "content": "int x;"}'}
     item = desk.one("a.json", with_node(call, recipient="canmore.create_textdoc"))

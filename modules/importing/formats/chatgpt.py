@@ -27,8 +27,9 @@ def read(record: Fields) -> Iterator[FoundChat]:
     nodes = []
     for key, value in record.part("mapping").raw.items():
         node = record.as_part(value, "each entry of mapping")
-        turn = reader.turn(node.part("message")) if node.get("message") else None
-        nodes.append(Node(node.text("id") or key, node.text("parent"), turn))
+        message = node.part("message")
+        turn, time = reader.turn(message) if message.values else None, message.time("create_time")
+        nodes.append(Node(node.text("id") or key, node.text("parent"), turn, time))
     transcript = reader.transcript
     transcript.graft(nodes, record.text("current_node"), join_replies=True)
     key = record.text("conversation_id", "id")

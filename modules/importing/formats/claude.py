@@ -23,7 +23,7 @@ def read(record: Fields) -> Iterator[FoundChat]:
         previous = nodes[-1].id if nodes else ""
         parent_id = message.text("parent_message_uuid") if is_tree else previous
         turn = _turn(message, record.text("model"), transcript)
-        nodes.append(Node(message.text("uuid") or str(index), parent_id, turn))
+        nodes.append(Node(message.text("uuid") or str(index), parent_id, turn, turn.created_at))
     transcript.graft(nodes, record.text("current_leaf_message_uuid"))
     key = record.text("uuid") or digest(record.time("created_at"), transcript.opening())
     yield transcript.finish(

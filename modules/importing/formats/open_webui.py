@@ -36,7 +36,8 @@ def read(record: Fields) -> Iterator[FoundChat]:
     for key, value in history.part("messages").raw.items():
         message = history.as_part(value, "each entry of messages")
         turn = _turn(message, transcript) if message.has("role", "content") else None
-        nodes.append(Node(message.text("id") or key, message.text("parentid"), turn))
+        parent_id, time = message.text("parentid"), message.time("timestamp")
+        nodes.append(Node(message.text("id") or key, parent_id, turn, time))
     transcript.graft(nodes, history.text("currentid"))
     for message in () if nodes else chat.parts("messages"):
         transcript.append(_turn(message, transcript))
