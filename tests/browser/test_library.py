@@ -2,7 +2,10 @@
 
 import io
 import json
+import re
+from pathlib import Path
 
+import httpx
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from PIL import Image
@@ -12,6 +15,7 @@ from modules.library.pictures import embedded_card
 
 from ..support.chatting import HELLO
 
+FILES = Path(__file__).parents[1] / "importing" / "files"
 CARD = {
     "spec": "chara_card_v2",
     "data": {
@@ -110,6 +114,49 @@ def test_an_edited_card_exports_with_its_unknown_fields_and_can_be_deleted(with_
     tab.button("Delete").click()
     expect(tab.link("Edit Maud")).to_be_visible()
     expect(tab.link("Edit Ada")).to_have_count(0)
+
+
+def test_dropped_files_are_imported_once_and_a_broken_one_is_named(tab):
+    files = {"Ada.json": json.dumps(CARD), "Broken.json": "{\n["}
+    files["conversations.json"] = (FILES / "claude.json").read_text("utf-8")
+    drop = """files => {
+        const dataTransfer = new DataTransfer();
+        for (const [name, text] of Object.entries(files))
+            dataTransfer.items.add(new File([text], name));
+        dispatchEvent(new DragEvent("drop", { dataTransfer }));
+    }"""
+    tab.page.evaluate(drop, files)
+    tab.shows(re.compile(r"Imported 1 character and \d chats?\. 1 file could not be read"))
+    tab.shows("Broken.json, line 2")
+    tab.page.evaluate(drop, files)
+    tab.shows("Nothing new was imported")
+    tab.page.get_by_role("dialog").get_by_role("link").last.click()
+    expect(tab.reply).to_be_visible()
+    expect(tab.dropdown("Preset")).to_have_value("Balanced")
+
+
+def test_a_textgen_folder_is_imported_without_uploading_its_models(tab, tmp_path):
+    for name, text in [
+        ("characters/Zoë.yaml", "greeting: Hi"),
+        ("presets/Warm.yaml", "temperature: 1.3"),
+        ("models/big/config.json", "{"),
+    ]:
+        (path := tmp_path / "textgen" / "user_data" / name).parent.mkdir(parents=True)
+        path.write_text(text, "utf-8")
+    tab.button("Import").click()
+    tab.page.get_by_label("Choose a folder").set_input_files(tmp_path / "textgen")
+    expect(tab.page.locator(".summary")).to_have_text("Imported 1 character and 1 preset.")
+    tab.button("Close").click()
+    tab.choose("Preset", "Warm")
+    tab.choose("Character", "Zoë")
+    expect(tab.bodies).to_have_text(["Hi"])
+
+
+def test_an_uploads_name_cannot_lead_out_of_its_folder(url, tmp_path):
+    target = tmp_path / "escaped.yaml"
+    for name in (str(target), "../" * 9 + str(target)):
+        httpx.post(f"{url}/page/import", files={"files": (name, b"top_k: 3")}).raise_for_status()
+    assert not target.exists()
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

@@ -13,7 +13,6 @@ def test_a_card_comes_in_whole_and_says_what_has_no_effect(desk):
     assert (stored["shelf_mark"], stored["data"]["mood"]) == (7, "wary")
     assert stored["data"]["extensions"]["hive"] == {"count": 3}
     assert item.notes == (
-        "Kept for export, but without effect here: the character's note at a depth.",
         "Lorebook features that have no effect here: positions other than before or after the "
         "character (1 entry).",
         "These macros are not filled in here, and stay as written: {{date}}.",

@@ -3,9 +3,10 @@
 import { href } from "./address.js";
 import { showSheet } from "./dialog.js";
 import { byId, count, fromTemplate, make, plural, showText } from "./dom.js";
-import { get, upload } from "./server.js";
+import { events, get } from "./server.js";
 
 const LISTED = 200;
+const CUT_SHORT = "The import was cut short. Drop the files again, and the rest is added.";
 const OUTCOMES = { added: "added", extended: "got new messages", present: "was here already" };
 const PLACES = {
   chat: (chat) => ({ chat }),
@@ -104,16 +105,21 @@ export class Importer {
     try {
       const rules = await get("import");
       const [form, items] = [new FormData(), []];
+      let isWhole = false;
       for (const [path, file] of await gather(rules)) {
         if (!isWanted(path, rules)) continue;
         const tooLarge = `${file.name} is larger than the limit of ${count(rules.maxMegabytes)} MB.`;
         if (file.size <= rules.maxMegabytes * 2 ** 20) form.append("files", file, path);
         else items.push({ name: file.name, outcome: "refused", notes: [tooLarge] });
       }
-      const all = form.has("files") ? [...items, ...(await upload("import", form))] : items;
+      for await (const item of form.has("files") ? events("import", form) : [{ done: true }]) {
+        isWhole = item.done;
+        if (!isWhole) showText(status, `Importing… ${count(items.push(item))} so far`);
+      }
+      if (!isWhole) throw new Error(CUT_SHORT);
       const urgency = ({ outcome, notes }) => (outcome === "refused" ? 2 : Math.sign(notes.length));
-      showText(status, summary(all));
-      report.append(...all.sort((a, b) => urgency(b) - urgency(a)).slice(0, LISTED).map(line));
+      showText(status, summary(items));
+      report.append(...items.sort((a, b) => urgency(b) - urgency(a)).slice(0, LISTED).map(line));
       await this.#onImported();
     } catch (error) {
       status.classList.add("problem");

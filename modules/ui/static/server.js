@@ -26,15 +26,14 @@ async function request(address, options) {
 
 const call = async (address, options) => (await request(address, options)).json();
 
-const posting = (body) => ({
-  method: "POST",
-  headers: { "Content-Type": "application/json" },
-  body: JSON.stringify(body),
-});
+function posting(body) {
+  if (body instanceof FormData || body instanceof Blob) return { method: "POST", body };
+  const headers = { "Content-Type": "application/json" };
+  return { method: "POST", headers, body: JSON.stringify(body) };
+}
 
 export const get = (path, query) => call(url(path, query), {});
-export const post = (path, body = {}) => call(url(path), posting(body));
-export const upload = (path, body, query) => call(url(path, query), { method: "POST", body });
+export const post = (path, body = {}, query = {}) => call(url(path, query), posting(body));
 export const remove = (path, query) => call(url(path, query), { method: "DELETE" });
 
 /** The events that answer a POST, which EventSource cannot send. */

@@ -5,7 +5,7 @@ import { ask } from "../dialog.js";
 import { button, byId, make, showText } from "../dom.js";
 import { recall, remember } from "../memory.js";
 import { openMenu } from "../menu.js";
-import { download, post, remove, upload } from "../server.js";
+import { download, post, remove } from "../server.js";
 import { avatar } from "./avatar.js";
 import { drawFields } from "./fields.js";
 import { KINDS } from "./kinds.js";
@@ -90,7 +90,7 @@ export class ItemEditor {
       remember(this.#draftKey, null);
       this.#changes = {};
     }
-    if (this.#picture) await upload("characters/picture", this.#picture, { name: item.name });
+    if (this.#picture) await post("characters/picture", this.#picture, { name: item.name });
     this.#picture = null;
     await this.#onChanged();
   }
