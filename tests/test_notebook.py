@@ -75,7 +75,7 @@ def test_a_text_beyond_the_context_loses_its_start_and_the_count_says_so(app, st
     sheet, text = Sheet(app), " ".join(f"word{number}" for number in range(900))
     sheet.type(text)
     assert sheet.generate().startswith(text)
-    assert text.endswith(f" {stage.last_prompt}") and 1000 < len(stage.last_prompt) <= 1536
+    assert text.endswith(f" {stage.last_prompt}") and 500 < len(stage.last_prompt) <= 1536
     counted = app.notebooks.count(text, SETTINGS)
     assert (counted.tokens, counted.left_out) == (len(text), len(text) - len(stage.last_prompt))
 

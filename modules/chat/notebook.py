@@ -158,14 +158,14 @@ def _fitted(text: str, reply_tokens: int) -> PromptBuilder:
 
     def build(model: Lease) -> Prompt:
         info = model.backend.info
-        marks = range(0, len(text), max(info.context_length // 4, 1))
+        marks = range(0, max(len(text), 1), max(info.context_length // 2, 1))
 
         def from_mark(index: int) -> Prompt:
-            start = marks[index] if index else 0
+            start = marks[index]
             word = WORD_START.search(text, start, start + LONGEST_WORD) if start else None
             rest = text[word.start() if word else start :]
             return Prompt(rest, model.backend.encode(rest, add_special_tokens=True), format="raw")
 
-        return first_that_fits(max(len(marks), 1), from_mark, info, reply_tokens)
+        return first_that_fits([len(text) - mark for mark in marks], from_mark, info, reply_tokens)
 
     return build

@@ -1,9 +1,9 @@
 """Builds a chat's prompt, leaving out example dialogue and then the oldest turns if it must."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import accumulate
 from typing import TypeVar
 
 from ..backends.base import Backend
@@ -20,8 +20,8 @@ from .turns import NEW_REPLY, Turn
 REPLY_SHARE = 4
 # Roughly what a template adds around each turn, in bytes.
 TURN_OVERHEAD = 20
-# More than any prose averages, so text beyond it need not be counted to know that it overflows.
-MAX_BYTES_PER_TOKEN = 12
+# Only for a first guess at how much fits.
+BYTES_PER_TOKEN = 4
 # The newest user turn stays, unless the chat has gone on for this many turns without one.
 QUESTION_REACH = 4
 
@@ -36,16 +36,24 @@ class ChatPrompt(Prompt):
 
 
 def first_that_fits(
-    count: int, build: Callable[[int], AnyPrompt], info: ModelInfo, reply_tokens: int
+    sizes: Sequence[int], build: Callable[[int], AnyPrompt], info: ModelInfo, reply_tokens: int
 ) -> AnyPrompt:
-    """Of `count` ever shorter prompts. If none leaves room for the reply, the last."""
+    """Of ever shorter prompts, with about these sizes in bytes. If none fits, the last.
+
+    Tokenising is the costly part, so it starts from a guess, which is seldom more than one off.
+    """
     reserve = min(reply_tokens, max(info.context_length // REPLY_SHARE, 1))
     prompt = cache(build)
 
     def fits(index: int) -> bool:
         return reply_room(info, len(prompt(index).tokens)) >= reserve
 
-    return prompt(0 if fits(0) else bisect_left(range(count - 1), True, key=fits))
+    index = sum(size > (info.context_length - reserve) * BYTES_PER_TOKEN for size in sizes[:-1])
+    while index > 0 and fits(index) and fits(index - 1):
+        index -= 1
+    while index < len(sizes) - 1 and not fits(index):
+        index += 1
+    return prompt(index)
 
 
 @dataclass(frozen=True)
@@ -61,35 +69,35 @@ class Conversation:
     def fitted_prompt(self, backend: Backend, form: Format, reply_tokens: int) -> ChatPrompt:
         """The character and the newest user turn always stay, even if they do not fit."""
         lore = self._lore(backend)
-        choices = [(cut, False) for cut in self._cuts(backend.info.context_length)]
-        if choices[0] == (0, False) and self.scene.card.mes_example.strip():
+        cuts = self._cuts(backend.info.context_length)
+        choices = [(cut, False) for cut in cuts]
+        if self.scene.card.mes_example.strip():
             choices.insert(0, (0, True))
         return first_that_fits(
-            len(choices),
+            [cuts[cut] for cut, _ in choices],
             lambda index: self._prompt(backend, form, lore, *choices[index]),
             backend.info,
             reply_tokens,
         )
 
-    def _cuts(self, context_length: int) -> list[int]:
-        """Where the prompt may start: at a user turn, about every quarter of a context.
+    def _cuts(self, context_length: int) -> dict[int, int]:
+        """Where the prompt may start, about every quarter of a context; and the bytes from there.
 
         They are counted from the chat's beginning, so they stay put as it grows, and most
         follow-ups start like the last prompt and find it in the cache.
         """
-        offsets, total, last_cut, newest = {0: 0}, 0, 0, 0
-        for index, turn in enumerate(self.turns):
-            if turn.role == "user":
-                newest = index
-            # A model may also have gone on by itself for a long time.
+        turns = self.turns
+        sizes = (len(turn.text.encode()) + TURN_OVERHEAD for turn in turns)
+        offsets = list(accumulate(sizes, initial=0))
+        questions = [index for index, turn in enumerate(turns) if turn.role == "user"]
+        recent = (index for index in questions[-1:] if len(turns) - index <= QUESTION_REACH)
+        last, cuts = next(recent, max(len(turns) - 1, 0)), [0]
+        for index, turn in enumerate(turns[:last]):
+            # At a user's turn, unless the model has gone on by itself for a long time.
             step = context_length if turn.role == "user" else 2 * context_length
-            if total - last_cut >= step:
-                offsets[index] = last_cut = total
-            total += len(turn.text.encode()) + TURN_OVERHEAD
-        hopeless = total - MAX_BYTES_PER_TOKEN * context_length
-        last = newest if len(self.turns) - newest <= QUESTION_REACH else len(self.turns) - 1
-        hopeful = (index for index, offset in offsets.items() if offset >= hopeless)
-        return sorted({min(index, last) for index in (*hopeful, last)})
+            if offsets[index] - offsets[cuts[-1]] >= step:
+                cuts.append(index)
+        return {cut: offsets[-1] - offsets[cut] for cut in (*cuts, last)}
 
     def _lore(self, backend: Backend) -> list[Fired]:
         texts = [turn.text for turn in (*self.turns, self.unfinished) if turn.text]

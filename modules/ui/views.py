@@ -1,5 +1,6 @@
 """Chats and messages in the form that the page's scripts draw."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -10,6 +11,9 @@ from ..store.records import ChatCharacter, ChatSummary, Message
 from .markdown import render_blocks
 
 Json = dict[str, Any]
+
+# Every action answers with the same last messages again.
+_rendered = lru_cache(maxsize=256)(render_blocks)
 
 
 def summary_view(chat: ChatSummary) -> Json:
@@ -53,8 +57,8 @@ def message_view(message: Message) -> Json:
         "role": message.role,
         "state": message.state,
         "text": text,
-        "blocks": render_blocks(text) if message.role == "assistant" else None,
-        "reasoning": render_blocks(reasoning),
+        "blocks": _rendered(text) if message.role == "assistant" else None,
+        "reasoning": _rendered(reasoning),
         "createdAt": message.created_at,
         "details": message.details.model_dump(),
     }

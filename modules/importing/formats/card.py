@@ -58,8 +58,6 @@ def read(record: Fields) -> Iterator[FoundFile]:
 def _without_effect(data: CardData) -> Iterator[str]:
     fields = plain_keys({**data.extensions, **(data.model_extra or {})})
     yield from (words for key, words in WITHOUT_EFFECT.items() if fields.get(key))
-    if fields.get("world") and not data.character_book:
-        yield f"the link to the lorebook {fields['world']} (choose it in the chat)"
 
 
 def read_picture(data: bytes, source: Source) -> FoundFile:
