@@ -93,7 +93,8 @@ def step(model: Path, rounds: int) -> None:
     show({"GB/s": {"decode step": streamed / 1e9, "memory limit": limit / 1e9}})
     presets = Presets(BUNDLED / "presets", BUNDLED / "presets")
     costs = {
-        n: in_process.sampling_seconds(rows, presets.load(n).sampling) for n in presets.names()
+        n: in_process.sampling_seconds(engine, rows, presets.load(n).sampling)
+        for n in presets.names()
     }
     show(
         {
@@ -103,7 +104,13 @@ def step(model: Path, rounds: int) -> None:
     )
 
 
-PARTS = {part.__name__: part for part in (chat, eight_bit, other_architecture, growth, step)}
+def recording(model: Path, rounds: int) -> None:
+    show({"decode tok/s": in_process.recording_speeds(in_process.engine_for(model), 30 * rounds)})
+
+
+PARTS = {
+    part.__name__: part for part in (chat, eight_bit, other_architecture, growth, step, recording)
+}
 
 
 def main() -> None:

@@ -17,11 +17,12 @@ import httpx
 import psutil
 from playwright.sync_api import Page, sync_playwright
 
+from modules.callbacks import Drawn, Option
 from modules.owners import LOCAL_OWNER
 from modules.settings import Settings
 from modules.store.chats import ChatStore
 from modules.store.database import Database
-from modules.store.records import ChatSettings, Content, TextPart
+from modules.store.records import ChatSettings, Content, Role, Trace, text_parts
 
 from .replay import REPLY
 from .servers import free_port, running
@@ -50,24 +51,26 @@ Chats = Iterable[tuple[str, Iterable[str]]]
 
 
 @contextlib.contextmanager
-def served(chats: Chats) -> Iterator[tuple[str, psutil.Process]]:
+def served(chats: Chats, traces: bool = False) -> Iterator[tuple[str, psutil.Process]]:
     with tempfile.TemporaryDirectory() as folder:
         with contextlib.closing(Database(Settings(Path(folder)).database)) as database:
             store = ChatStore(database)
             with store.atomically():
                 for title, texts in chats:
-                    add_chat(store, title, texts)
+                    add_chat(store, title, texts, traces)
         url = f"http://127.0.0.1:{(port := free_port())}/"
         with running(["-m", "benchmarks.replay", folder, port], url) as server:
             yield url, psutil.Process(server.pid)
 
 
-def add_chat(store: ChatStore, title: str, texts: Iterable[str]) -> None:
+def add_chat(store: ChatStore, title: str, texts: Iterable[str], traces: bool) -> None:
     chat, parent_id = store.create(LOCAL_OWNER, ChatSettings()), None
     store.change(chat, title=title)
     for index, text in enumerate(texts):
-        part = TextPart(text=text, token_ids=tuple(range(len(text) // 4 * (index % 2))))
-        content = Content(role="assistant" if index % 2 else "user", parts=(part,))
+        role: Role = "assistant" if index % 2 else "user"
+        drawn = [Drawn(word, (Option(0, word, 0.1),) * 8) for word in text.split()]
+        trace = Trace(given_parts=0, tokens=tuple(drawn)) if traces and index % 2 else None
+        content = Content(role=role, parts=text_parts(text), trace=trace)
         parent_id = store.tree(chat).append(parent_id, content).id
 
 
@@ -133,7 +136,7 @@ def compare(names: list[str], goal: float, *sides: Callable[[], list[float]]) ->
 
 def main() -> None:
     long_chats = [(str(length), dialogue(length)) for length in (50, 500, 5000)]
-    with served(long_chats) as (url, server), sync_playwright() as playwright:
+    with served(long_chats, traces=True) as (url, server), sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.set_viewport_size({"width": 1440, "height": 900})
         page.goto(url)

@@ -1,8 +1,10 @@
 """Measurements that need no server."""
 
+import pickle
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -14,12 +16,12 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from modules.boundary import LoadOptions, Placement
+from modules.boundary import LoadOptions, Placement, Task
 from modules.engine.checkpoint import Checkpoint
 from modules.engine.loader import load_engine
 from modules.engine.runner import Feed, Floats
-from modules.engine.samplers import TokenPicker
-from modules.engine.scheduler import Engine
+from modules.engine.sampling.chain import TokenPicker
+from modules.engine.scheduler import Engine, Scheduler
 from modules.params import Sampling
 
 WINDOW, WINDOWS = 512, 16
@@ -58,7 +60,10 @@ def story_steps(engine: Engine, count: int) -> tuple[list[Floats], float, float]
     The last two are measured in turns, because a shared machine's bandwidth drifts.
     """
     tokens = engine.vocabulary.encode("The lighthouse keeper had never", add_special_tokens=True)
-    cache, picker = engine.runner.new_cache(), TokenPicker(Sampling(temperature=0.8, seed=1))
+    cache, picker = (
+        engine.runner.new_cache(),
+        TokenPicker(Sampling(temperature=0.8, seed=1), engine.vocabulary),
+    )
     threads = torch.get_num_threads()
     gigabyte = np.ones((threads, STREAMS, 2**28 // threads // STREAMS + 1000), np.uint32)
     rows, steps, reads = [], [], []
@@ -67,22 +72,40 @@ def story_steps(engine: Engine, count: int) -> tuple[list[Floats], float, float]
         [[logits]] = engine.runner.run([Feed(cache, tokens[len(cache.tokens) :], 1)])
         steps.append(time.perf_counter() - start)
         rows.append(logits)
-        tokens.append(picker.pick(logits, tokens))
+        tokens.append(picker.pick(logits, picker.step(tokens)))
         reads.append(seconds(lambda: _read(gigabyte)))
     return rows, statistics.median(steps), gigabyte.nbytes / statistics.median(reads)
 
 
-def sampling_seconds(rows: list[Floats], sampling: Sampling) -> float:
+def sampling_seconds(engine: Engine, rows: list[Floats], sampling: Sampling) -> float:
     """Mean seconds a token, on real logits whose tail is repeated to fill a large vocabulary."""
     rng = np.random.default_rng(0)
-    picker = TokenPicker(sampling.model_copy(update={"seed": 0}))
+    picker = TokenPicker(sampling.model_copy(update={"seed": 0}), engine.vocabulary)
     history = rng.integers(LARGE_VOCABULARY, size=2000).tolist()
     times = []
     for row in rows:
         tail = rng.choice(np.sort(row)[:-100], LARGE_VOCABULARY - len(row))
         logits = rng.permutation(np.concatenate([row, tail]))
-        times.append(seconds(partial(picker.pick, logits, history)))
+        times.append(seconds(partial(picker.pick, logits, picker.step(history))))
     return statistics.mean(times)
+
+
+def recording_speeds(engine: Engine, rounds: int, tokens: int = 24) -> dict[str, float]:
+    """Median tok/s through the scheduler and pickle, with and without alternatives.
+
+    Short replies take turns, because the memory's speed drifts by more than the difference.
+    """
+    scheduler = Scheduler(replace(engine, drafts=False), parallel=1)
+    prompt = engine.vocabulary.encode("The lighthouse keeper had never", add_special_tokens=True)
+    speeds: dict[bool, list[float]] = {True: [], False: []}
+    for seed in range(rounds):
+        for records in (True, False) if seed % 2 else (False, True):
+            sampling = Sampling(temperature=0.8, min_p=0.05, seed=seed, max_new_tokens=tokens + 1)
+            task = Task(prompt, sampling, ignore_eos=True, records=records)
+            scheduler.add(0, task, lambda event: pickle.loads(pickle.dumps(event)))
+            scheduler.step()
+            speeds[records].append(tokens / sum(seconds(scheduler.step) for _ in range(tokens)))
+    return {"recording": statistics.median(speeds[True]), "plain": statistics.median(speeds[False])}
 
 
 @numba.njit(parallel=True)  # type: ignore[untyped-decorator]

@@ -4,15 +4,18 @@ import contextlib
 from concurrent.futures import Future
 
 from .backends.torch_launcher import TorchLauncher
+from .chat.cast import Cast
 from .chat.chats import Chats
+from .chat.comparing import Comparisons
 from .chat.dialogue import Dialogue
 from .chat.editing import Editing
 from .chat.notebook import Notebooks
 from .chat.running import RunningReplies
 from .chat.staging import Staging
-from .errors import NotFound
+from .errors import NoModel, NotFound
 from .generation.manager import Launcher, ModelManager
 from .library.models import STARTER_MODEL, ModelLibrary
+from .library.presets import MODEL_DEFAULT, Preset, model_default
 from .library.shelves import Shelves
 from .owners import LOCAL_OWNER, Owner
 from .settings import BUNDLED, Settings
@@ -45,12 +48,23 @@ class App:
         self.dialogue = Dialogue(self.store, self.models, self._running, self.staging)
         self.editing = Editing(self.store, self._running)
         self.notebooks = Notebooks(self.store, self.models, self._running)
+        self.comparisons = Comparisons(self.models, self.dialogue.places, self.staging)
 
     def shelves(self, owner: Owner) -> Shelves:
         return Shelves(BUNDLED, self.settings.home(owner))
 
     def staging(self, owner: Owner) -> Staging:
         return Staging(owner, self.shelves(owner), self._preferences)
+
+    def cast(self, owner: Owner) -> Cast:
+        return Cast(self.staging(owner), self.store)
+
+    def preset(self, owner: Owner, name: str) -> Preset:
+        if name != MODEL_DEFAULT:
+            return self.shelves(owner).presets.load(name)
+        if not (info := self.models.status().info):
+            raise NoModel(f"{MODEL_DEFAULT} comes from the model, so load one first.")
+        return model_default(info.generation_config)
 
     def load_first_model(self) -> Future[None] | None:
         """Start loading --model, or for the page the model of last time if it is still here."""
@@ -74,6 +88,7 @@ class App:
             self.models.switch(name)
 
     def stop_work(self) -> None:
+        self.comparisons.close()
         self._running.close()
         self.models.close()
 

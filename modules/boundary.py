@@ -1,11 +1,15 @@
 """The plain data that crosses between the web process and whatever runs a model."""
 
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from .params import Sampling
 
 DEVICES = ("cuda", "mps", "cpu")
 DTYPE_NAMES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+
+Charting = Literal["if quick", "always"]
+OutputKind = Literal["text", "json", "json_schema", "regex", "gbnf"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class ModelInfo:
     method: str = "transformers"
     # What the user should know about this load: fallbacks, offloading, a shortened context.
     notes: tuple[str, ...] = ()
+    # What its generation_config.json sets.
+    generation_config: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -64,3 +70,12 @@ class Task:
     min_tokens: int = 0
     # Special tokens are silent, except those inside these texts, which the caller looks out for.
     watched: tuple[str, ...] = ()
+    # The prompt's last tokens, where they are the reply's first. They are reported as its own.
+    forced: tuple[int, ...] = ()
+    # Whether each token comes with its alternatives.
+    records: bool = False
+    # In llguidance's form; and as much of the reply as the prompt holds in text, before `forced`.
+    grammar: str | None = None
+    reply_start: str = ""
+    # In place of a reply, a Chart of its next token. "if quick" gives none for a long, new prompt.
+    chart: Charting | None = None

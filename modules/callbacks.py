@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from .errors import InglenookError
 
@@ -20,6 +20,22 @@ class Progress:
     fraction: float | None = None
 
 
+class Option(NamedTuple):
+    id: int
+    piece: str
+    # The model's own, before any sampler.
+    odds: float
+
+
+class Drawn(NamedTuple):
+    """How a token came about. Chats store these as lists, so new fields go last, with defaults."""
+
+    # What it added to the model's output, before stops and reasoning were looked for.
+    text: str
+    # The chosen token first.
+    options: tuple[Option, ...]
+
+
 @dataclass(frozen=True)
 class Token:
     """New text. It may be empty while part of a character or of a stop string is held back."""
@@ -29,6 +45,28 @@ class Token:
     id: int | None = None
     # New text of the thinking that comes before the answer.
     reasoning: str = ""
+    drawn: Drawn | None = None
+
+
+@dataclass(frozen=True)
+class Bar:
+    id: int
+    piece: str
+    # Its odds before and after the samplers.
+    before: float
+    after: float
+    cut_by: str | None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """What the samplers make of the next token."""
+
+    bars: tuple[Bar, ...]
+    vocabulary_size: int
+    survivors: int
+    # Each sampler that cut, with how many tokens it left.
+    cuts: tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)
@@ -49,7 +87,8 @@ class Failed:
     error: InglenookError
 
 
-Event = Progress | Token | Done | Failed
+News = Progress | Token | Chart | Done
+Event = News | Failed
 Callback = Callable[[Event], None]
 OnProgress = Callable[[Progress], None]
 Cancel = Callable[[], None]
@@ -76,7 +115,7 @@ class TokenStream:
             with contextlib.suppress(RuntimeError):  # its event loop has closed
                 self._wake_async_reader()
 
-    def get(self, timeout: float | None = None) -> Progress | Token | Done | None:
+    def get(self, timeout: float | None = None) -> News | None:
         """The next event, or None if `timeout` seconds pass without one."""
         with self._arrived:
             if not self._arrived.wait_for(lambda: self._events, timeout):
@@ -86,13 +125,13 @@ class TokenStream:
             raise event.error
         return event
 
-    def __iter__(self) -> Iterator[Progress | Token | Done]:
+    def __iter__(self) -> Iterator[News]:
         while event := self.get():
             yield event
             if isinstance(event, Done):
                 return
 
-    async def __aiter__(self) -> AsyncIterator[Progress | Token | Done]:
+    async def __aiter__(self) -> AsyncIterator[News]:
         arrived = asyncio.Event()
         loop = asyncio.get_running_loop()
         self._wake_async_reader = partial(loop.call_soon_threadsafe, arrived.set)

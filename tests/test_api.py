@@ -7,6 +7,7 @@ import pytest
 from modules.api.server import build_api
 from modules.errors import BrokenModel, GenerationFailed
 from modules.generation.manager import QUEUE_LENGTH
+from modules.param_kinds import Number
 from modules.params import PARAMS, Sampling
 
 from .support.scripted import PAUSE, eventually
@@ -40,7 +41,13 @@ def test_a_bare_request_is_neutral_and_may_fill_the_context(api, stage):
 
 
 def test_every_declared_parameter_reaches_the_backend(api, stage):
-    values = {name: 7 if param.whole else 0.5 for name, param in PARAMS.items()}
+    numbers = {name: param for name, param in PARAMS.items() if isinstance(param, Number)}
+    values = {name: 2 if param.whole else 0.5 for name, param in numbers.items()}
+    values |= {"dynatemp_low": 3, "dry_base": 2, "smoothing_curve": 2, "dry_allowed_length": 3}
+    values |= {"do_sample": False, "dynamic_temperature": True, "temperature_last": True}
+    values |= {"custom_stopping_strings": '"a"', "custom_token_bans": "1,2", "logit_bias": {"3": 1}}
+    values |= {"dry_sequence_breakers": '["a"]', "sampler_priority": ["xtc"]}
+    assert Sampling(**values).changes().keys() == PARAMS.keys()
     api.post("/completions", json={"prompt": "Hi", "ignore_eos": True, **values})
     assert (stage.tasks[-1].sampling, stage.tasks[-1].ignore_eos) == (Sampling(**values), True)
 

@@ -57,12 +57,30 @@ def test_any_message_continues_as_a_new_version(app, stage, chat, position, prom
     assert chat.texts == ["Q1", "A1", "Q2", "A2"]
 
 
-def test_saving_an_edit_keeps_what_follows_in_both_versions(app, chat):
-    original = chat.shown[1].id
+def test_saving_an_edit_leaves_what_follows_as_it_is_and_the_old_text_as_a_version(app, chat):
+    before = chat.shown
     chat.do(app.editing.revise, 1, "Better")
-    assert chat.texts == ["Q1", "Better", "Q2", "A2"]
-    app.chats.show_version(ME, chat.id, original)
-    assert chat.texts == ["Q1", "A1", "Q2", "A2"]
+    assert (chat.texts[1], chat.shown[2:]) == ("Better", before[2:])
+    old, new = app.chats.open(ME, chat.id).versions[before[1].id]
+    for version, texts in [(old, ["Q1", "A1"]), (new, ["Q1", "Better", "Q2", "A2"])]:
+        app.chats.show_version(ME, chat.id, version)
+        assert chat.texts == texts
+    assert chat.send("Q3").texts[-3:] == ["A2", "Q3", HELLO]
+
+
+def test_an_undone_deletion_hides_nothing_that_was_sent_since(app, chat):
+    deleted = chat.do(app.editing.delete, -1).messages[0]
+    assert chat.send("Q3").texts[-3:] == ["Q2", "Q3", HELLO]
+    app.editing.restore(ME, chat.id, deleted.id)
+    assert chat.texts == ["Q1", "A1", "Q2", "A2", "Q3", HELLO]
+
+
+def test_an_automatic_title_keeps_no_text_that_is_gone(app):
+    chat = Chatter(app).insert("user", "my password").insert("user", "Hello")
+    chat.do(app.editing.delete, 0)
+    assert chat.chat.title == "Hello"
+    chat.do(app.editing.revise, 0, "Good day")
+    assert chat.chat.title == "Good day"
 
 
 @pytest.mark.parametrize("position", range(4))
@@ -80,7 +98,7 @@ def test_a_version_is_deleted_with_its_branch_and_comes_back(app, chat):
     chat.do(app.editing.revise, 1, "Better")
     before = chat.shown
     assert len(chat.do(app.editing.delete, 1).messages) == 3
-    assert chat.texts == ["Q1", "A1", "Q2", "A2"]
+    assert chat.texts == ["Q1", "A1"]
     app.editing.restore(ME, chat.id, before[1].id)
     assert chat.shown == before
 

@@ -74,8 +74,9 @@ def test_search_ignores_case_and_accents_and_finds_cjk(app, query, found):
 
 def test_search_finds_replies_and_versions_that_are_not_on_show(app):
     chat = Chatter(app).send("Hi")
-    hidden = chat.finished[-1].id
+    shown = chat.finished[-1].id
     chat.do(app.editing.revise, -1, "Something else")
+    hidden, _ = app.chats.open(ME, chat.id).versions[shown]
     assert [hit.message_id for hit in app.chats.search(ME, "friend", 9)] == [hidden]
 
 

@@ -1,9 +1,11 @@
+import json
 import re
 
 import pytest
 
 from modules.cli import build_parser
-from modules.params import PARAMS, Sampling
+from modules.param_kinds import Order
+from modules.params import PARAMS, SAMPLERS, Sampling
 
 from .support.servers import ROOT
 
@@ -13,10 +15,22 @@ def read(name):
 
 
 def parameter_table():
-    return "\n".join(
-        f"| `{name}` | {p.label} | {getattr(Sampling(), name):g} | {p.low} to {p.high} | {p.help} |"
-        for name, p in PARAMS.items()
-    )
+    def row(name, param):
+        neutral = getattr(Sampling(), name)
+        if isinstance(param, Order):
+            return f"| `{name}` | {param.label} | As below | Names of samplers | {param.help} |"
+        shown = (
+            f"`{neutral}`" if isinstance(neutral, str) else json.dumps(neutral).removesuffix(".0")
+        )
+        values = re.sub("^a (whole )?number from ", "", param.accepted)
+        values = re.sub("such as (.*)", r"such as `\1`", values)
+        return f"| `{name}` | {param.label} | {shown.replace('``', '')} | {values} | {param.help} |"
+
+    return "\n".join(row(name, param) for name, param in PARAMS.items())
+
+
+def test_the_default_order_is_the_declaration():
+    assert ", ".join(f"`{name}`" for name in SAMPLERS) in " ".join(read("sampling.md").split())
 
 
 def test_the_parameter_table_is_the_declaration():

@@ -3,7 +3,7 @@ import yaml
 
 from modules.errors import AlreadyExists, BadInput
 from modules.library.characters import Characters
-from modules.library.presets import DEFAULT_PRESET, Presets
+from modules.library.presets import DEFAULT_PRESET, Presets, model_default
 from modules.params import Sampling
 from modules.settings import BUNDLED
 
@@ -37,15 +37,15 @@ def test_a_saved_preset_holds_only_what_differs(presets, tmp_path):
 
 
 def test_saving_replaces_nothing_unasked_and_keeps_foreign_keys(presets, tmp_path):
-    (tmp_path / "Mine.yml").write_text("TOP_K: 5\ntfs: 0.9\norder: [1, 2]\n", encoding="utf-8")
-    assert presets.load("Mine").unused_keys == ("tfs", "order")
+    (tmp_path / "Mine.yml").write_text("TOP_K: 5\nnum_beams: 4\norder: [1, 2]\n", encoding="utf-8")
+    assert presets.load("Mine").unused_keys == ("num_beams", "order")
     with pytest.raises(AlreadyExists):
         presets.save("mine", Sampling())
     with pytest.raises(BadInput, match="comes with Inglenook"):
         presets.save("balanced", Sampling(), replace=True)
     presets.save("Mine", Sampling(top_k=9), replace=True)
     saved = yaml.safe_load((tmp_path / "Mine.yml").read_text(encoding="utf-8"))
-    assert saved == {"top_k": 9, "tfs": 0.9, "order": [1, 2]}
+    assert saved == {"top_k": 9, "num_beams": 4, "order": [1, 2]}
 
 
 @pytest.mark.parametrize("name", ["", "../up", "a\\b", ".hidden", "NUL", "x" * 61, "a\x00"])
@@ -105,3 +105,35 @@ def test_every_key_of_a_textgen_preset_is_used_or_reported(path, tmp_path):
     preset = Presets(tmp_path, path.parent).load(path.stem)
     for key, value in yaml.safe_load(path.read_text(encoding="utf-8")).items():
         assert key in preset.unused_keys or getattr(preset.sampling, key) == value
+
+
+def test_an_own_preset_is_renamed_and_a_bundled_one_cannot_be_destroyed(presets):
+    for name in ("One", "Two"):
+        presets.save(name, Sampling(top_k=len(name), logit_bias={" é": 2}))
+    assert presets.rename("One", "ONE").sampling.logit_bias == '" é": 2'
+    for old, new in [
+        ("ONE", "Two"),
+        ("ONE", "Balanced"),
+        ("ONE", "model default"),
+        ("Precise", "X"),
+    ]:
+        with pytest.raises((BadInput, AlreadyExists)):
+            presets.rename(old, new)
+    with pytest.raises(BadInput, match="cannot be deleted"):
+        presets.shelf.delete("Precise")
+    assert {"ONE", "Two", "Precise"} <= set(presets.names())
+
+
+def test_the_models_default_is_its_generation_config():
+    config = {
+        "temperature": 0.6,
+        "eta_cutoff": 0.002,
+        "max_new_tokens": 20,
+        "num_beams": 4,
+        "pad_token_id": 0,
+    }
+    preset = model_default(config)
+    assert (preset.sampling.changes(), preset.unused_keys) == (
+        {"temperature": 0.6, "eta_cutoff": 20},
+        ("num_beams",),
+    )

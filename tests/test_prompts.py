@@ -99,13 +99,35 @@ def test_a_whole_card_and_a_persona_reach_the_model(app, stage):
 
 
 def test_a_chat_follows_its_characters_edits_and_outlives_it(app):
-    characters = app.shelves(ME).characters
-    characters.save(Card(data=ADA))
-    chat = Chatter(app, character="Ada").insert("user", "Hi")
-    characters.save(Card(data=ADA.model_copy(update={"scenario": "A barge."})), "Ada")
-    assert "A barge." in chat.prompt().text
-    characters.delete("Ada")
-    assert "Ada counts for User." in chat.prompt().text
+    cast = app.cast(ME)
+    chat = Chatter(app, character=cast.save_character(None, ADA.document())).insert("user", "Hi")
+    assert cast.save_character("Ada", {"name": "Zed", "scenario": "A barge."}) == "Zed"
+    assert (chat.chat.character.name, "A barge." in chat.prompt().text) == ("Zed", True)
+    cast.delete_character("Zed")
+    cast.save_character(None, {"name": "Zed", "scenario": "A stranger."})
+    assert (
+        "Zed counts for User.\n\nZed's personality: exact\n\nScenario: A barge."
+        in chat.prompt().text
+    )
+
+
+def test_a_chat_follows_a_renamed_persona_and_lorebook(app):
+    cast = app.cast(ME)
+    settings = ChatSettings(
+        persona=cast.save_persona(None, {"name": "Ann"}),
+        lorebooks=[cast.save_lorebook(None, {"name": "Moor"})],
+    )
+    chat = Chatter(app, settings=settings).insert("user", "Hi")
+    cast.save_persona("Ann", {"name": "Beth"})
+    cast.save_lorebook("Moor", {"name": "Heath"})
+    assert (chat.chat.settings.persona, chat.chat.settings.lorebooks) == ("Beth", ("Heath",))
+    assert list(app.shelves(ME).personas.shelf.files()) == ["Beth"]
+
+
+def test_chance_differs_between_chats_and_stays_within_one():
+    card = CardData(first_mes="{{roll:d1000000}}")
+    rolls = [Scene(card, luck=luck).greetings[0] for luck in "aab"]
+    assert rolls[0] == rolls[1] != rolls[2]
 
 
 def test_separate_lorebooks_are_chosen_by_the_chat_or_linked_by_the_card(app):

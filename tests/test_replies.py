@@ -2,8 +2,9 @@
 
 import pytest
 
-from modules.chat.dialogue import Place
+from modules.chat.places import Place
 from modules.chat.running import INTERRUPTED
+from modules.chat.traces import forced_ids
 from modules.errors import BadInput, ContextOverflow, GenerationFailed, NoModel, StorageFailed
 from modules.generation.generate import generate
 from modules.store.database import Database
@@ -28,7 +29,7 @@ def test_a_reply_records_how_it_was_made(app, stage, on_disk):
     assert chat.texts == ["Hi", HELLO]
     reply = on_disk(chat)[-1]
     details = reply.details
-    assert (reply.state, reply.parts[0].token_ids) == ("done", (1, 2, 3))
+    assert (reply.state, forced_ids(reply)) == ("done", (1, 2, 3))
     assert (details.model, details.preset, details.sampling["top_k"]) == ("alpha", "Mine", 3)
     assert details.format == "instruct, with the model's template"
     assert details.sampling["seed"] >= 0
@@ -143,12 +144,14 @@ def test_deleting_a_chat_stops_its_reply_and_removes_its_messages(app, stage, on
     assert (eventually(lambda: stage.endings), on_disk(chat)) == (["cancelled"], [])
 
 
-def test_a_reply_can_be_given_its_first_words(app, stage):
+def test_a_reply_can_be_given_its_first_words_and_keeps_them_on_retry(app, stage):
     stage.script = [" course", "."]
     chat = Chatter(app).send("Will you?", start="Of ")
     assert chat.texts[-1] == "Of course."
     assert stage.last_prompt == "[user]Will you?\n[assistant]Of"
-    assert [part.token_ids for part in chat.shown[-1].parts] == [(), (1, 2)]
+    stage.script = [" not."]
+    chat.do(app.dialogue.retry, -1, SETTINGS)
+    assert chat.texts[-1] == "Of not."
 
 
 def test_messages_can_be_added_without_a_reply_and_the_model_can_speak_unasked(app, stage):
@@ -185,7 +188,6 @@ def test_reasoning_is_kept_apart_and_left_out_of_later_prompts(app, stage):
         ("reasoning", "Hmm."),
         ("text", "Yes."),
     ]
-    assert [i for part in reply.parts for i in part.token_ids] == list(range(1, 9))
     assert "Hmm" not in chat.prompt("And?").text
 
 
@@ -197,3 +199,22 @@ def test_a_reply_that_was_stopped_in_thought_goes_on_in_thought(app, stage):
     chat.do(app.dialogue.go_on, -1, SETTINGS)
     assert (chat.texts[-1], chat.shown[-1].reasoning) == ("Yes.", "First this.")
     assert stage.last_prompt.endswith("[assistant] <think>\nFirst")
+
+
+def test_a_token_of_another_model_or_one_that_was_not_on_offer_is_refused(app):
+    chat = Chatter(app).send("Hi")
+    assert chat.texts[-1] == HELLO
+    for position, token in [(1, 77), (3, 0)]:
+        with pytest.raises(BadInput, match="no such token"):
+            chat.do(app.dialogue.branch, -1, SETTINGS, position, token)
+    app.models.switch("beta").result()
+    with pytest.raises(BadInput, match="those of alpha"):
+        chat.do(app.dialogue.branch, -1, SETTINGS, 1, 0)
+
+
+def test_the_chats_stop_strings_and_output_format_reach_the_reply(app, stage):
+    settings = ChatSettings(sampling={"custom_stopping_strings": '", fr"'}, output_kind="json")
+    assert Chatter(app, settings=settings).send("Hi").texts[-1] == "Hello there"
+    assert "json_schema" in stage.tasks[-1].grammar
+    with pytest.raises(BadInput, match="unclosed group"):
+        Chatter(app, settings=ChatSettings(output_kind="regex", output_source="(")).send("Hi")

@@ -1,11 +1,14 @@
 import dataclasses
 
+import numpy as np
 import pytest
 
-from modules.callbacks import Progress
+from modules.boundary import Task
+from modules.callbacks import Chart, Progress, Token
 from modules.engine.padded_batch import PaddedBatch
 from modules.engine.runner import Feed
 from modules.engine.scheduler import Scheduler
+from modules.params import Sampling
 
 from .support import engines, tiny_models
 from .support.engines import Outcome, greedy, run
@@ -24,18 +27,12 @@ def cached(scheduler, prompt, **options):
     return run(scheduler, greedy(prompt, 2, ignore_eos=True, **options)).usage.cached_tokens
 
 
-def test_a_follow_up_evaluates_only_its_new_tokens(engine, monkeypatch):
+def test_a_follow_up_evaluates_only_its_new_tokens(engine, fed):
     scheduler = Scheduler(engine, parallel=1)
     first = run(scheduler, greedy(chat(5), 8, ignore_eos=True))
-    fed, real_run = [], engine.runner.run
-
-    def recording_run(feeds):
-        fed.extend(token for feed in feeds for token in feed.tokens)
-        return real_run(feeds)
-
-    monkeypatch.setattr(engine.runner, "run", recording_run)
+    fed.clear()
     run(scheduler, greedy([*chat(5), *first.ids, 11, 12], 1))
-    assert fed == [first.ids[-1], 11, 12]
+    assert fed == [[3]]
 
 
 def test_a_repeated_prompt_evaluates_its_last_token_again(engine):
@@ -139,3 +136,63 @@ def test_retries_that_share_pages_do_not_push_other_chats_out(tiny_llama):
     for _ in range(4):
         run(scheduler, greedy(chat(6, 600), 30, ignore_eos=True))
     assert cached(scheduler, chat(5, 300)) == 299
+
+
+@pytest.fixture
+def fed(engine, monkeypatch):
+    """For each step of the model, the length of each feed."""
+    steps, real_run = [], engine.runner.run
+
+    def recording_run(feeds):
+        steps.append([len(feed.tokens) for feed in feeds])
+        return real_run(feeds)
+
+    monkeypatch.setattr(engine.runner, "run", recording_run)
+    return steps
+
+
+def sampled(prompt, chart=None, **values):
+    sampling = Sampling(**{"seed": 1, "max_new_tokens": 12, **values})
+    return Task(prompt, sampling, ignore_eos=True, records=True, chart=chart)
+
+
+def test_replies_to_one_prompt_read_it_once_and_equal_their_runs_alone(engine, fed):
+    engine = dataclasses.replace(engine, drafts=False)
+    tasks = [sampled(chat(5, 250), temperature=heat) for heat in (0.5, 1, 2)]
+    together = run(Scheduler(engine, parallel=4), *tasks)
+    assert sum(map(sum, fed)) == 250 + 2 + 3 * 11
+    assert fed.count([1, 1, 1]) >= 11
+    assert [each.ids for each in together] == [engines.run_cold(engine, task).ids for task in tasks]
+
+
+def test_a_chart_follows_the_settings_without_running_the_model(engine, fed):
+    scheduler = Scheduler(engine, parallel=1)
+    chosen = run(scheduler, sampled(chat(5), temperature=0)).ids[0]
+    fed.clear()
+    charts = [run(scheduler, sampled(chat(5), "if quick", top_k=k)).events[0] for k in (1, 5)]
+    assert (fed, [chart.survivors for chart in charts]) == ([], [1, 5])
+    assert (charts[0].bars[0].id, charts[0].bars[0].after) == (chosen, 1)
+
+
+def test_a_long_new_prompt_is_read_for_a_chart_only_on_request(engine, fed):
+    scheduler = Scheduler(engine, parallel=1)
+    for effort, charts in [("if quick", 0), ("always", 1), ("if quick", 1)]:
+        events = run(scheduler, sampled(chat(5, 250), effort)).events
+        assert sum(isinstance(event, Chart) for event in events) == charts
+    assert sum(map(sum, fed)) == 250
+
+
+def test_alternatives_are_the_models_own_odds_and_one_can_be_taken_from_the_cache(engine):
+    scheduler, prompt = Scheduler(engine, parallel=1), chat(5)
+    first = run(scheduler, sampled(prompt, temperature=0))
+    options = [event for event in first.events if isinstance(event, Token)][6].drawn.options
+    [[logits]] = engine.runner.run([Feed(engine.runner.new_cache(), prompt + first.ids[:6], 1)])
+    odds = np.exp(logits) / np.exp(logits).sum()
+    assert [option.id for option in options] == np.argsort(-odds)[:8].tolist()
+    assert [option.odds for option in options] == pytest.approx(np.sort(odds)[:-9:-1], rel=0.01)
+
+    forced = (*first.ids[:6], options[2].id)
+    task = sampled([*prompt, *forced], temperature=0)
+    second = run(scheduler, dataclasses.replace(task, forced=forced))
+    assert second.ids == [*forced, *engines.run_cold(engine, task).ids]
+    assert second.usage.cached_tokens == len(prompt) + 6

@@ -131,7 +131,8 @@ def test_chat_mode_is_a_script_and_chat_instruct_asks_for_its_next_line():
 @pytest.mark.parametrize("path", samples("chat-templates/*.jinja"))
 def test_the_thinking_switch_is_offered_where_a_template_has_one(path):
     has_one = any(
-        name in path.name for name in ("Qwen3-0.6B", "QwQ", "Qwen3.5", "gemma-4", "SmolLM3", "GLM")
+        name in path.name
+        for name in ("Qwen3-0.6B", "QwQ", "R1", "gpt-oss", "Qwen3.5", "gemma-4", "SmolLM3", "GLM")
     )
     assert template(path.read_text(encoding="utf-8")).offers_thinking == has_one
 

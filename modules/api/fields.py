@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, model_validator
 
+from ..params import without_effect
 from ..web.server import Body
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,6 @@ class LenientBody(Body):
 
     @model_validator(mode="after")
     def _log_unknown(self) -> Self:
-        if self.model_extra:
-            log.warning("API fields that have no effect: %s", ascii(sorted(self.model_extra))[:500])
+        if ignored := without_effect(self.model_extra or {}):
+            log.warning("API fields that have no effect: %s", ascii(sorted(ignored))[:500])
         return self

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from ..errors import BadInput
 from ..owners import Owner
-from ..params import parse_sampling
 from ..store.chats import ChatStore
 from ..store.portable import PortableChat, pack, unpack
 from ..store.records import Chat, ChatSettings, ChatSummary, Kind, Message
@@ -55,7 +54,7 @@ class Chats:
             return self._window(chat, tree, tree.branch_ids(tree[message_id].parent_id, WINDOW))
 
     def _window(self, chat: Chat, tree: MessageTree, ids: list[int]) -> Window:
-        messages = self._running.freshest(tree.messages(ids))
+        messages = self._running.freshest(tree.messages(ids, traces=False))
         return Window(chat, messages, {m.id: tree.child_ids(m.parent_id) for m in messages})
 
     def message(self, owner: Owner, chat_id: str, message_id: int) -> Reply | Message:
@@ -70,10 +69,10 @@ class Chats:
         """Unless it is on show already, its branch is followed to the newest message."""
         with self._store.opened(owner, chat_id) as (chat, tree):
             if message_id not in tree.branch_ids(chat.head_id):
-                tree.set_head(tree.subtree_ids(message_id)[-1])
+                tree.set_head(tree.newest_under(message_id))
 
     def configure(self, owner: Owner, chat_id: str, settings: ChatSettings) -> None:
-        parse_sampling(settings.sampling)
+        """They are kept as typed, even half done, and checked when they are used."""
         self._store.change(self._store.get(owner, chat_id), settings=settings)
 
     def rename(self, owner: Owner, chat_id: str, title: str) -> None:

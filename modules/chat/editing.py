@@ -1,14 +1,17 @@
 """Changing and deleting messages, in ways that can be taken back."""
 
+import time
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from ..errors import NotFound
+from ..errors import BadInput, NotFound
 from ..owners import Owner
 from ..store.chats import ChatStore
-from ..store.records import Content, Message, text_parts
+from ..store.records import Chat, Message, text_parts
+from ..store.tree import MessageTree
 from .dialogue import require_text
 from .running import RunningReplies
+from .titles import title_for
 
 REMEMBERED_DELETIONS = 100
 
@@ -30,37 +33,38 @@ class Editing:
         self._running = running
         self._deletions: OrderedDict[tuple[str, int], Deletion] = OrderedDict()
 
-    def revise(self, owner: Owner, chat_id: str, message_id: int, text: str) -> int:
-        """A new version, and behind it a copy of what followed. Returns the version's id."""
+    def revise(self, owner: Owner, chat_id: str, message_id: int, text: str) -> None:
+        """The message keeps its place and what follows it. Its old text becomes a version."""
         require_text(text)
         with self._store.opened(owner, chat_id) as (chat, tree):
-            below = tree.subtree_ids(message_id)
-            branch = tree.branch_ids(chat.head_id if chat.head_id in below else below[-1])
-            old, *rest = self._running.freshest(tree.messages(branch[branch.index(message_id) :]))
-            revised = Content(role=old.role, parts=text_parts(text, old.reasoning))
-            new_ids = {earlier: earlier for earlier in branch}
-            new_ids[old.id] = last_id = tree.append(old.parent_id, revised).id
-            for message in rest:
-                copy = tree.add(last_id, message.copied(new_ids), message.created_at)
-                new_ids[message.id] = last_id = copy.id
-            tree.set_head(last_id)
-        self._running.stop(chat, below)
-        return new_ids[message_id]
+            if (old := tree[message_id]).state == "streaming":
+                raise BadInput("Stop the reply before you edit it.")
+            tree.add(old.parent_id, old, old.created_at)
+            details = old.details.model_copy(update={"edited": True, "ending": None})
+            new = {"parts": text_parts(text, old.reasoning), "state": "done", "trace": None}
+            tree.update(
+                old.model_copy(update={**new, "details": details, "created_at": time.time()})
+            )
+            if message_id not in tree.branch_ids(chat.head_id):
+                tree.set_head(tree.newest_under(message_id))
+            self._retitle(chat, tree, old.text)
 
     def delete(self, owner: Owner, chat_id: str, message_id: int) -> Deletion:
         """One of several versions takes its branch along. A lone message leaves what follows."""
         with self._store.opened(owner, chat_id) as (chat, tree):
             parent_id = tree[message_id].parent_id
-            others = [other for other in tree.child_ids(parent_id) if other != message_id]
+            versions = tree.child_ids(parent_id)
+            others = [other for other in versions if other != message_id]
             ids = tree.subtree_ids(message_id) if others else [message_id]
             messages = [message.stopped() for message in self._running.freshest(tree.messages(ids))]
             adopted_ids = [] if others else tree.child_ids(message_id)
-            earlier = [other for other in others if other < message_id]
+            earlier = versions[: versions.index(message_id)]
             neighbour_id = next(iter(earlier[-1:] or others or adopted_ids), parent_id)
             tree.move(adopted_ids, parent_id)
             tree.remove(ids)
             if chat.head_id in ids:
-                tree.set_head(neighbour_id and tree.subtree_ids(neighbour_id)[-1])
+                tree.set_head(neighbour_id and tree.newest_under(neighbour_id))
+            self._retitle(chat, tree, *(message.text for message in messages))
             deletion = Deletion(messages, adopted_ids, chat.head_id, neighbour_id)
             self._deletions[chat.id, message_id] = deletion
             if len(self._deletions) > REMEMBERED_DELETIONS:
@@ -75,10 +79,27 @@ class Editing:
             parent_id = deletion.messages[0].parent_id
             if parent_id and not tree.messages([parent_id]):
                 raise NotFound("The message before it is deleted too. Undo that first.")
+            # What was sent since goes behind it too. A reply written since is a version of it.
+            following = tree.messages(tree.child_ids(parent_id), traces=False)
+            was_alone = deletion.neighbour_id in (parent_id, *deletion.adopted_ids)
+            role = deletion.messages[0].role
+            moved = [
+                m.id
+                for m in following
+                if m.id in deletion.adopted_ids or (was_alone and m.role != role)
+            ]
             tree.put_back(deletion.messages)
-            following = set(tree.child_ids(parent_id))
-            tree.move([id_ for id_ in deletion.adopted_ids if id_ in following], message_id)
+            tree.move(moved, message_id)
             below = tree.subtree_ids(message_id)
             if chat.head_id not in below:
-                tree.set_head(deletion.head_id if deletion.head_id in below else below[-1])
+                was_end = deletion.head_id in below and not tree.child_ids(deletion.head_id)
+                tree.set_head(deletion.head_id if was_end else tree.newest_under(message_id))
+            self._retitle(chat, tree, *(m.text for m in following))
             del self._deletions[chat.id, message_id]
+
+    def _retitle(self, chat: Chat, tree: MessageTree, *outdated: str) -> None:
+        """A title that came from one of these texts comes from the first that is on show now."""
+        if chat.title in ("", *map(title_for, outdated)):
+            head_id = self._store.get(chat.owner, chat.id).head_id
+            own = (m.text for m in tree.branch(head_id) if m.role == "user" or not chat.character)
+            self._store.change(chat, title=title_for(next(own, "")))

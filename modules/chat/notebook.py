@@ -5,7 +5,7 @@ A user's message holds the whole text as it was typed, and a reply holds what th
 
 import re
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import BadInput, NotFound
 from ..generation.generate import Prompt, PromptBuilder, Request
@@ -13,15 +13,16 @@ from ..generation.manager import Lease, ModelManager
 from ..owners import Owner
 from ..params import parse_sampling
 from ..store.chats import ChatStore
-from ..store.records import Chat, ChatSettings, Content, Message, ReplyDetails, text_parts
+from ..store.records import Chat, ChatSettings, Content, Message, text_parts
 from ..store.tree import MessageTree
-from .dialogue import MIN_CONTINUATION_TOKENS
+from .dialogue import BLANK, MIN_CONTINUATION_TOKENS, growing
 from .prompts import first_that_fits
 from .running import RunningReplies
+from .staging import checked, plain_request
 from .titles import title_for
 
 # Typing replaces the last saved text, unless this many of its characters would be gone.
-LARGE_CHANGE = 80
+LARGE_CHANGE = 20
 WORD_START = re.compile(r"(?<=\s)\S")
 LONGEST_WORD = 40
 
@@ -99,19 +100,15 @@ class Notebooks:
 
     def generate(self, owner: Owner, notebook_id: str, after: int, settings: ChatSettings) -> None:
         """To retry, go on after the step before the last."""
-        sampling = parse_sampling(settings.sampling)
+        checked(settings)
         self._running.require_model()
         with self._store.opened(owner, notebook_id) as (chat, tree):
             if not (text := _text(self._steps(tree, tree[after].id))):
                 raise BadInput("Write a beginning first, for the model to go on from.", "text")
             self._store.change(_require_notebook(chat), settings=settings)
-            details = ReplyDetails(preset=settings.preset)
-            reply = tree.append(
-                after, Content(role="assistant", parts=(), state="streaming", details=details)
-            )
+            reply = tree.append(after, growing(BLANK, settings))
         self._running.stop(chat)
-        build = _fitted(text, sampling.max_new_tokens)
-        request = Request(build, sampling, owner=owner, min_tokens=MIN_CONTINUATION_TOKENS)
+        request = replace(continuation(owner, text, settings), min_tokens=MIN_CONTINUATION_TOKENS)
         self._running.start(chat, reply, lambda _: request)
 
     def count(self, text: str, settings: ChatSettings) -> Count | None:
@@ -130,6 +127,11 @@ class Notebooks:
             steps.insert(0, tree[last_id])
             last_id = steps[0].parent_id
         return self._running.freshest(steps)
+
+
+def continuation(owner: Owner, text: str, settings: ChatSettings) -> Request:
+    reply_tokens = parse_sampling(settings.sampling).max_new_tokens
+    return plain_request(owner, _fitted(text, reply_tokens), settings)
 
 
 def _require_notebook(chat: Chat) -> Chat:

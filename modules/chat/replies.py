@@ -4,14 +4,15 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from ..callbacks import Done, Progress, Token, TokenStream
+from ..callbacks import Done, Drawn, Progress, Token, TokenStream
 from ..errors import Cancelled, ContextOverflow, InglenookError, summarise
 from ..generation.generate import Generation, Request, generate
 from ..generation.manager import ModelManager
 from ..params import Sampling
-from ..store.records import Message, Part, ReasoningPart, State, TextPart
+from ..store.records import Message, Part, ReasoningPart, State, TextPart, Trace
 from ..store.tree import MessageTree
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ class Reply:
     """Other threads read `message` and `progress`, which are replaced whole and never changed."""
 
     def __init__(self, tree: MessageTree, models: ModelManager, message: Message) -> None:
-        """What `message` holds already is the reply's given start."""
+        """What `message` holds already is the reply's given start: parts, and then tokens."""
         self.message = message
         self.progress: Progress | None = None
         self.finished = threading.Event()
@@ -35,6 +36,8 @@ class Reply:
         self._models = models
         self._given = message.parts
         self._written: tuple[Part, ...] = ()
+        self._forced = message.trace.tokens if message.trace else ()
+        self._drawn: list[Drawn] = []
         self._stopped = threading.Event()
         self._stop_reason: str | None = None
         self._stream: TokenStream | None = None
@@ -75,14 +78,14 @@ class Reply:
                 raise Cancelled("Stopped.")
 
     def _write(self, request: Request) -> tuple[State, str | None]:
-        generation = generate(self._models, request, self._stopped)
+        generation = generate(self._models, replace(request, records=True), self._stopped)
         self._started_at = time.perf_counter()
         self._note(
             model=generation.model,
             sampling=generation.sampling.model_dump(),
             format=generation.prompt.format,
             context_length=generation.info.context_length,
-            prompt_tokens=len(generation.prompt.tokens),
+            prompt_tokens=len(generation.prompt.tokens) + len(request.forced),
             context_starts_at=generation.prompt.context_starts_at,
         )
         with generation.stream as self._stream:
@@ -110,8 +113,7 @@ class Reply:
         while not isinstance(event := stream.get(timeout=SAVE_SECONDS / 2), Done):
             if isinstance(event, Token):
                 self._append(event)
-                self._time(event)
-            elif event:
+            elif isinstance(event, Progress):
                 self.progress = event
             if self.message is not saved and time.monotonic() - saved_at >= SAVE_SECONDS:
                 saved, saved_at = self.message, time.monotonic()
@@ -119,20 +121,19 @@ class Reply:
         return event
 
     def _append(self, token: Token) -> None:
-        ids = () if token.id is None else (token.id,)
-        if token.reasoning:
-            self._written, ids = _grown(self._written, ReasoningPart, token.reasoning, ids), ()
-        if token.text:
-            self._written = _grown(self._written, TextPart, token.text, ids)
-        elif ids:
-            kind = type(self._written[-1]) if self._written else TextPart
-            self._written = _grown(self._written, kind, "", ids)
+        self._written = _grown(self._written, ReasoningPart, token.reasoning)
+        self._written = _grown(self._written, TextPart, token.text)
         self.message = self.message.model_copy(update={"parts": (*self._given, *self._written)})
         self.progress = None
+        if token.drawn and len(self._drawn) < len(self._forced):
+            self._drawn.append(token.drawn._replace(options=self._forced[len(self._drawn)].options))
+        elif token.id is not None:
+            self._drawn += [token.drawn] if token.drawn else []
+            self._time(token)
 
     def _time(self, token: Token) -> None:
         details, now = self.message.details, time.perf_counter() - self._started_at
-        count = details.completion_tokens + (token.id is not None)
+        count = details.completion_tokens + 1
         first = details.first_token_seconds or now
         self._note(
             completion_tokens=count,
@@ -148,6 +149,9 @@ class Reply:
 
     def _settle(self, state: State, ending: str | None) -> None:
         self._note(ending=ending)
+        # Only now, because it is many times the size of the text.
+        trace = Trace(given_parts=len(self._given), tokens=tuple(self._drawn))
+        self.message = self.message.model_copy(update={"trace": trace if self._drawn else None})
         try:
             self._tree.update(self.message.model_copy(update={"state": state}))
             self.saved = True
@@ -159,10 +163,9 @@ class Reply:
         self.finished.set()
 
 
-def _grown(
-    parts: tuple[Part, ...], kind: type[Part], text: str, ids: tuple[int, ...]
-) -> tuple[Part, ...]:
-    """A last part that has shown no text yet may turn out to be of the other kind."""
-    if parts and (isinstance(last := parts[-1], kind) or not last.text):
-        parts, text, ids = parts[:-1], last.text + text, last.token_ids + ids
-    return (*parts, kind.model_construct(text=text, token_ids=ids))
+def _grown(parts: tuple[Part, ...], kind: type[Part], text: str) -> tuple[Part, ...]:
+    if not text:
+        return parts
+    if parts and isinstance(parts[-1], kind):
+        parts, text = parts[:-1], parts[-1].text + text
+    return (*parts, kind.model_construct(text=text))

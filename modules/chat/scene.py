@@ -25,6 +25,7 @@ class Scene:
     persona: Persona = ANONYMOUS
     system_prompt: str = ""
     lorebooks: Sequence[Lorebook] = ()
+    luck: str = ""
 
     @property
     def names(self) -> Names:
@@ -41,7 +42,7 @@ class Scene:
         return [*([named] if named else []), *self.lorebooks]
 
     def fill(self, text: str, original: str = "") -> str:
-        return macros.fill(text, self.names.assistant, self.names.user, original)
+        return macros.fill(text, self.names.assistant, self.names.user, original, self.luck)
 
     def around(
         self, turns: Sequence[Turn], lore: Sequence[Fired], examples: bool, is_script: bool

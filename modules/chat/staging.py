@@ -1,14 +1,16 @@
 """Turns a chat's settings, which only name things, into its scene and format."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..boundary import ModelInfo
+from ..generation.generate import PromptBuilder, Request
+from ..generation.grammars import compile_grammar
 from ..generation.manager import Lease
 from ..library.cards import CardData, read_card
 from ..library.shelves import Shelves
 from ..owners import Owner
-from ..params import parse_sampling
+from ..params import Sampling, parse_sampling
 from ..store.preferences import Preferences
 from ..store.records import ChatCharacter, ChatSettings
 from .formats import Format
@@ -18,6 +20,17 @@ from .templates import Template
 
 # For instructing a model that has no template. Base models have read the most of this one.
 FALLBACK_TEMPLATE = "Alpaca"
+
+
+def checked(settings: ChatSettings) -> tuple[Sampling, str | None]:
+    """Its sampling and its grammar, or an error that names what is wrong with them."""
+    grammar = compile_grammar(settings.output_kind, settings.output_source)
+    return parse_sampling(settings.sampling), grammar
+
+
+def plain_request(owner: Owner, build_prompt: PromptBuilder, settings: ChatSettings) -> Request:
+    sampling, grammar = checked(settings)
+    return Request(build_prompt, sampling, owner=owner, grammar=grammar)
 
 
 @dataclass(frozen=True)
@@ -39,7 +52,7 @@ class Staging:
         paths = (lorebooks.shelf.lookup(name) for name in (linked, *settings.lorebooks) if name)
         books = [lorebooks.load(path.stem) for path in dict.fromkeys(paths) if path]
         persona = self.shelves.personas.for_chat(settings.persona)
-        return Scene(card, persona, settings.system_prompt, books)
+        return Scene(card, persona, settings.system_prompt, books, settings.luck)
 
     def _card(self, character: ChatCharacter | None) -> CardData:
         """The file, so that an edit reaches running chats; or, once it is gone, the chat's copy."""
@@ -64,7 +77,9 @@ class Staging:
         mode = settings.mode or ("instruct" if name or info.chat_template else "chat")
         name = name or (None if info.chat_template else FALLBACK_TEMPLATE)
         source = self.shelves.templates.load(name) if name else str(info.chat_template)
-        template = Template(source, name, info.special_tokens, settings.thinking)
+        # An output format holds from the first token, which leaves no room for thinking.
+        thinking = settings.thinking and settings.output_kind == "text"
+        template = Template(source, name, info.special_tokens, thinking)
         return Format(mode, template, is_bare=info.is_encoder_decoder)
 
     def fitted(
@@ -78,9 +93,17 @@ class Staging:
 
         return build
 
-    def whole(self, conversation: Conversation) -> Callable[[Lease], ChatPrompt]:
+    def request(self, conversation: Conversation, settings: ChatSettings) -> Request:
+        """The output format is for the model's own turns."""
+        request = plain_request(self.owner, self.fitted(conversation, settings), settings)
+        is_reply = conversation.unfinished.role == "assistant"
+        return request if is_reply else replace(request, grammar=None)
+
+    def whole(
+        self, conversation: Conversation, settings: ChatSettings
+    ) -> Callable[[Lease], ChatPrompt]:
         def build(model: Lease) -> ChatPrompt:
-            form = self.format(model.name, model.backend.info, ChatSettings())
+            form = self.format(model.name, model.backend.info, settings)
             return conversation.whole_prompt(model.backend, form)
 
         return build

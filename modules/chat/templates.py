@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..errors import BadInput, summarise
-from ..generation.reasoning import left_open, marks_of
+from ..generation.reasoning import end_of_thinking, left_open, marks_of
 from .turns import NEW_REPLY, Turn, arrangements, leading_system_turns
 
 # Stands for the words of an unfinished turn. The prompt is cut where the template puts it.
@@ -29,6 +29,8 @@ class Template:
             whole = self._whole([*turns, replace(unfinished, text=CUT)], asks_for_reply=False)
             return whole.rpartition(CUT)[0] + unfinished.text, unfinished.text
         prompt = self._whole(list(turns), asks_for_reply=True)
+        if not self.thinking and not unfinished.reasoning:
+            prompt += end_of_thinking(prompt, self.source)
         opened = left_open(prompt)
         if unfinished.reasoning and not opened:
             opened = marks_of(self.source)

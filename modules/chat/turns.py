@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from ..store.records import Role
+from ..store.records import Content, Message, Role
 
 # Stands in for the user before a greeting, where a template insists that the user speaks first.
 OPENER = "(The conversation begins.)"
@@ -18,6 +18,14 @@ class Turn:
 
 
 NEW_REPLY = Turn("assistant", "")
+
+
+def turns_of(messages: list[Message]) -> list[Turn]:
+    return [Turn(m.role, text, message_id=m.id) for m in messages if (text := m.text)]
+
+
+def begun(content: Content) -> Turn:
+    return Turn(content.role, content.text, content.reasoning)
 
 
 def arrangements(turns: list[Turn]) -> Iterator[list[Turn]]:

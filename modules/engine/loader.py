@@ -69,7 +69,16 @@ def load_engine(
     )
     tokens = {name: str(token) for name, token in checkpoint.tokenizer.special_tokens_map.items()}
     template = checkpoint.chat_template
-    info = ModelInfo(placement, context, is_encoder_decoder, template, tokens, method, tuple(notes))
+    info = ModelInfo(
+        placement,
+        context,
+        is_encoder_decoder,
+        template,
+        tokens,
+        method,
+        tuple(notes),
+        model.generation_config.to_diff_dict(),
+    )
     return engine, info
 
 

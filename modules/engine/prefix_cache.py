@@ -25,15 +25,13 @@ class PrefixCache:
         self._budget_bytes = budget_bytes
         self._entries: list[_Entry] = []  # least recently used first
 
+    def held(self, scope: str, prompt: list[int]) -> int:
+        """How many of the prompt's tokens `take` would save."""
+        return self._best(scope, prompt)[1]
+
     def take(self, scope: str, prompt: list[int]) -> Cache:
         """A cache that holds as much of the prompt as possible, short of its last token."""
-        best, length = None, 0
-        for entry in self._entries:
-            if entry.scope == scope:
-                # The last token must be evaluated: its logits are what the reply starts from.
-                shared = min(_shared_length(entry.cache.tokens, prompt), len(prompt) - 1)
-                if shared > 0 and shared >= length and entry.cache.can_rewind_to(shared):
-                    best, length = entry, shared
+        best, length = self._best(scope, prompt)
         if best is None:
             return self._new_cache()
         del self._entries[place := self._entries.index(best)]
@@ -48,6 +46,8 @@ class PrefixCache:
     def keep(self, scope: str, cache: Cache) -> None:
         if not cache.tokens or not cache.can_rewind_to(len(cache.tokens)):
             return
+        if self.held(scope, [*cache.tokens, 0]) == len(cache.tokens):
+            return  # it is part of another, which it might push out
         self._entries.append(_Entry(scope, cache, cache.memory()))
         # The newest stays whatever its size: it was in memory a moment ago.
         while len(self._entries) > 1 and self._is_over_budget():
@@ -55,6 +55,16 @@ class PrefixCache:
 
     def clear(self) -> None:
         self._entries.clear()
+
+    def _best(self, scope: str, prompt: list[int]) -> tuple[_Entry | None, int]:
+        best, length = None, 0
+        for entry in self._entries:
+            if entry.scope == scope:
+                # The last token must be evaluated: its logits are what the reply starts from.
+                shared = min(_shared_length(entry.cache.tokens, prompt), len(prompt) - 1)
+                if shared > 0 and shared >= length and entry.cache.can_rewind_to(shared):
+                    best, length = entry, shared
+        return best, length
 
     def _is_over_budget(self) -> bool:
         blocks = {key: size for entry in self._entries for key, size in entry.memory.items()}

@@ -1,19 +1,25 @@
 """The decode loop: admit, plan, run, sample. One thread owns it, the model and every cache."""
 
 import itertools
+from collections import OrderedDict
 from dataclasses import dataclass
 
 from ..boundary import Task
 from ..callbacks import Callback, Done, Failed, FinishReason, Progress, Usage
-from ..errors import GenerationFailed, InglenookError
+from ..errors import InglenookError
+from .chooser import Chooser
 from .prefix_cache import PrefixCache
-from .runner import Feed, Floats, Runner
+from .runner import Cache, Feed, Floats, Runner
 from .sequence import Sequence
 from .vocabulary import Vocabulary
 
 # A guess takes a row of the step, which is nearly free for one reply and dear in a full batch.
 MIN_CHANCE_PER_REPLY, MAX_MIN_CHANCE = 0.2, 0.7
 READING = "Reading the prompt"
+# Prompts whose logits are kept, so that a chart follows a slider without the model.
+REMEMBERED_PROMPTS = 16
+# A chart that nobody asked for may cost this many steps.
+QUICK_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -38,13 +44,15 @@ class Scheduler:
         self._shortest_first = itertools.cycle((True, False))
         self._announced_queue: list[int] = []
         self._running: dict[int, Sequence] = {}
+        self._logits: OrderedDict[tuple[object, ...], Floats] = OrderedDict()
 
     @property
     def busy(self) -> bool:
         return bool(self._waiting or self._running)
 
     def add(self, call: int, task: Task, report: Callback) -> None:
-        self._waiting[call] = (task, report)
+        if not (task.chart and self._answers_at_once(task, report)):
+            self._waiting[call] = (task, report)
 
     def cancel(self, call: int) -> None:
         if call in self._running:
@@ -65,26 +73,64 @@ class Scheduler:
     def abandon(self, error: InglenookError) -> None:
         """End every running reply with an error, and trust no cache."""
         self._prefixes.clear()
+        self._logits.clear()
         while self._running:
             self._running.popitem()[1].report(Failed(error))
 
+    def _answers_at_once(self, task: Task, report: Callback) -> bool:
+        size = len(task.prompt)
+        if (logits := self._logits.get(_key(task))) is not None:
+            try:
+                report(Chooser(task, self._engine.vocabulary).chart(logits))
+                report(Done("stop", Usage(size, size, 0)))
+            except InglenookError as error:
+                report(Failed(error))
+            return True
+        held = self._prefixes.held(task.cache_scope, task.prompt)
+        if task.chart == "if quick" and size - held > QUICK_STEPS * self._engine.prompt_chunk:
+            report(Done("length", Usage(size, held, 0)))
+            return True
+        return False
+
     def _admit(self) -> None:
         engine = self._engine
-        while self._waiting and len(self._running) < self._parallel:
-            call = next(iter(self._waiting))
-            task, report = self._waiting[call]
-            cache = self._prefixes.take(task.cache_scope, task.prompt)
-            continues = not engine.is_encoder_decoder
-            self._running[call] = Sequence(task, report, cache, engine.vocabulary, continues)
+        for call, (task, report) in list(self._waiting.items()):
+            if len(self._running) >= self._parallel:
+                break
+            if (cache := self._cache_for(task)) is None:
+                continue
+            try:
+                sequence = Sequence(
+                    task, report, cache, engine.vocabulary, not engine.is_encoder_decoder
+                )
+            except InglenookError as error:
+                self._prefixes.keep(task.cache_scope, cache)
+                self._waiting.pop(call)[1](Failed(error))
+                continue
+            self._running[call] = sequence
             del self._waiting[call]
             if call in self._announced_queue:
                 report(Progress(READING, 0))
+            if reason := sequence.begin():
+                self._finish(call, reason)
+
+    def _cache_for(self, task: Task) -> Cache | None:
+        """Replies to one prompt read it once. None means that another is still reading it."""
+        shared = len(task.prompt) - 1
+        twins = (s for s in self._running.values() if s.task.prompt == task.prompt)
+        twin = next((s for s in twins if s.task.cache_scope == task.cache_scope), None)
+        if twin and len(twin.cache.tokens) < shared:
+            return None
+        if twin and shared and twin.cache.can_rewind_to(shared):
+            return twin.cache.copy(shared)
+        return self._prefixes.take(task.cache_scope, task.prompt)
 
     def _announce_places(self) -> None:
         if (queue := list(self._waiting)) != self._announced_queue:
             self._announced_queue = queue
             for place, (_, report) in enumerate(self._waiting.values(), start=1):
-                report(Progress(f"Number {place} in the queue"))
+                has_room = len(self._running) < self._parallel
+                report(Progress(READING if has_room else f"Number {place} in the queue"))
 
     def _plan(self) -> dict[int, Feed]:
         feeds = {}
@@ -113,9 +159,13 @@ class Scheduler:
             read = len(sequence.cache.tokens) / len(sequence.tokens)
             sequence.report(Progress(READING, read))
             return
+        if not sequence.generated:
+            self._logits[_key(sequence.task)] = logits[0].copy()
+            if len(self._logits) > REMEMBERED_PROMPTS:
+                self._logits.popitem(last=False)
         try:
             reason = sequence.advance(logits)
-        except GenerationFailed as error:
+        except InglenookError as error:
             self._running.pop(call).report(Failed(error))
             return
         if reason:
@@ -125,3 +175,7 @@ class Scheduler:
         sequence = self._running[call]
         self._prefixes.keep(sequence.task.cache_scope, sequence.cache)
         self._running.pop(call).report(sequence.done(reason))
+
+
+def _key(task: Task) -> tuple[object, ...]:
+    return task.cache_scope, *task.prompt

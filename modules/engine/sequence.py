@@ -1,10 +1,11 @@
 """One reply in progress."""
 
 from ..boundary import Task
-from ..callbacks import Callback, Done, FinishReason, Token, Usage
+from ..callbacks import Callback, Done, Drawn, FinishReason, Token, Usage
+from .chooser import Chooser
 from .drafting import MAX_DRAFT, Drafter
 from .runner import Cache, Floats
-from .samplers import TokenPicker
+from .sampling import insight
 from .vocabulary import TextDecoder, Vocabulary
 
 
@@ -18,10 +19,11 @@ class Sequence:
         self.cache = cache
         self.tokens = list(task.prompt)
         self._cached_tokens = len(cache.tokens)
-        self._end_ids = vocabulary.end_ids
-        self._picker = TokenPicker(task.sampling)
+        self._vocabulary = vocabulary
+        self._chooser = Chooser(task, vocabulary)
         self._drafter = Drafter()
-        self._decoder = TextDecoder(vocabulary, task.prompt if continues else [], task.watched)
+        before_reply = task.prompt[: len(task.prompt) - len(task.forced)]
+        self._decoder = TextDecoder(vocabulary, before_reply if continues else [], task.watched)
 
     @property
     def generated(self) -> int:
@@ -31,6 +33,13 @@ class Sequence:
     def unread(self) -> list[int]:
         """The tokens that the model has yet to evaluate."""
         return self.tokens[len(self.cache.tokens) :]
+
+    def begin(self) -> FinishReason | None:
+        """Report the tokens that were chosen beforehand. The last of them may end the reply."""
+        forced = () if self.task.chart else self.task.forced
+        for token in forced:
+            self._tell(token)
+        return "stop" if forced and forced[-1] in self._vocabulary.end_ids else None
 
     def draft(self, min_chance: float) -> list[int]:
         if not self.cache.can_take_back(1 + MAX_DRAFT):
@@ -43,6 +52,9 @@ class Sequence:
 
         Returns why the reply ends, if it does.
         """
+        if self.task.chart:
+            self.report(self._chooser.chart(logits[0]))
+            return "stop"
         for row in logits:
             reason = self._take(row)
             read = len(self.tokens) - 1
@@ -53,14 +65,20 @@ class Sequence:
         return reason
 
     def _take(self, logits: Floats) -> FinishReason | None:
-        may_end = not self.task.ignore_eos and self.generated >= self.task.min_tokens
-        token = self._picker.pick(logits, self.tokens, () if may_end else self._end_ids)
+        token = self._chooser.choose(logits, self.tokens)
         self.tokens.append(token)
         self._drafter.follow(self.tokens)
-        self.report(Token(self._decoder.add(token), token))
-        if token in self._end_ids:
+        self._tell(token, logits)
+        if token in self._vocabulary.end_ids:
             return "stop"
         return "length" if self.generated >= self.task.sampling.max_new_tokens else None
+
+    def _tell(self, token: int, logits: Floats | None = None) -> None:
+        text, drawn = self._decoder.add(token), None
+        if self.task.records:
+            options = () if logits is None else insight.options(logits, token, self._vocabulary)
+            drawn = Drawn(text, options)
+        self.report(Token(text, token, drawn=drawn))
 
     def done(self, reason: FinishReason) -> Done:
         return Done(reason, Usage(len(self.task.prompt), self._cached_tokens, self.generated))

@@ -1,13 +1,22 @@
 """Text to tokens and back, including one token at a time."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
+
+import llguidance.hf
+from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+from ..errors import BadInput, summarise
 
 INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 # Enough to reach back to the start of a character that is spelled in byte tokens.
 MAX_CONTEXT_TOKENS = 8
 # Tokens that end a turn in common chat formats, which model configs often fail to declare.
 TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|END_OF_TURN_TOKEN|>")
+
+# The letters that byte-level tokenizers write bytes with.
+BYTE_OF_LETTER = {letter: byte for byte, letter in bytes_to_unicode().items()}
 
 
 class Vocabulary:
@@ -22,6 +31,8 @@ class Vocabulary:
         self.end_ids = frozenset(ends)
         self._special = {i: str(token.content) for i, token in added.items() if token.special}
         self._special |= {i: self.decode([i]) for i in tokenizer.all_special_ids}
+        self._pieces: dict[int, str] = dict(self._special)
+        self._anchor = self.encode("a", add_special_tokens=False)
         # Ordinary text, for the checks at load.
         self.probe = self.encode("The fire is lit, so come in.", add_special_tokens=True)
 
@@ -32,6 +43,36 @@ class Vocabulary:
         # A text that spells out its own BOS must not get a second one.
         doubled = add_special_tokens and tokens[:2] == [self._tokenizer.bos_token_id] * 2
         return tokens[1:] if doubled else tokens
+
+    def spell(self, text: str) -> list[int]:
+        """The tokens of a text in the middle of another: some tokenizers add a space in front."""
+        tokens = self.encode(text, add_special_tokens=False)
+        if "".join(map(self.piece, tokens)) == text:
+            return tokens
+        lead, both = (self.encode(each, add_special_tokens=False) for each in ("\n", f"\n{text}"))
+        return both[len(lead) :] if both[: len(lead)] == lead else tokens
+
+    def piece(self, token: int) -> str:
+        """One token as people can read it. Part of a character is shown as its bytes."""
+        if token not in self._pieces:
+            text = self.decode([*self._anchor, token]).removeprefix(self.decode(self._anchor))
+            if INCOMPLETE in text:
+                text = self._tokenizer.convert_ids_to_tokens(token)
+                if not text.startswith("<0x") and all(letter in BYTE_OF_LETTER for letter in text):
+                    text = bytes(map(BYTE_OF_LETTER.__getitem__, text)).decode(
+                        errors="backslashreplace"
+                    )
+            self._pieces[token] = text
+        return self._pieces[token]
+
+    @cached_property
+    def for_grammars(self) -> llguidance.LLTokenizer:
+        """Takes about a second, so it waits for the first grammar."""
+        try:
+            return llguidance.hf.from_tokenizer(self._tokenizer, eos_token=sorted(self.end_ids))
+        except Exception as error:
+            problem = f"Output formats do not work with this tokenizer: {summarise(error)}."
+            raise BadInput(problem) from None
 
     def silent_ids(self, watched: Iterable[str]) -> frozenset[int]:
         """The tokens that add no text to a reply."""

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from ..boundary import ModelInfo, Task
-from ..callbacks import Callback, Cancel, Done, Event, Failed, Progress, Token, TokenStream
+from ..boundary import Charting, ModelInfo, Task
+from ..callbacks import Callback, Cancel, Chart, Done, Event, Failed, Progress, Token, TokenStream
+from ..errors import BadInput
 from ..owners import LOCAL_OWNER, Owner
+from ..param_kinds import read_words
 from ..params import RANDOM_SEED, Sampling
 from .budget import reply_length
 from .manager import Lease, ModelManager
@@ -46,7 +48,12 @@ class Request:
     stops: tuple[str, ...] = ()
     ignore_eos: bool = False
     owner: Owner = LOCAL_OWNER
+    # These are as in Task.
     min_tokens: int = 0
+    forced: tuple[int, ...] = ()
+    records: bool = False
+    grammar: str | None = None
+    chart: Charting | None = None
 
 
 @dataclass(frozen=True)
@@ -72,18 +79,30 @@ def generate(
         backend, wanted = lease.backend, request.sampling
         prompt = request.build_prompt(lease)
         log.debug("Prompt of %d tokens:\n%s", len(prompt.tokens), prompt.text)
-        length = reply_length(backend.info, len(prompt.tokens), wanted.max_new_tokens)
+        if request.forced and backend.info.is_encoder_decoder:
+            raise BadInput("This model only writes whole replies, so it cannot go on from a token.")
+        tokens = [*prompt.tokens, *request.forced]
+        length = reply_length(backend.info, len(tokens), wanted.max_new_tokens)
         seed = secrets.randbits(31) if wanted.seed == RANDOM_SEED else wanted.seed
         sampling = wanted.model_copy(update={"max_new_tokens": length, "seed": seed})
-        stops = (*prompt.stops, *request.stops)
+        stops = (
+            *prompt.stops,
+            *request.stops,
+            *map(str, read_words(wanted.custom_stopping_strings)),
+        )
         marks = () if prompt.reply_start is None else chain.from_iterable(MARKS)
         task = Task(
-            prompt.tokens,
+            tokens,
             sampling,
             request.ignore_eos,
             cache_scope=request.owner,
             min_tokens=request.min_tokens,
             watched=(*stops, *marks),
+            forced=request.forced,
+            records=request.records,
+            grammar=request.grammar,
+            reply_start=prompt.reply_start or "",
+            chart=request.chart,
         )
         relay = _Relay(lease, prompt, stops)
         stream = TokenStream(lambda callback: relay.start(task, callback))
@@ -114,7 +133,7 @@ class _Relay:
 
     def _receive(self, event: Event) -> None:
         match event:
-            case Progress():
+            case Progress() | Chart():
                 self._callback(event)
             case Token() if not self._scanner.matched:
                 self._pass_token(event)

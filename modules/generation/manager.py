@@ -38,6 +38,7 @@ class _Loaded:
 @dataclass(eq=False)
 class _Load:
     name: str
+    is_choice: bool = True
     progress: Progress = field(default_factory=lambda: Progress("Checking the files"))
     cancelled: threading.Event = field(default_factory=threading.Event)
     outcome: Future[None] = field(default_factory=Future)
@@ -109,13 +110,16 @@ class ModelManager:
                 error=self._error,
             )
 
-    def switch(self, name: str) -> Future[None]:
-        """Load a model in the background. A later choice cancels an earlier one."""
+    def switch(self, name: str, is_choice: bool = True) -> Future[None]:
+        """Load a model in the background. A later one cancels an earlier one.
+
+        Only a choice is remembered for the next start.
+        """
         with self._changed:
             if self._load and self._load.name == name:
                 return self._load.outcome
             self._error = None
-            return self._begin(name).outcome
+            return self._begin(name, is_choice).outcome
 
     def cancel_load(self) -> None:
         with self._changed:
@@ -177,9 +181,9 @@ class ModelManager:
 
         return Lease(loaded.name, loaded.backend, release)
 
-    def _begin(self, name: str) -> _Load:
+    def _begin(self, name: str, is_choice: bool = True) -> _Load:
         self.cancel_load()
-        self._load = load = _Load(name)
+        self._load = load = _Load(name, is_choice)
         threading.Thread(target=self._run, args=[load], name="model-load", daemon=True).start()
         return load
 
@@ -244,7 +248,8 @@ class ModelManager:
         )
         for note in backend.info.notes:
             log.warning("%s", note)
-        self._on_loaded(load.name)
+        if load.is_choice:
+            self._on_loaded(load.name)
 
     def _retire(self, loaded: _Loaded) -> None:
         self._wait_until(lambda: not loaded.replies)

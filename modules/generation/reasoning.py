@@ -32,6 +32,13 @@ def left_open(prompt: str) -> Marks | None:
     return next((marks for marks in MARKS if prompt.rstrip().endswith(marks.opening)), None)
 
 
+def end_of_thinking(prompt: str, template: str) -> str:
+    """What makes a model answer at once, where its template has no switch for that."""
+    if opened := left_open(prompt):
+        return f"{opened.closing}\n\n"
+    return FINAL_CHANNEL if FINAL_CHANNEL in template else ""
+
+
 class ReasoningSplitter:
     """Thinking can only come first, so an answer that speaks of such marks stays an answer."""
 

@@ -1,6 +1,5 @@
 """Sampler settings from any program, under TextGen's names, without those that are neutral."""
 
-import json
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -8,39 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import BadInput
-from ..params import PARAMS, Sampling, parse_sampling
+from ..library.documents import plain_keys
+from ..params import NOT_BUILT, PARAMS, SAMPLERS, Sampling, parse_sampling
 from .fields import Fields
 
-PRIORITY = (
-    *("repetition_penalty", "presence_penalty", "frequency_penalty", "dry", "top_n_sigma"),
-    *("temperature", "dynamic_temperature", "quadratic_sampling", "top_k", "top_p", "typical_p"),
-    *("epsilon_cutoff", "eta_cutoff", "tfs", "top_a", "min_p", "adaptive_p", "mirostat", "xtc"),
-    *("encoder_repetition_penalty", "no_repeat_ngram"),
-)
 # The type of each value is the type of its setting.
-NEUTRAL: Mapping[str, Any] = {
-    **Sampling().model_dump(),
-    **dict.fromkeys(("typical_p", "tfs", "encoder_repetition_penalty", "guidance_scale"), 1.0),
-    **dict.fromkeys(("dynatemp_low", "dynatemp_high", "dynatemp_exponent"), 1.0),
-    **dict.fromkeys(("smoothing_curve", "length_penalty"), 1.0),
-    **dict.fromkeys(("smoothing_factor", "top_n_sigma", "top_a", "xtc_probability"), 0.0),
-    **dict.fromkeys(("epsilon_cutoff", "eta_cutoff", "adaptive_target", "penalty_alpha"), 0.0),
-    **dict.fromkeys(("dry_multiplier", "frequency_penalty", "presence_penalty"), 0.0),
-    **dict.fromkeys(("no_repeat_ngram_size", "mirostat_mode", "min_length"), 0),
-    **dict.fromkeys(("dynamic_temperature", "temperature_last", "early_stopping"), False),
-    "do_sample": True,
-    "num_beams": 1,
-    "repetition_penalty_range": 1024,
-    "xtc_threshold": 0.1,
-    "adaptive_decay": 0.9,
-    "dry_allowed_length": 2,
-    "dry_base": 1.75,
-    "dry_sequence_breakers": r'"\n", ":", "\"", "*"',
-    "mirostat_tau": 5.0,
-    "mirostat_eta": 0.1,
-    "custom_token_bans": "",
-    "sampler_priority": "\n".join(PRIORITY),
-}
+NEUTRAL: Mapping[str, Any] = {**Sampling().model_dump(), **NOT_BUILT}
 OTHER_NAMES = {
     "temp": "temperature",
     "typical": "typical_p",
@@ -59,6 +31,7 @@ OTHER_NAMES = {
     "mirostat": "mirostat_mode",
     "mirostat_lr": "mirostat_eta",
     "cfg_scale": "guidance_scale",
+    "banned_tokens": "custom_token_bans",
     "genamt": "max_new_tokens",
     "openai_max_tokens": "max_new_tokens",
 }
@@ -109,8 +82,6 @@ def translate(fields: Fields) -> Translated:
     for key, samplers in (("sampler_order", KOBOLD_SAMPLERS), ("order", NOVELAI_SAMPLERS)):
         if others.pop(key, None):
             values.setdefault("sampler_priority", _priority(_numbered(fields, key, samplers)))
-    if values.get("do_sample") is False:
-        values["temperature"] = 0.0  # how greedy decoding is asked for here
     try:
         parse_sampling({name: value for name, value in values.items() if name in PARAMS})
     except BadInput as error:
@@ -123,10 +94,15 @@ def _typed(name: str, given: Any, fields: Fields, key: str) -> Any:
     neutral, text = NEUTRAL[name], str(given).strip()
     if name == "sampler_priority":
         return _priority(re.findall(r"\w+", text))
-    if name == "dry_sequence_breakers":
-        return (json.dumps(given) if isinstance(given, list) else text).strip("[]")
+    if key == "banned_tokens":
+        given = [word for line in text.splitlines() for word in _sillytavern_words(line)]
+    if name == "logit_bias" and isinstance(given, list):
+        entries = (plain_keys(entry) for entry in given if isinstance(entry, dict))
+        given = {
+            w: e.get("value") for e in entries for w in _sillytavern_words(str(e.get("text") or ""))
+        }
     if isinstance(neutral, str):
-        return text
+        return _spelled(name, given, fields)
     if isinstance(neutral, bool):
         if text.lower() not in TRUTHS:
             raise fields.wrong(key, f"true or false, not {text[:40]}")
@@ -138,6 +114,24 @@ def _typed(name: str, given: Any, fields: Fields, key: str) -> Any:
     if isinstance(neutral, int) and number != int(number):
         raise fields.wrong(key, f"a whole number, not {text[:40]}")
     return type(neutral)(number)
+
+
+def _spelled(name: str, given: Any, fields: Fields) -> Any:
+    try:
+        return (
+            getattr(parse_sampling({name: given}), name) if name in PARAMS else str(given).strip()
+        )
+    except BadInput as error:
+        raise BadInput(f"{fields.where}: {error}") from None
+
+
+def _sillytavern_words(line: str) -> list[int | str]:
+    """[Ids], a {text} or "text" as it is, or a word, which has a space before it."""
+    line = line.strip()
+    if re.fullmatch(r"\[[\d,\s]*\]", line):
+        return [int(number) for number in re.findall(r"\d+", line)]
+    is_enclosed = len(line) > 2 and line[0] + line[-1] in ("{}", '""')
+    return [line[1:-1] if is_enclosed else f" {line}"] if line else []
 
 
 def as_number(text: str) -> float | None:
@@ -159,6 +153,6 @@ def _numbered(fields: Fields, key: str, samplers: tuple[str, ...]) -> list[str]:
 
 def _priority(order: Iterable[str]) -> str:
     """The named samplers change places among themselves, and the rest stay where they are."""
-    named = [name for name in dict.fromkeys(order) if name in PRIORITY]
+    named = [name for name in dict.fromkeys(order) if name in SAMPLERS]
     places = iter(named)
-    return "\n".join(next(places) if name in named else name for name in PRIORITY)
+    return "\n".join(next(places) if name in named else name for name in SAMPLERS)

@@ -80,6 +80,13 @@ def write_bytes(path: Path, data: bytes) -> None:
         raise StorageFailed(f"Cannot save {path}: {error.strerror}.") from error
 
 
+def move(path: Path, target: Path) -> None:
+    try:
+        path.rename(target)
+    except OSError as error:
+        raise StorageFailed(f"Cannot rename {path}: {error.strerror}.") from error
+
+
 def remove(path: Path) -> None:
     try:
         path.unlink(missing_ok=True)

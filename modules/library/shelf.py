@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import AlreadyExists, BadInput
-from .files import MAX_NAME_LENGTH, remove, safe_name, write_bytes
+from .files import MAX_NAME_LENGTH, move, remove, safe_name, write_bytes
 
 YAML = (".yaml", ".yml")
 MAX_NAMES_IN_A_MESSAGE = 20
@@ -93,6 +93,15 @@ class Shelf:
 
     def own_files(self, stem: str, suffixes: tuple[str, ...]) -> list[Path]:
         return [path for path in _files_in(self.own, suffixes) if path.stem == stem]
+
+    def follow_name(self, name: str, wanted: str, *other_suffixes: str) -> str:
+        """Rename an own file, and those that go with it, after what it holds. Returns the name."""
+        if self.lookup(name) in self.files_like(wanted):
+            return name
+        new_name = self.free_name(wanted)
+        for path in self.own_files(name, (*self.suffixes, *other_suffixes)):
+            move(path, path.with_stem(new_name))
+        return new_name
 
     def delete(self, name: str) -> None:
         """A bundled file that the own one hid comes back."""

@@ -71,6 +71,18 @@ class ChatStore:
             ).fetchone()
             return self.get(owner, row["id"]) if row else None
 
+    def mentioning(self, owner: Owner, name: str) -> list[Chat]:
+        """Those that may name this as their character, persona or lorebook."""
+        found = []
+        for database in (self._memory, self._disk):
+            with database.transaction() as sql:
+                found += sql.execute(
+                    "SELECT id FROM chats WHERE owner = ?"
+                    " AND (json_extract(character, '$.id') = ? OR instr(settings, ?))",
+                    [owner, name, as_json(name)],
+                ).fetchall()
+        return [self.get(owner, row["id"]) for row in found]
+
     def tree(self, chat: Chat) -> MessageTree:
         return MessageTree(self._database_of(chat.id), chat.id)
 

@@ -73,4 +73,6 @@ MIGRATIONS: tuple[str, ...] = (
         SELECT id, searchable(json_extract(parts, '$[0].text')) FROM messages;
     INSERT INTO title_words SELECT id, searchable(title) FROM chats;
     """,
+    # JSON. It is large, and SQLite does not read a row's last column unless it is asked for.
+    "ALTER TABLE messages ADD trace TEXT",
 )

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ..boundary import OutputKind
+from ..callbacks import Drawn
 from ..owners import Owner
 
 Role = Literal["system", "user", "assistant"]
@@ -20,18 +22,14 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, str_max_length=2**24)
 
 
-class _Words(Record):
-    text: str
-    # The tokens that the model chose, for text that it wrote.
-    token_ids: tuple[int, ...] = ()
-
-
-class TextPart(_Words):
+class TextPart(Record):
     type: Literal["text"] = "text"
+    text: str
 
 
-class ReasoningPart(_Words):
+class ReasoningPart(Record):
     type: Literal["reasoning"] = "reasoning"
+    text: str
 
 
 Part = Annotated[TextPart | ReasoningPart, Field(discriminator="type")]
@@ -56,6 +54,17 @@ class ReplyDetails(Record):
     context_starts_at: int | None = None
     # Why the reply ended early, in words.
     ending: str | None = None
+    # The words that it was told to start with.
+    start: str = ""
+    edited: bool = False
+
+
+class Trace(Record):
+    """The tokens of a reply, each with its alternatives."""
+
+    # How many of its parts the reply was given to start with. The tokens follow those.
+    given_parts: int = Field(ge=0)
+    tokens: tuple[Drawn, ...]
 
 
 class Content(Record):
@@ -65,6 +74,7 @@ class Content(Record):
     parts: tuple[Part, ...]
     state: State = "done"
     details: ReplyDetails = ReplyDetails()
+    trace: Trace | None = None
 
     @property
     def text(self) -> str:
@@ -86,7 +96,9 @@ class Content(Record):
         whole, start = self.stopped(), self.details.context_starts_at
         moved = {"context_starts_at": None if start is None else new_ids.get(start)}
         details = whole.details.model_copy(update=moved)
-        return Content(role=self.role, parts=self.parts, state=whole.state, details=details)
+        return Content(
+            role=self.role, parts=self.parts, state=whole.state, details=details, trace=self.trace
+        )
 
 
 def text_parts(text: str, reasoning: str = "") -> tuple[Part, ...]:
@@ -118,6 +130,11 @@ class ChatSettings(Record):
     # None leaves the choice to the model's template.
     mode: Mode | None = None
     thinking: bool = True
+    # Decides macros such as {{random}}, once for the whole chat.
+    luck: str = ""
+    output_kind: OutputKind = "text"
+    # The schema, regular expression or grammar.
+    output_source: str = ""
 
 
 class ChatSummary(Record):

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-JSON_COLUMNS = {"character", "settings", "parts", "details"}
+JSON_COLUMNS = {"character", "settings", "parts", "details", "trace"}
 SUMMARY_COLUMNS = """chats.id, kind, title, pinned, updated_at,
     CASE title WHEN '' THEN json_extract(character, '$.name') END AS character_name"""
 

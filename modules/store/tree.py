@@ -28,6 +28,11 @@ DESCENDANTS = """
             ON m.chat_id = :chat AND m.parent_id = subtree.id
     ) SELECT id FROM subtree ORDER BY id"""
 LISTED = "+chat_id = :chat AND id IN (SELECT value FROM json_each(:ids))"
+NEWEST_END = f"""
+    SELECT id FROM messages m WHERE {LISTED}
+    AND NOT EXISTS (SELECT 1 FROM messages WHERE chat_id = :chat AND parent_id = m.id)
+    ORDER BY created_at DESC, id DESC LIMIT 1"""
+WITHOUT_TRACE = "id, chat_id, parent_id, role, state, parts, details, created_at"
 NOT_HERE = "That message is no longer in this chat. Reload the page."
 
 
@@ -41,11 +46,12 @@ class MessageTree:
             return found[0]
         raise NotFound(NOT_HERE)
 
-    def messages(self, ids: Sequence[int] | None = None) -> list[Message]:
+    def messages(self, ids: Sequence[int] | None = None, traces: bool = True) -> list[Message]:
         """Oldest first. Without `ids`, every version of every message."""
+        columns = "*" if traces else WITHOUT_TRACE
         condition = "chat_id = :chat" if ids is None else LISTED
         rows = self._run(
-            f"SELECT * FROM messages WHERE {condition} ORDER BY id", ids=json.dumps(ids)
+            f"SELECT {columns} FROM messages WHERE {condition} ORDER BY id", ids=json.dumps(ids)
         )
         return [Message.model_validate(fields(row)) for row in rows]
 
@@ -54,18 +60,22 @@ class MessageTree:
         return self._ids(ANCESTORS, id=last_id, limit=limit)
 
     def branch(self, last_id: int | None) -> list[Message]:
-        return self.messages(self.branch_ids(last_id))
+        return self.messages(self.branch_ids(last_id), traces=False)
 
     def child_ids(self, parent_id: int | None) -> list[int]:
         """The versions of the message that follows this one."""
-        query = "SELECT id FROM messages WHERE chat_id = :chat AND parent_id IS :id ORDER BY id"
-        return self._ids(query, id=parent_id)
+        query = "SELECT id FROM messages WHERE chat_id = :chat AND parent_id IS :id"
+        return self._ids(f"{query} ORDER BY created_at, id", id=parent_id)
 
     def subtree_ids(self, message_id: int) -> list[int]:
-        """This message, and all that follow from it. The last is the newest, and ends a branch."""
+        """This message, and all that follow from it."""
         if found := self._ids(DESCENDANTS, id=message_id):
             return found
         raise NotFound(NOT_HERE)
+
+    def newest_under(self, message_id: int) -> int:
+        """Of the branches that go through this message, the end that was written last."""
+        return self._ids(NEWEST_END, ids=json.dumps(self.subtree_ids(message_id)))[0]
 
     def add(
         self, parent_id: int | None, content: Content, created_at: float | None = None
@@ -90,9 +100,10 @@ class MessageTree:
         """Does nothing if the message has been deleted."""
         with self._database.transaction():
             if self._run(
-                "UPDATE messages SET state = :state, parts = :parts, details = :details"
-                " WHERE id = :id RETURNING id",
+                "UPDATE messages SET state = :state, parts = :parts, details = :details,"
+                " trace = :trace, created_at = :created_at WHERE id = :id RETURNING id",
                 id=message.id,
+                created_at=message.created_at,
                 **_columns(message),
             ):
                 self._index(message)
@@ -114,7 +125,8 @@ class MessageTree:
         with self._database.transaction():
             [row] = self._run(
                 "INSERT INTO messages VALUES"
-                " (:id, :chat, :parent, :role, :state, :parts, :details, :created_at) RETURNING id",
+                " (:id, :chat, :parent, :role, :state, :parts, :details, :created_at, :trace)"
+                " RETURNING id",
                 id=message_id,
                 parent=parent_id,
                 role=content.role,
@@ -144,9 +156,10 @@ class MessageTree:
             return sql.execute(query, {"chat": self._chat_id, **values}).fetchall()
 
 
-def _columns(content: Content) -> dict[str, str]:
+def _columns(content: Content) -> dict[str, str | None]:
     return {
         "state": content.state,
         "parts": as_json(content.parts),
         "details": content.details.model_dump_json(exclude_defaults=True),
+        "trace": as_json(content.trace) if content.trace else None,
     }

@@ -4,15 +4,25 @@ The controls have no Python handlers. They report to static/controls.js and show
 them, so that each value lives in one place and every request goes through routes/.
 """
 
+import contextlib
+import itertools
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from gradio.components import Component
 
+from ..param_kinds import Listing, Number, Order
 from ..params import PARAMS, Sampling
 
 MARKUP = Path(__file__).parent / "markup"
+EVENTS: dict[type, list[str]] = {
+    gr.Dropdown: ["input", "select"],
+    gr.Slider: ["input", "release"],
+    gr.Textbox: [],
+}
 PROMPT_HINTS = (
     ("Persona", "Who you are in this chat."),
     ("Mode", "Instruct uses the template, chat writes a script, and chat-instruct does both."),
@@ -34,7 +44,7 @@ def build_layout() -> gr.Blocks:
                     controls["character"] = _dropdown("Character")
                     _markup("sampling-toggle")
                 chat = _markup("chat", script="boot")
-                for name in ("notebook", "library", "overlays"):
+                for name in ("notebook", "compare", "library", "overlays"):
                     _markup(name)
             with gr.Column(elem_id="sampling-panel"):
                 _markup("panel-tabs")
@@ -43,7 +53,8 @@ def build_layout() -> gr.Blocks:
                         controls["preset"] = _dropdown("Preset")
                         _markup("preset-save")
                     _markup("preset-note")
-                    controls |= {name: _sampling_control(name) for name in PARAMS}
+                    _markup("chart")
+                    controls |= _sampling_controls()
                 with gr.Column(elem_id="prompt-tab"):
                     _markup("system-prompt")
                     controls |= {
@@ -81,26 +92,55 @@ def _dropdown(label: str, hint: str | None = None) -> gr.Dropdown:
     )
 
 
-def _sampling_control(name: str) -> gr.Slider | gr.Number:
+def _sampling_controls() -> dict[str, Any]:
+    controls: dict[str, Any] = {}
+    for group, names in itertools.groupby(PARAMS, lambda name: PARAMS[name].group):
+        with _fold(group) if group else contextlib.nullcontext():
+            controls |= {name: control for name in names if (control := _sampling_control(name))}
+    with _fold("Output format"):
+        controls["output_kind"] = _dropdown("Output format", "The reply can only take this form.")
+        _markup("output-source")
+    return controls
+
+
+@contextlib.contextmanager
+def _fold(title: str) -> Iterator[None]:
+    """Gradio's own accordion drops updates to controls that it has not drawn yet."""
+    with gr.Column(elem_classes="folded"):
+        gr.HTML(
+            title, html_template=_read("fold.html"), apply_default_css=False, elem_classes="markup"
+        )
+        yield
+
+
+def _sampling_control(name: str) -> Component | None:
     param = PARAMS[name]
     common: dict[str, Any] = {
         "value": getattr(Sampling(), name),
-        "step": param.step,
         "label": param.label,
         "info": param.help,
         "interactive": True,
+        "elem_id": f"param-{name}",
         "elem_classes": "sampler",
     }
-    if param.slider:
-        return gr.Slider(*param.slider, buttons=[], **common)
-    return gr.Number(minimum=param.low, **common)
+    match param:
+        case Number(slider=(low, high)):
+            return gr.Slider(low, high, step=param.step, buttons=[], **common)
+        case Number():
+            return gr.Number(minimum=param.low, step=param.step, **common)
+        case Order():
+            _markup("sampler-order")
+            return None
+        case Listing():
+            example = param.form[param.form.index("such as") :]
+            return gr.Textbox(placeholder=example, max_lines=4, **common)
+    return gr.Checkbox(**common)
 
 
 def _connect(chat: gr.HTML, controls: dict[str, Any]) -> None:
     for name, control in controls.items():
-        for event in ("input", "select", "release"):
-            if hasattr(control, event):
-                report = f"value => inglenook.report('{name}', '{event}', value)"
-                getattr(control, event)(None, control, js=report, trigger_mode="multiple")
+        for event in EVENTS.get(type(control), ["input"]):
+            report = f"value => inglenook.report('{name}', '{event}', value)"
+            getattr(control, event)(None, control, js=report, trigger_mode="multiple")
     collect = f"() => inglenook.collect({json.dumps(list(controls))})"
     chat.select(None, outputs=list(controls.values()), js=collect, trigger_mode="multiple")

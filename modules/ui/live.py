@@ -44,7 +44,7 @@ async def follow(
     shown = None
     while (message := reply.message).state == "streaming":
         progress = reply.progress
-        if message.details.model is None:
+        if message.details.sampling is None:
             progress = progress or models.status().progress
         elif message.details.completion_tokens and not show_text:
             progress = Progress("Writing")
@@ -61,6 +61,21 @@ async def follow(
             yield update
         await asyncio.sleep(min(max(FRAME_SECONDS, cost * REST_FACTOR), 1))
     yield {"message": message_view(message)}
+
+
+async def side_by_side(streams: list[AsyncIterator[Json]]) -> AsyncIterator[Json]:
+    """Several on one connection, of which a browser allows few. Each update names its column."""
+    pending = {asyncio.ensure_future(anext(stream, None)): i for i, stream in enumerate(streams)}
+    try:
+        while pending:
+            for task in (await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED))[0]:
+                column = pending.pop(task)
+                if update := task.result():
+                    yield {"column": column, **update}
+                    pending[asyncio.ensure_future(anext(streams[column], None))] = column
+    finally:
+        for task in pending:
+            task.cancel()
 
 
 async def already_finished(view: Json) -> AsyncIterator[Json]:

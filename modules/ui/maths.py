@@ -13,7 +13,7 @@ MAX_CHARACTERS = 4000
 # Prices and shell variables have dollars too. Maths hugs both of its dollars, or looks like TeX.
 INLINE = re.compile(
     r"""  \$\$ (?P<display> [^$`]{1,4000} ) \$\$
-        | \\\[ (?P<bracketed> (?= [^\]]* [\\^_=] (?!\]) ) [^`]{1,4000}? ) \\\]
+        | \\\[ (?P<bracketed> (?= [ ] | [^\]]* [\\^_=] (?!\]) ) [^`]{1,4000}? ) \\\]
         | \\\( (?P<parenthesised> [^`]{1,4000}? ) \\\)
         | \$ (?P<hugged> (?! \s | [\d.,]+ \s [a-z]{2,} \s )
                          (?: \\. | [^$`\\\n] ){1,1000} (?<!\s) ) \$ (?![A-Za-z0-9])

@@ -14,7 +14,7 @@ from ..errors import NotFound
 from ..library.models import STARTER_MODEL
 from ..web.server import new_server
 from .layout import MARKUP, build_layout
-from .routes import chats, composer, importing, library, messages, models, notebooks, shelves
+from .routes import GROUPS
 from .theme import theme
 
 STATIC = Path(__file__).parent / "static"
@@ -43,7 +43,7 @@ def build_page(app: App) -> FastAPI:
     app.library.adopt_cached(STARTER_MODEL)
 
     server = new_server(app.settings)
-    for routes in (chats, messages, composer, notebooks, models, library, shelves, importing):
+    for routes in GROUPS:
         server.include_router(routes.router(app), prefix="/page", dependencies=[Depends(_uncached)])
     server.mount("/page/static", _RevalidatedFiles(directory=STATIC))
 

@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
-from ..support.chatting import HELLO, ME, stored_chat
+from ..support.chatting import HELLO, ME, SETTINGS, stored_chat
 from ..support.scripted import PAUSE, eventually
 
 
@@ -32,7 +32,7 @@ def test_search_jumps_to_a_hit_far_back_in_another_branch(app, tab):
     texts[101] = "We met in Paris, at the café."
     chat_id = stored_chat(app.store, texts, "Long")
     [hit] = app.chats.search(ME, "paris", 9)
-    app.editing.revise(ME, chat_id, hit.message_id, "We met in Rome.")
+    app.dialogue.retry(ME, chat_id, hit.message_id, SETTINGS)
 
     search = tab.page.get_by_role("searchbox", name="Search")
     search.fill("nowhere")
@@ -44,6 +44,8 @@ def test_search_jumps_to_a_hit_far_back_in_another_branch(app, tab):
     assert tab.page.evaluate("[...CSS.highlights.get('found')].join()") == "café"
     tab.button("Jump to the latest").click()
     expect(tab.page.get_by_text("Message 299")).to_be_in_viewport()
+    tab.button("Back to the one I was in").click()
+    expect(tab.bodies.last).to_have_text(HELLO)
 
 
 def test_a_temporary_chat_leaves_nothing_in_the_browser_and_can_be_kept(app, tab):

@@ -109,7 +109,7 @@ def test_each_chat_keeps_its_settings(tab, url):
 def test_odd_files_are_explained_where_they_are_chosen(app, url, visit):
     for name, content in [
         ("presets/Broken.yaml", "top_k: [\n"),
-        ("presets/Foreign.yaml", "temperature: 4\ntfs: 0.9\n"),
+        ("presets/Foreign.yaml", "temperature: 4\nnum_beams: 4\n"),
         ("characters/Mute.yaml", "colour: blue\n"),
     ]:
         (app.settings.user_data / name).parent.mkdir(exist_ok=True)
@@ -119,7 +119,7 @@ def test_odd_files_are_explained_where_they_are_chosen(app, url, visit):
     tab.shows("Broken.yaml, line 2")
     expect(tab.dropdown("Preset")).to_have_value("Balanced")
     tab.choose("Preset", "Foreign")
-    tab.shows("These keys have no effect: tfs.")
+    tab.shows("These keys have no effect: num_beams.")
     expect(tab.number("Temperature")).to_have_value("4")
     tab.choose("Character", "Mute")
     tab.shows("Mute.yaml has no name, greeting or description")

@@ -102,7 +102,7 @@ def test_an_edited_card_exports_with_its_unknown_fields_and_can_be_deleted(with_
     tab.page.get_by_text("Lorebook (1)").click()
     tab.page.get_by_text("engine").click()
     tab.field("Text").fill("Steel.")
-    png = tab.downloaded(lambda: tab.menu("More actions", "Export as PNG"))
+    png = tab.downloaded(lambda: tab.menu("More actions", "Save and export as PNG"))
     data = embedded_card(png.read_bytes(), png.name)["data"]
     [entry] = data["character_book"]["entries"]
     assert (data["unheard_of"], entry["odd"], entry["content"]) == (
@@ -126,7 +126,7 @@ def test_dropped_files_are_imported_once_and_a_broken_one_is_named(tab):
         dispatchEvent(new DragEvent("drop", { dataTransfer }));
     }"""
     tab.page.evaluate(drop, files)
-    tab.shows(re.compile(r"Imported 1 character and \d chats?\. 1 file could not be read"))
+    tab.shows(re.compile(r"Imported 1 character and \d chats?\. 1 file could not be taken"))
     tab.shows("Broken.json, line 2")
     tab.page.evaluate(drop, files)
     tab.shows("Nothing new was imported")
@@ -168,6 +168,8 @@ def test_axe_finds_nothing_serious_in_any_view(with_ada, url, visit, scheme):
         (tab.button("View the prompt").click, "The next prompt"),
         (tab.button("Close").click, "System prompt"),
         (tab.button("More ways to write").click, "Let the model speak"),
+        (tab.button("Compare").click, "Compare by"),
+        (tab.button("Order").click, "from the top down"),
         (tab.button("Notebook").click, "New notebook"),
         (tab.button("Characters").click, "Maud"),
         (tab.link("Edit Ada").click, "Other greetings"),

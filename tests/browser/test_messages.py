@@ -24,6 +24,7 @@ def test_a_reply_is_copied_edited_continued_and_deleted_with_undo(tab, stage):
 
     tab.act(2, "Delete")
     expect(tab.bodies).to_have_text(["One", "Better", HELLO])
+    expect(tab.box).to_be_focused()
     tab.button("Undo").click()
     expect(tab.bodies).to_have_text(["One", "Better", "Two", HELLO])
 
@@ -33,6 +34,16 @@ def test_a_reply_is_copied_edited_continued_and_deleted_with_undo(tab, stage):
     expect(tab.reply).to_contain_text("3/3")
     tab.act(1, "Delete")
     expect(tab.go().bodies).to_have_text(["One", "Better", "Two", HELLO])
+
+    tab.act(1, "Delete")
+    tab.shows("Delete this version and all that follows it?")
+    tab.button("Cancel").click()
+    tab.act(2, "Edit")
+    tab.field("Edited text").fill("Half an edit")
+    tab.page.keyboard.press("Escape")
+    tab.act(2, "Edit")
+    expect(tab.field("Edited text")).to_have_value("Half an edit")
+    tab.button("Cancel").click()
 
     tab.act(2, "Continue")
     expect(tab.bodies).to_have_text(["One", "Better", "Two still."])

@@ -5,7 +5,14 @@ import pytest
 from modules.importing.times import parse_time
 from modules.owners import LOCAL_OWNER
 from modules.store import portable
-from modules.store.records import ChatCharacter, ChatSettings, Content, ReplyDetails, TextPart
+from modules.store.records import (
+    ChatCharacter,
+    ChatSettings,
+    Content,
+    ReplyDetails,
+    TextPart,
+    Trace,
+)
 
 from .desk import FILES, json_of, text_of
 
@@ -181,7 +188,8 @@ def test_our_own_export_loses_nothing(desk):
     tree = desk.store.tree(chat)
     question = tree.append(None, Content(role="user", parts=(TextPart(text="Hi\r\n"),)))
     details = ReplyDetails(model="m", sampling={"seed": 4}, context_starts_at=question.id)
-    reply = Content(role="assistant", parts=(TextPart(text="a", token_ids=(9,)),), details=details)
+    trace = Trace(given_parts=0, tokens=[("a", [(9, "a", 0.5)])])
+    reply = Content(role="assistant", parts=(TextPart(text="a"),), details=details, trace=trace)
     tree.append(question.id, reply)
     tree.add(question.id, reply)
     document = exported(desk, chat.id)
@@ -220,3 +228,12 @@ def test_local_times(text):
 def test_other_times():
     assert {parse_time(t) for t in (1700000000, "1700000000000", "2023-11-14T22:13:20Z")} == {17e8}
     assert {parse_time(t) for t in ("soon", -5, 1e30, None, "nan")} == {None}
+
+
+def test_old_textgen_chats_that_start_alike_stay_apart(desk):
+    names = ["Alice/20231001-10-00-00.json", "Alice/20240305-18-00-00.json", "Bob/Renamed.json"]
+    items = [
+        desk.one(f"logs/chat/{name}", {"internal": [["Hi", "Hello!"], [name, "Yes."]]})
+        for name in names
+    ]
+    assert [item.outcome for item in items] == ["added"] * 3

@@ -32,7 +32,17 @@ def test_lines_of_python(desk):
 
 def test_without_sampling_a_preset_is_greedy(desk):
     item = desk.one("a.txt", "do_sample=False\ntemperature=0.7")
-    assert desk.shelves.presets.load(item.target).sampling.temperature == 0
+    assert desk.shelves.presets.load(item.target).sampling.do_sample is False
+
+
+def test_sillytaverns_bias_and_bans_come_along(desk):
+    biases = [{"id": "a", "text": text, "value": -2} for text in ("sea", "{sky}", "[7, 8]")]
+    preset = {"temp": 0.5, "logit_bias": biases, "banned_tokens": 'delve\n[5]\n"a b"'}
+    assert desk.one("a.json", preset).content == {
+        "temperature": 0.5,
+        "custom_token_bans": '" delve", 5, "a b"',
+        "logit_bias": '" sea": -2, "sky": -2, 7: -2, 8: -2',
+    }
 
 
 def test_sillytavern_names_become_textgen_names(desk):

@@ -1,6 +1,6 @@
 """One chat, driven through the services as the page's routes drive it."""
 
-from modules.chat.dialogue import Place
+from modules.chat.places import Place
 from modules.owners import LOCAL_OWNER as ME
 from modules.store.records import ChatSettings, Content, text_parts
 

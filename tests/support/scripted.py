@@ -9,7 +9,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from modules.boundary import ModelInfo, Placement
-from modules.callbacks import Done, Failed, Progress, Token, Usage
+from modules.callbacks import Done, Drawn, Failed, Option, Progress, Token, Usage
 from modules.errors import Cancelled, GenerationFailed
 
 TEMPLATE = "{% for m in messages %}[{{ m.role }}]{{ m.content }}\n{% endfor %}[assistant] "
@@ -35,6 +35,9 @@ class ScriptedBackend:
         return [ord(character) for character in text]
 
     def generate(self, task, callback):
+        if task.chart:  # it has no logits
+            callback(Done("length", Usage(len(task.prompt), 0, 0)))
+            return lambda: None
         self._stage.tasks.append(task)
         cancelled = threading.Event()
         script = list(self._stage.script)
@@ -60,7 +63,8 @@ class ScriptedBackend:
                 return
             if step is not PAUSE:
                 count += 1
-                callback(Token(step, count))
+                drawn = Drawn(step, (Option(count, step, 0.5), Option(0, "other", 0.25)))
+                callback(Token(step, count, drawn=drawn if task.records else None))
                 if count == task.sampling.max_new_tokens:
                     reason = "length"
                     break

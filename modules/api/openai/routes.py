@@ -3,6 +3,7 @@
 import asyncio
 import math
 import threading
+from functools import partial
 
 from anyio import CapacityLimiter
 from anyio.to_thread import run_sync
@@ -14,6 +15,7 @@ from ...app import App
 from ...chat.prompts import Conversation
 from ...chat.turns import Turn
 from ...generation.generate import PromptBuilder, Request, generate, raw_prompt
+from ...generation.grammars import compile_grammar
 from ...owners import Owner
 from ...store.records import ChatSettings
 from ...web.events import EventStream
@@ -34,8 +36,11 @@ def router(app: App) -> APIRouter:
         build_prompt: PromptBuilder,
         writer_type: type[CompletionWriter],
     ) -> Response:
-        sampling = body.sampling(app.shelves(caller).presets)
-        request = Request(build_prompt, sampling, body.stop, body.ignore_eos, caller)
+        sampling = body.sampling(partial(app.preset, caller))
+        grammar = await run_sync(compile_grammar, *body.output())
+        request = Request(
+            build_prompt, sampling, body.stop, body.ignore_eos, caller, grammar=grammar
+        )
         # With the body read, the next thing that the connection can say is that it has closed.
         disconnect, gone = asyncio.ensure_future(http.receive()), threading.Event()
         disconnect.add_done_callback(lambda _: gone.set())
@@ -56,7 +61,9 @@ def router(app: App) -> APIRouter:
         scene = staging.scene(staging.character(body.character), ChatSettings())
         if scene.greetings and turns[0].role == "user":
             turns.insert(0, Turn("assistant", scene.greetings[0]))
-        build_prompt = staging.whole(Conversation(turns, scene))
+        build_prompt = staging.whole(
+            Conversation(turns, scene), ChatSettings(output_kind=body.output()[0])
+        )
         return await answer(http, caller, body, build_prompt, ChatWriter)
 
     @routes.post("/completions")

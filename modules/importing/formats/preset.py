@@ -21,7 +21,6 @@ IDLE = {
     "prefix": "vanilla",
     "phrase_rep_pen": "off",
 }
-GREEDY = "do_sample is off, which here is a temperature of 0."
 NOVELAI_PENALTY = "NovelAI's repetition penalty is on a gentler scale. Here, 1.1 is a usual value."
 CHAT_COMPLETION = "Only its samplers came in. Its prompts and connection settings are left out."
 
@@ -35,7 +34,7 @@ def recognises(record: Fields) -> bool:
 def read(record: Fields) -> Iterator[FoundFile]:
     translated = translate(record)
     values = translated.values
-    unused = (name for name in values if name not in PARAMS and name != "do_sample")
+    unused = (name for name in values if name not in PARAMS)
     notes = list(listing("Kept in the preset, but without effect here", unused))
     if record.has("chat_completion_source", "prompt_order"):
         notes.append(CHAT_COMPLETION)
@@ -44,8 +43,6 @@ def read(record: Fields) -> Iterator[FoundFile]:
         notes += listing("Left out, having no equivalent", others)
     blank = (key for key, value in record.values.items() if is_sampler(key) and value is None)
     notes += listing("These have no value, and stay neutral", blank)
-    if "do_sample" in values:
-        notes.append(GREEDY)
     if is_novelai(record) and "repetition_penalty" in values:
         notes.append(NOVELAI_PENALTY)
     name = record.text("preset", "name").strip() or record.source.stem

@@ -35,8 +35,10 @@ def read(record: Fields) -> Iterator[FoundChat]:
     is_unnamed = stamp or PERSISTENT.fullmatch(source.stem)
     first_question = 1 if rows and rows[0][0] in (GREETING_MARK, "") else 0
     first_time = metadata.part(f"user_{first_question}").text("timestamp")
+    # Many chats start with the same words, so something else must agree too.
+    birthmark = first_time or (stamp[0] if stamp else character) or ""
     yield transcript.finish(
-        f"textgen:{digest(transcript.opening(), first_time)}",
+        f"textgen:{digest(transcript.opening(), birthmark)}",
         "" if is_unnamed else source.stem,
         character=ChatCharacter(id=character, name=character) if character else None,
         settings=ChatSettings(mode="instruct" if source.folder == "instruct" else None),

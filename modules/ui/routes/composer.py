@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from ...app import App
-from ...chat.dialogue import Place
+from ...chat.places import Place
 from ...generation.generate import generate
 from ...store.records import Role
 from ...web.events import EventStream

@@ -1,27 +1,25 @@
-"""What the dropdowns offer: presets, templates, and the names of everything else."""
-
-from typing import Any
+"""What the dropdowns offer: the names on each shelf, the parameters, and the model's template."""
 
 from fastapi import APIRouter
 
 from ...app import App
 from ...errors import BadInput
-from ...library.presets import DEFAULT_PRESET, Preset
-from ...params import PARAMS, Sampling, parse_sampling
+from ...library.presets import DEFAULT_PRESET, MODEL_DEFAULT
+from ...param_kinds import Param
+from ...params import PARAMS, SAMPLERS, Sampling
 from ...store.records import ChatSettings
 from ...web.server import Body, Caller
 from ..views import Json
 
 
-class PresetToSave(Body):
-    name: str
-    sampling: dict[str, Any]
-    replace: bool = False
-
-
 class TemplateChoice(Body):
     model: str
     name: str | None
+
+
+def _described(param: Param) -> Json:
+    facts = {name: value for name, value in vars(param).items() if not callable(value)}
+    return {**facts, "kind": param.kind}
 
 
 def router(app: App) -> APIRouter:
@@ -33,18 +31,10 @@ def router(app: App) -> APIRouter:
             **{kind: list(each.shelf.files()) for kind, each in vars(app.shelves(caller)).items()},
             "defaultPreset": DEFAULT_PRESET,
             "neutral": Sampling(),
-            "params": PARAMS,
+            "modelDefault": MODEL_DEFAULT,
+            "params": {name: _described(param) for name, param in PARAMS.items()},
+            "samplers": SAMPLERS,
         }
-
-    @routes.get("/preset")
-    def preset(caller: Caller, name: str) -> Preset:
-        return app.shelves(caller).presets.load(name)
-
-    @routes.post("/preset")
-    def save_preset(caller: Caller, body: PresetToSave) -> Preset:
-        return app.shelves(caller).presets.save(
-            body.name, parse_sampling(body.sampling), body.replace
-        )
 
     @routes.get("/format")
     def chat_format(caller: Caller) -> Json:

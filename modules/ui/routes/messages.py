@@ -1,9 +1,11 @@
 """What can be done with one message. Each action answers with the stretch of chat to draw."""
 
 from fastapi import APIRouter
+from pydantic import NonNegativeInt
 
 from ...app import App
 from ...chat.replies import Reply
+from ...errors import NotFound
 from ...web.events import EventStream
 from ...web.server import Caller
 from ..live import already_finished, follow
@@ -13,6 +15,11 @@ from .common import MESSAGE, WithSettings, opened
 
 class WithText(WithSettings):
     text: str
+
+
+class Alternative(WithSettings):
+    position: NonNegativeInt
+    token: int
 
 
 def router(app: App) -> APIRouter:
@@ -36,10 +43,25 @@ def router(app: App) -> APIRouter:
         app.dialogue.go_on(caller, chat_id, message_id, body.settings)
         return opened(app, caller, chat_id)
 
+    @routes.post("/branch")
+    def branch(caller: Caller, chat_id: str, message_id: int, body: Alternative) -> Json:
+        app.load_obvious_model()
+        app.dialogue.branch(caller, chat_id, message_id, body.settings, body.position, body.token)
+        return opened(app, caller, chat_id)
+
+    @routes.get("/tokens")
+    def tokens(caller: Caller, chat_id: str, message_id: int) -> Json:
+        found = app.chats.message(caller, chat_id, message_id)
+        message = found.message if isinstance(found, Reply) else found
+        if not message.trace:
+            raise NotFound("No tokens were recorded for this message.")
+        given = "".join(part.text for part in message.parts[: message.trace.given_parts])
+        return {"given": given, "tokens": message.trace.tokens}
+
     @routes.post("/revise")
     def revise(caller: Caller, chat_id: str, message_id: int, body: WithText) -> Json:
-        revised_id = app.editing.revise(caller, chat_id, message_id, body.text)
-        return opened(app, caller, chat_id, revised_id)
+        app.editing.revise(caller, chat_id, message_id, body.text)
+        return opened(app, caller, chat_id, message_id)
 
     @routes.post("/delete")
     def delete(caller: Caller, chat_id: str, message_id: int) -> Json:

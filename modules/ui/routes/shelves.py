@@ -10,11 +10,8 @@ from fastapi import APIRouter, Depends, Request, Response
 from ...app import App
 from ...errors import BadInput, NotFound
 from ...library import macros, pictures
-from ...library.cards import V2, Card, CardData
 from ...library.documents import json_bytes
 from ...library.files import MEGABYTE, read_bytes
-from ...library.lorebooks import Lorebook
-from ...library.personas import Persona
 from ...library.shelf import Shelf
 from ...library.shelves import Shelves
 from ...store.records import ChatSettings
@@ -24,7 +21,6 @@ from ..views import Json, character_view, picture_url
 from .common import download
 
 BLURB_LENGTH = 200
-FORM = "The form"
 
 
 class Edited(Body):
@@ -58,12 +54,12 @@ def router(app: App) -> APIRouter:
         return list(_tiles(shelves.characters.shelf, tile))
 
     @routes.get("/characters/greetings")
-    def greetings(caller: Caller, name: str, persona: str | None = None) -> Json:
+    def greetings(caller: Caller, name: str, persona: str | None = None, luck: str = "") -> Json:
         staging = app.staging(caller)
         character = staging.character(name)
         if character is None:
             raise BadInput("Choose a character.", "character")
-        texts = staging.scene(character, ChatSettings(persona=persona)).greetings
+        texts = staging.scene(character, ChatSettings(persona=persona, luck=luck)).greetings
         return {
             **character_view(character, staging.shelves.characters),
             "greetings": [{"text": text, "blocks": render_blocks(text)} for text in texts],
@@ -78,15 +74,12 @@ def router(app: App) -> APIRouter:
         }
 
     @routes.post("/characters/item")
-    def save_character(shelves: Own, body: Edited) -> str:
-        """Only the fields that were changed come here, so the others stay exactly as they are."""
-        old = shelves.characters.load(body.name).card if body.name else Card(data=CardData(), **V2)
-        data = CardData.read({**old.data.document(), **body.fields}, FORM)
-        return shelves.characters.save(old.model_copy(update={"data": data}), body.name).id
+    def save_character(caller: Caller, body: Edited) -> str:
+        return app.cast(caller).save_character(body.name, body.fields)
 
     @routes.delete("/characters/item")
-    def delete_character(shelves: Own, name: str) -> None:
-        shelves.characters.delete(name)
+    def delete_character(caller: Caller, name: str) -> None:
+        app.cast(caller).delete_character(name)
 
     @routes.get("/characters/export")
     def export_character(shelves: Own, name: str, form: Literal["json", "png"]) -> Response:
@@ -119,9 +112,8 @@ def router(app: App) -> APIRouter:
         return _item(shelves.personas.shelf, name, shelves.personas.load(name).document())
 
     @routes.post("/personas/item")
-    def save_persona(shelves: Own, body: Edited) -> str:
-        old = shelves.personas.load(body.name).document() if body.name else {}
-        return shelves.personas.save(Persona.read({**old, **body.fields}, FORM), body.name)
+    def save_persona(caller: Caller, body: Edited) -> str:
+        return app.cast(caller).save_persona(body.name, body.fields)
 
     @routes.delete("/personas/item")
     def delete_persona(shelves: Own, name: str) -> None:
@@ -141,9 +133,8 @@ def router(app: App) -> APIRouter:
         return _item(shelves.lorebooks.shelf, name, shelves.lorebooks.load(name).document())
 
     @routes.post("/lorebooks/item")
-    def save_lorebook(shelves: Own, body: Edited) -> str:
-        old = shelves.lorebooks.load(body.name).document() if body.name else {}
-        return shelves.lorebooks.save(Lorebook.read({**old, **body.fields}, FORM), body.name)
+    def save_lorebook(caller: Caller, body: Edited) -> str:
+        return app.cast(caller).save_lorebook(body.name, body.fields)
 
     @routes.delete("/lorebooks/item")
     def delete_lorebook(shelves: Own, name: str) -> None:

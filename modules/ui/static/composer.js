@@ -5,11 +5,13 @@ import { recall, remember } from "./memory.js";
 import { openMenu } from "./menu.js";
 
 const STILL_REPLYING = "Wait for the reply to end, or stop it with Escape.";
+const PAUSE_MS = 600;
 
 export class Composer {
   #box = byId("composer").querySelector("textarea");
   #start = byId("reply-start").querySelector("input");
   #draftKey = null;
+  #pauseTimer = null;
   #sending = false;
   #replying = false;
   // While the model writes the draft, this stops it.
@@ -17,13 +19,17 @@ export class Composer {
 
   /**
    * `actions` has `send(draft, onStored)`, `insert(draft, onStored)`, `impersonate(text, signal)`,
-   * `viewPrompt()` and `stop()`.
+   * `viewPrompt()`, `stop()`, and `paused()` for when typing has paused.
    */
   constructor(actions) {
     const send = () => this.#box.value.trim() || this.draft.start ? this.#submit(actions.send) : null;
     const insert = (role) => () => this.#submit(actions.insert, { role, start: "" });
     for (const field of [this.#box, this.#start]) {
-      field.addEventListener("input", () => this.#edited());
+      field.addEventListener("input", () => {
+        this.#edited();
+        clearTimeout(this.#pauseTimer);
+        this.#pauseTimer = setTimeout(actions.paused, PAUSE_MS);
+      });
       field.addEventListener("keydown", (event) => {
         if (!isPlainEnter(event)) return;
         event.preventDefault();

@@ -12,6 +12,11 @@ export class Controls {
   constructor(askGradioToCollect) {
     this.#askGradioToCollect = askGradioToCollect;
     window.inglenook = this;
+    // Gradio's text boxes do not report their first change, which may be all of a pasted text.
+    addEventListener("input", ({ target }) => {
+      const box = target.dataset.testid === "textbox" && target.closest(".sampler");
+      if (box) this.report(box.id.replace("param-", ""), "input", target.value);
+    });
     // So that typing into a dropdown filters it, instead of adding to the present choice.
     addEventListener("focusin", ({ target }) => {
       if (target.role !== "combobox") return;

@@ -1,15 +1,17 @@
 // The chat on show. The server is the truth: each action answers with the stretch of it to draw.
 
-import { go } from "./address.js";
+import { go, showPlace } from "./address.js";
 import { Composer } from "./composer.js";
+import { ask } from "./dialog.js";
 import { byId, plural } from "./dom.js";
 import { ReplyStreams } from "./reply-streams.js";
 import { NOT_ANSWERING, events, get, post } from "./server.js";
 import { showPrompt, showReplyDetails } from "./sheets.js";
-import { toast } from "./toast.js";
+import { dismissToasts, toast } from "./toast.js";
 import { Transcript } from "./transcript.js";
 
-const WRITING_ACTIONS = ["retry", "continue", "resend"];
+const WRITING_ACTIONS = ["retry", "continue", "resend", "branch"];
+const QUOTED_CHARACTERS = 30;
 
 export class Conversation {
   /** A new chat has no `id` until its first message. Its greetings have the ids -1, -2 and so on. */
@@ -18,6 +20,8 @@ export class Conversation {
   #turn = 0;
   #visit = 0;
   #contextLength = null;
+  // The token that is selected in an inspector: its `message_id` and `position`.
+  #selected = null;
   #page;
 
   #composer = new Composer({
@@ -26,11 +30,15 @@ export class Conversation {
     impersonate: (text, signal) => events("composer/impersonate", this.#body({ text }), signal),
     viewPrompt: () => this.viewPrompt(),
     stop: () => this.stop(),
+    paused: () => this.#select(null),
   });
   #transcript = new Transcript({
     act: (action, id) => this.#reporting(this.#actOn(action, id)),
     edit: (action, id, text) => this.#actOn(action, id, { text }),
-    showDetails: (message) => showReplyDetails(message, this.#page.library.params),
+    branch: (id, position, token) => this.#reporting(this.#actOn("branch", id, { position, token })),
+    tokensOf: (id) => this.#reporting(get(this.#path(id, "tokens"))),
+    select: (id, position) => this.#select(id && { message_id: id, position }),
+    showDetails: (message) => showReplyDetails(message, this.#page.library),
     load: (around) => this.#reporting(this.#load(around)),
     loadEarlier: (id) => this.#reporting(this.#loadEarlier(id)),
   });
@@ -41,10 +49,24 @@ export class Conversation {
     reload: () => this.#load().then(() => this.#page.refreshLists()),
   });
 
-  /** `page` has `settings`, `library`, `shown(chat)` and `refreshLists()`. */
+  /** `page` has `settings`, `library`, `prompt`, `chart`, `shown(chat)` and `refreshLists()`. */
   constructor(page) {
     this.#page = page;
     byId("temporary-notice").querySelector("button").onclick = () => this.#reporting(this.#keep());
+  }
+
+  /** A selected token; or else the start of the reply to the draft, or of the last reply. */
+  get chartSubject() {
+    const [last, draft] = [this.#transcript.messages.at(-1), this.#composer.draft];
+    const about = (title, body) => ({ title, body: this.#body(body) });
+    if (this.#growing.length > 0) return null;
+    if (this.#transcript.view(this.#selected?.message_id)) {
+      return about(`Token ${this.#selected.position + 1} of the reply`, this.#selected);
+    }
+    if ((draft.text + draft.start).trim()) return about("To start the reply to your draft", draft);
+    if (last?.role === "assistant" && last.parent) return about("To start the last reply", { message_id: last.id });
+    if (last && last.role !== "assistant") return about("To start the reply", {});
+    return { hint: "Type a message, and see how the settings shape the first token of its reply." };
   }
 
   startNew(character, temporary = false) {
@@ -61,12 +83,17 @@ export class Conversation {
   async open(id, hit) {
     const turn = ++this.#turn;
     const path = `chats/${encodeURIComponent(id)}`;
+    const latest = await get(path);
     const found = hit && (await post(`${path}/messages/${hit.id}/show`).catch(() => null));
-    const chat = found || (await get(path));
+    const chat = found || latest;
     if (turn !== this.#turn) return null;
     this.#leaveFor(id);
     this.#show(chat);
     if (found) this.#transcript.pointOut(hit.id, hit.words);
+    if (chat.head !== latest.head) {
+      const back = () => this.#actOn("show", latest.head).then(() => this.#load());
+      toast("This is in another branch of the chat.", back, "Back to the one I was in");
+    }
     return chat;
   }
 
@@ -76,6 +103,8 @@ export class Conversation {
     this.#visit++;
     this.#streams.follow(null, []);
     this.#composer.stopWriting();
+    this.#selected = null;
+    dismissToasts();
   }
 
   /** Catch up with what other tabs have done. */
@@ -89,7 +118,7 @@ export class Conversation {
     const { id, character } = this.chat;
     if (id || !character) return;
     const turn = this.#turn;
-    const query = { name: character.id, persona: this.#page.settings.persona };
+    const query = { name: character.id, ...this.#page.prompt.greetingQuery };
     const fresh = await get("characters/greetings", query);
     if (turn === this.#turn) this.#showGreeting({ ...this.chat, character: fresh }, this.chat.head);
   }
@@ -132,6 +161,11 @@ export class Conversation {
     return { ...draft, place, settings: this.#page.settings };
   }
 
+  #select(token) {
+    this.#selected = token;
+    this.#page.chart.refresh();
+  }
+
   #leaveFor(draftName) {
     this.close();
     this.#composer.useDraftOf(draftName);
@@ -159,23 +193,44 @@ export class Conversation {
       if (stored !== this.chat) return;
       messageId = stored.head;
     }
-    const [chatId, restore] = [this.chat.id, this.#path(messageId, "restore")];
+    if (action === "delete") return this.#askToDelete(messageId);
     const follow = WRITING_ACTIONS.includes(action);
     const path = this.#path(messageId, action);
-    const { deleted } = await this.#change(path, { ...body, settings: this.#page.settings }, { follow });
-    if (follow) this.focus();
-    if (!deleted) return;
-    const what = deleted > 1 ? `this version and ${plural(deleted - 1, "message")} after it` : "a message";
-    const undo = () => this.#change(restore, {}, { elsewhere: this.chat.id !== chatId });
-    toast(`Deleted ${what}.`, undo).querySelector("button").focus();
+    const chat = await this.#change(path, { ...body, settings: this.#page.settings }, { follow });
+    if (action === "branch") this.#transcript.view(chat.head)?.inspectOnceWhole();
+    else if (follow) this.focus();
   }
 
-  async #change(path, body, { onStored, follow, elsewhere } = {}) {
+  #askToDelete(id) {
+    const { versions } = this.#transcript.view(id).message;
+    if (versions.length < 2 || id === this.chat.head) return this.#delete(id);
+    ask({
+      title: "Delete this version and all that follows it?",
+      explanation: "The message's other versions stay, each with its own branch.",
+      action: "Delete",
+      onConfirm: () => this.#delete(id),
+    });
+  }
+
+  async #delete(id) {
+    const byKeyboard = document.activeElement.matches(".turn :focus-visible");
+    const words = [...this.#transcript.view(id).message.text.trim()];
+    const quote = words.slice(0, QUOTED_CHARACTERS).join("") + (words.length > QUOTED_CHARACTERS ? "…" : "");
+    const [restore, visit] = [this.#path(id, "restore"), this.#visit];
+    const { deleted } = await this.#change(this.#path(id, "delete"));
+    if (visit !== this.#visit) return;
+    const rest = deleted > 1 ? ` and ${plural(deleted - 1, "message")} after it` : "";
+    const note = toast(`Deleted ${quote ? `“${quote}”` : "a message"}${rest}.`, () => this.#change(restore));
+    if (byKeyboard) note.querySelector("button").focus();
+    else this.focus();
+  }
+
+  async #change(path, body, { onStored, follow } = {}) {
     const visit = this.#visit;
     this.#composer.showProblem("");
     const chat = await post(path, body);
     onStored?.();
-    if (visit === this.#visit && !elsewhere) {
+    if (visit === this.#visit) {
       this.#turn++;
       this.#composer.useDraftOf(chat.id, { keepText: true });
       if (follow) this.#transcript.followNewest();
@@ -199,6 +254,7 @@ export class Conversation {
   async #keep() {
     const id = await post(`chats/${this.chat.id}/keep`);
     this.#composer.useDraftOf(id, { keepText: true });
+    showPlace({ chat: id });
     go({ chat: id });
     await this.#page.refreshLists();
   }
@@ -229,13 +285,16 @@ export class Conversation {
     this.#composer.setReplying(this.#growing.length > 0);
     this.#showUsage();
     byId("announcer").textContent = message.details.ending ?? "The reply has ended.";
+    this.#page.chart.refresh();
     this.#page.refreshLists();
   }
 
   #showUsage() {
     const { details } = this.#transcript.messages.findLast((m) => m.details.prompt_tokens) ?? {};
     const used = details ? details.prompt_tokens + details.completion_tokens : 0;
-    this.#composer.showContext(used, this.#contextLength ?? details?.context_length);
+    // Imported and inserted messages have not been counted.
+    const isKnown = details || this.#transcript.messages.length === 0;
+    this.#composer.showContext(used, isKnown && (this.#contextLength ?? details?.context_length));
     this.#transcript.markContextStart(details?.context_starts_at);
   }
 }

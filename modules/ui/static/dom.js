@@ -42,6 +42,13 @@ export function morph(node, wanted) {
   }
 }
 
+/** The server's HTML is safe: see markdown.py. */
+export function parseBlock(html) {
+  const holder = document.createElement("template");
+  holder.innerHTML = html;
+  return holder.content.firstElementChild;
+}
+
 /** Leave the first `kept` children alone, and morph the rest into `wanted`. */
 export function morphChildren(parent, wanted, kept = 0) {
   wanted.forEach((child, index) => {

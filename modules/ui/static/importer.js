@@ -5,9 +5,11 @@ import { showSheet } from "./dialog.js";
 import { byId, count, fromTemplate, make, plural, showText } from "./dom.js";
 import { events, get } from "./server.js";
 
-const LISTED = 200;
+const LISTED = 500;
+const FEW = 5;
+const KINDS_IN_ORDER = ["refused", "character", "persona", "lorebook", "notebook", "template", "preset", "chat"];
 const CUT_SHORT = "The import was cut short. Drop the files again, and the rest is added.";
-const OUTCOMES = { added: "added", extended: "got new messages", present: "was here already" };
+const OUTCOMES = { added: "added", extended: "added to", present: "was here already" };
 const PLACES = {
   chat: (chat) => ({ chat }),
   notebook: (notebook) => ({ notebook }),
@@ -43,16 +45,17 @@ function summary(items) {
   return [
     kinds.length ? `Imported ${new Intl.ListFormat("en-GB").format(kinds)}.` : "Nothing new was imported.",
     present && `${count(present)} ${present === 1 ? "was" : "were"} here already.`,
-    refused && `${plural(refused, "file")} could not be read.`,
+    refused && `${plural(refused, "file")} could not be taken.`,
     items.length > LISTED && `The first ${LISTED} are listed.`,
   ].filter(Boolean).join(" ");
 }
 
 function line({ kind, name, notes, outcome, target }) {
+  if (outcome === "refused") return make("li", { className: "fault" }, notes.join(" "));
   const title = target && PLACES[kind] ? make("a", { href: href(PLACES[kind](target)) }, name) : make("strong", {}, name);
-  const isRefused = outcome === "refused";
-  const fate = !isRefused && make("span", { className: "hint" }, ` ${kind} · ${OUTCOMES[outcome]}`);
-  return make("li", {}, title, fate, notes.map((note) => make("p", { className: isRefused ? "fault" : "hint" }, note)));
+  const fate = make("span", { className: "hint" }, ` ${kind} · ${OUTCOMES[outcome]}`);
+  const remarks = [make("summary", {}, plural(notes.length, "note")), ...notes.map((note) => make("p", {}, note))];
+  return make("li", {}, title, fate, notes.length > 0 && make("details", { className: "hint" }, remarks));
 }
 
 export class Importer {
@@ -117,9 +120,10 @@ export class Importer {
         if (!isWhole) showText(status, `Importing… ${count(items.push(item))} so far`);
       }
       if (!isWhole) throw new Error(CUT_SHORT);
-      const urgency = ({ outcome, notes }) => (outcome === "refused" ? 2 : Math.sign(notes.length));
+      const rank = ({ kind = "refused" }) => KINDS_IN_ORDER.indexOf(kind);
       showText(status, summary(items));
-      report.append(...items.sort((a, b) => urgency(b) - urgency(a)).slice(0, LISTED).map(line));
+      report.append(...items.sort((a, b) => rank(a) - rank(b)).slice(0, LISTED).map(line));
+      if (items.length <= FEW) for (const notes of report.querySelectorAll("details")) notes.open = true;
       await this.#onImported();
     } catch (error) {
       status.classList.add("problem");

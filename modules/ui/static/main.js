@@ -3,6 +3,7 @@
 import { currentPlace, followLinksInPage, go, placeOf, showPlace } from "./address.js";
 import { CharacterPicker } from "./character-picker.js";
 import { ChatList } from "./chat-list.js";
+import { Compare } from "./compare/compare.js";
 import { Controls } from "./controls.js";
 import { Conversation } from "./conversation.js";
 import { byId, isComposing, showText } from "./dom.js";
@@ -12,15 +13,18 @@ import { ModelBar } from "./model-bar.js";
 import { Notebook } from "./notebook.js";
 import * as panels from "./panels.js";
 import { PromptPanel } from "./prompt-panel.js";
-import { SamplingPanel } from "./sampling-panel.js";
+import { Chart } from "./sampling/chart.js";
+import { SamplingPanel } from "./sampling/panel.js";
 import { get, post } from "./server.js";
 
 const SAVE_SETTINGS_MS = 250;
 const RETRY_MS = 1500;
 
 class Page {
-  // By chat: the timer that will save its settings.
-  #unsaved = new Map();
+  // The newest change of settings: it is saved after a pause, or before anything else is opened.
+  #saveTimer = null;
+  #save = null;
+  #saving = null;
   #visits = 0;
 
   constructor(controls, library) {
@@ -32,11 +36,15 @@ class Page {
     });
     this.view = this.conversation = new Conversation(this);
     this.notebook = new Notebook(this);
+    this.compare = new Compare(this);
     this.shelves = new Library(this);
+    this.chart = new Chart(this);
     this.models = new ModelBar(controls, (model) => {
       this.conversation.setContextLength(model?.contextLength ?? null);
       this.prompt.refreshFormat();
+      this.sampling.modelChanged();
       this.notebook.count();
+      this.chart.refresh();
     });
     // A chat keeps its character, so choosing another starts a new one.
     this.characters = new CharacterPicker(controls, (character) =>
@@ -57,6 +65,10 @@ class Page {
   listen() {
     byId("new-chat").onclick = () => go({});
     byId("new-temporary").onclick = () => go({ temporary: "yes" });
+    byId("open-compare").onclick = () => {
+      const { id, character } = this.view === this.conversation ? this.view.chat : {};
+      go({ compare: "new", chat: id, character: !id && character?.id });
+    };
     byId("open-library").onclick = () => go({ shelf: "characters" });
     byId("open-notebook").onclick = () => this.#reporting(this.#goToLastNotebook());
     byId("view-prompt").onclick = () => this.conversation.viewPrompt();
@@ -77,9 +89,13 @@ class Page {
     panels.closeCoveringPanels();
     const focused = document.activeElement;
     this.view.close();
+    const saved = this.#flushSettings();
     try {
+      if (place.chat || place.notebook) await saved;
+      if (visit !== this.#visits) return;
       if (place.shelf) await this.#enter("library", this.shelves).open(place);
-      else if (place.notebook) await this.#useSettings(await this.#enter("notebook", this.notebook).open(place.notebook));
+      else if (place.compare) await this.#useSettings(await this.#enter("compare", this.compare).open(place));
+      else if (place.notebook) await this.#openNotebook(place);
       else await this.#openChat(place, () => visit === this.#visits);
     } catch (error) {
       if (visit !== this.#visits) return;
@@ -90,6 +106,7 @@ class Page {
     // Unless the user has gone on to something else while this was loading.
     const isIdle = [focused, document.body].includes(document.activeElement);
     if (visit === this.#visits && isIdle) this.view.focus();
+    this.chart.refresh();
   }
 
   /** A view calls this with the chat or notebook that it has drawn. */
@@ -101,6 +118,7 @@ class Page {
     this.showTitle(temporary ? "Temporary chat" : title, id);
     this.characters.show(character?.id ?? null);
     if (id) this.prompt.chatIsStored();
+    this.chart.refresh();
   }
 
   showTitle(title, chatId = null) {
@@ -126,9 +144,10 @@ class Page {
   /** Settings too, or this tab's next message would undo what another has set. */
   async #refreshView() {
     const [before, settings] = [this.view.chat, JSON.stringify(this.settings)];
-    await this.view.refresh();
+    await this.#flushSettings();
+    await this.view.refresh?.();
     const { chat } = this.view;
-    const isUntouched = !this.#unsaved.has(chat?.id) && settings === JSON.stringify(this.settings);
+    const isUntouched = settings === JSON.stringify(this.settings);
     if (chat?.id && chat !== before && chat.id === before.id && isUntouched) await this.#useSettings(chat);
   }
 
@@ -145,11 +164,16 @@ class Page {
       return chat?.kind === "notebook" ? go(placeOf(chat)) : this.#useSettings(chat);
     }
     this.prompt.useForNewChat(temporary);
-    const query = { name: character, persona: this.settings.persona };
+    const query = { name: character, ...this.prompt.greetingQuery };
     const greeter = character ? await get("characters/greetings", query) : null;
     if (!isStillWanted()) return;
     conversation.startNew(greeter, Boolean(temporary));
     await this.sampling.use();
+  }
+
+  async #openNotebook({ notebook: id, message }) {
+    const words = this.chats.wordsFoundIn(id, +message);
+    await this.#useSettings(await this.#enter("notebook", this.notebook).open(id, words));
   }
 
   /** For an address that leads nowhere. */
@@ -174,14 +198,19 @@ class Page {
   }
 
   #saveSettings() {
+    this.chart.refresh();
     const [id, settings] = [this.view.chat?.id, this.settings];
     if (!id) return;
-    const timer = setTimeout(async () => {
-      await this.#reporting(post(`chats/${id}/settings`, { settings }));
-      if (this.#unsaved.get(id) === timer) this.#unsaved.delete(id);
-    }, SAVE_SETTINGS_MS);
-    clearTimeout(this.#unsaved.get(id));
-    this.#unsaved.set(id, timer);
+    this.#save = () => post(`chats/${id}/settings`, { settings });
+    clearTimeout(this.#saveTimer);
+    this.#saveTimer = setTimeout(() => this.#flushSettings(), SAVE_SETTINGS_MS);
+  }
+
+  #flushSettings() {
+    const save = this.#save;
+    this.#save = null;
+    if (save) this.#saving = this.#reporting(Promise.resolve(this.#saving).then(save));
+    return this.#saving;
   }
 
   #reporting(promise) {

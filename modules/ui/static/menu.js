@@ -18,7 +18,7 @@ export function openMenu(anchor, items) {
   menu.replaceChildren(...items.map((item) => (item ? entry(item) : make("hr"))));
   const entries = [...menu.querySelectorAll("button")];
   menu.ariaLabel = anchor.ariaLabel;
-  menu.ontoggle = ({ newState }) => (anchor.ariaExpanded = newState === "open");
+  menu.ontoggle = ({ newState }) => anchor.ariaHasPopup && (anchor.ariaExpanded = newState === "open");
   menu.onkeydown = (event) => {
     const next = entries.indexOf(event.target) + STEPS[event.key];
     if (event.key in STEPS) entries.at(next % entries.length).focus();
@@ -31,7 +31,7 @@ export function openMenu(anchor, items) {
 
   const { left, top, bottom } = anchor.getBoundingClientRect();
   const fitsBelow = bottom + menu.offsetHeight + MARGIN < innerHeight;
-  menu.style.top = `${fitsBelow ? bottom + MARGIN / 2 : top - menu.offsetHeight - MARGIN}px`;
+  menu.style.top = `${fitsBelow ? bottom + MARGIN / 2 : Math.max(top - menu.offsetHeight - MARGIN, MARGIN)}px`;
   menu.style.left = `${Math.min(left, innerWidth - menu.offsetWidth - MARGIN)}px`;
   entries[0].focus();
 }

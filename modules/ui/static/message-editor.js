@@ -13,10 +13,13 @@ export function messageEditor(message, { onSubmit, onClose }) {
   const box = form.querySelector("textarea");
   const [cancel, save, resend] = form.querySelectorAll("button");
   const isReply = message.role === "assistant";
-  const close = () => {
-    remember(keyOf(message), null);
+  const putAside = () => {
     form.remove();
     onClose();
+  };
+  const close = () => {
+    remember(keyOf(message), null);
+    putAside();
   };
 
   resend.hidden = isReply;
@@ -28,7 +31,7 @@ export function messageEditor(message, { onSubmit, onClose }) {
   };
   box.onkeydown = (event) => {
     if (isPlainEnter(event)) (isReply ? save : resend).click();
-    else if (event.key === "Escape" && !isComposing(event)) close();
+    else if (event.key === "Escape" && !isComposing(event)) putAside();
     else return;
     event.preventDefault();
   };

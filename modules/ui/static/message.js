@@ -5,22 +5,17 @@ import {
   describeProgress,
   fromTemplate,
   morphChildren,
+  parseBlock,
   shortName,
   showText,
   showVersions,
 } from "./dom.js";
 import { hasUnsavedEdit, messageEditor } from "./message-editor.js";
+import { inspector } from "./sampling/inspector.js";
 import { speed } from "./sheets.js";
 
 // These put another message under the pointer, which the second half of a double click would hit.
 const ONCE_PER_CLICK = ["retry", "continue", "delete"];
-
-/** The server's HTML is safe: see markdown.py. */
-function parseBlock(html) {
-  const holder = document.createElement("template");
-  holder.innerHTML = html;
-  return holder.content.firstElementChild;
-}
 
 export class MessageView {
   element = fromTemplate("message");
@@ -28,9 +23,13 @@ export class MessageView {
   #body = this.#part(".message-body");
   #reasoning = this.#part(".reasoning");
   #neighbours = {};
+  #inspectsOnceWhole = false;
   #actions;
 
-  /** `actions` has `act(name, id)`, `edit(name, id, text)` and `showDetails(message)`. */
+  /**
+   * `actions` has `act(name, id)`, `edit(name, id, text)` and `showDetails(message)`; and for the
+   * inspector `tokensOf(id)`, `select(id, position)` and `branch(id, position, token)`.
+   */
   constructor(actions) {
     this.#actions = actions;
     this.element.addEventListener("click", ({ target, detail: clicks }) => {
@@ -49,12 +48,14 @@ export class MessageView {
     if (!isGrowing && (previous?.state !== state || previous.text !== text)) {
       morphChildren(this.#body, blocks?.map(parseBlock) ?? [new Text(text)]);
       this.#showReasoning(0, reasoning);
+      if (this.#inspectsOnceWhole || this.#part(".inspector")) this.#toggleInspector();
     }
     if (!isGrowing || !previous) this.#showProgress(null);
     showText(this.#part(".ending"), details.ending ?? (state === "stopped" && "Stopped."));
     this.#action("copy").hidden = !text;
     this.#action("continue").hidden = !text && reasoning.length === 0;
     for (const name of ["edit", "retry", "delete"]) this.#action(name).hidden = isGrowing;
+    this.#action("inspect").hidden = isGrowing || !details.completion_tokens || details.edited;
     this.#neighbours = showVersions(this.#part(".versions"), message.versions, id);
     this.#showStats();
     if (!previous && hasUnsavedEdit(message)) this.#openEditor();
@@ -67,6 +68,11 @@ export class MessageView {
     this.#showReasoning(...reasoning);
     this.#showProgress(progress);
     this.#showStats();
+  }
+
+  inspectOnceWhole() {
+    if (this.message.state === "streaming") this.#inspectsOnceWhole = true;
+    else this.#toggleInspector();
   }
 
   markContextStart(isStart) {
@@ -128,8 +134,8 @@ export class MessageView {
   }
 
   #showStats() {
-    const { model, tokens_per_second: rate } = this.message.details;
-    const facts = [speed(rate), model && shortName(model)];
+    const { model, edited, tokens_per_second: rate } = this.message.details;
+    const facts = [speed(rate), model && shortName(model), model && edited && "edited"];
     showText(this.#action("details"), facts.filter(Boolean).join(" · "));
   }
 
@@ -139,9 +145,22 @@ export class MessageView {
     if (action === "copy") copyText(text, button);
     else if (action === "copy-code") copyText(button.closest(".code").querySelector("code").textContent, button);
     else if (action === "edit") this.#openEditor().querySelector("textarea").focus();
+    else if (action === "inspect") this.#toggleInspector();
     else if (action === "details") this.#actions.showDetails(this.message);
     else if (action in this.#neighbours) this.#actions.act("show", this.#neighbours[action]);
     else if (action) this.#actions.act(action, id);
+  }
+
+  async #toggleInspector() {
+    const { id } = this.message;
+    this.#inspectsOnceWhole = false;
+    const trace = !this.#part(".inspector") && (await this.#actions.tokensOf(id));
+    this.#part(".inspector")?.remove();
+    this.#action("inspect").ariaPressed = Boolean(trace);
+    if (!trace) return this.#actions.select(null);
+    const onSelect = (position) => this.#actions.select(id, position);
+    const onBranch = (position, token) => this.#actions.branch(id, position, token);
+    this.#body.after(inspector(trace, { onSelect, onBranch }));
   }
 
   #openEditor() {

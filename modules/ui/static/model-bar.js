@@ -33,6 +33,8 @@ function welcome({ selected, offer, progress }) {
   return `Ask ${shortName(selected)} anything. What you write stays on this computer.`;
 }
 
+const readiness = ({ loaded, progress }) => JSON.stringify([loaded, !progress]);
+
 export class ModelBar {
   #controls;
   #onLoaded;
@@ -41,7 +43,7 @@ export class ModelBar {
   #timer = null;
   #requests = 0;
 
-  /** `onLoaded` gets the loaded model, or null, whenever that changes. */
+  /** `onLoaded` gets the loaded model, or null, whenever that changes or a load begins or ends. */
   constructor(controls, onLoaded) {
     this.#controls = controls;
     this.#onLoaded = onLoaded;
@@ -73,7 +75,7 @@ export class ModelBar {
     });
     if (number !== this.#requests) return;
     clearTimeout(this.#timer);
-    const isNew = status && JSON.stringify(status.loaded) !== JSON.stringify(this.#status?.loaded);
+    const isNew = status && readiness(status) !== readiness(this.#status ?? {});
     if (isNew) this.#onLoaded(status.loaded);
     this.#status = status ?? this.#status;
     if (this.#status) this.#draw({ ...this.#status, error: refusal || this.#status.error });

@@ -20,6 +20,8 @@ export class Notebook {
   #box = byId("notebook-text");
   #bar = byId("notebook-bar");
   #targets = {};
+  // By step: the one after it that was on show last.
+  #followers = new Map();
   #saveTimer = null;
   // Saving and stepping take turns, because each builds on the step that the last one left.
   #queue = Promise.resolve();
@@ -46,6 +48,11 @@ export class Notebook {
     this.#box.onkeydown = (event) => {
       const isShortcut = event.key === "Enter" && (event.ctrlKey || event.metaKey);
       if (isShortcut && !isComposing(event) && !this.#isGrowing) this.#act("generate");
+      // The browser's own undo knows only what was typed.
+      const isUndo = event.key === "z" && (event.ctrlKey || event.metaKey) && !event.shiftKey;
+      if (!isUndo || this.chat.step?.role !== "assistant" || recall(draftKey(this.chat)) !== null) return;
+      event.preventDefault();
+      this.#act("undo");
     };
     // Generate and Stop take each other's place, so a double click would press both.
     this.#bar.onclick = ({ target, detail: clicks }) => {
@@ -53,8 +60,20 @@ export class Notebook {
     };
   }
 
+  get chartSubject() {
+    const text = this.#box.value;
+    if (!this.chat || this.#isGrowing) return null;
+    if (!text) return { hint: "Write a beginning, and see how the settings shape what comes next." };
+    const onPick = (piece) => {
+      this.#setText(text + piece);
+      this.#box.oninput();
+      this.#page.chart.refresh();
+    };
+    return { title: "After your text. Choose one to add it.", body: { text }, onPick };
+  }
+
   /** Resolves to the notebook, or to null if something else was opened in the meantime. */
-  async open(id) {
+  async open(id, words) {
     const visit = this.#visit;
     await this.#queue;
     const notebook = id === "new" ? BLANK : await get(`notebooks/${encodeURIComponent(id)}`);
@@ -62,6 +81,8 @@ export class Notebook {
     this.showProblem("");
     this.#show(notebook);
     this.#box.scrollTop = this.#box.scrollHeight;
+    const start = words ? this.#box.value.indexOf(words) : -1;
+    if (start >= 0) this.#box.setSelectionRange(start, start + words.length);
     return notebook;
   }
 
@@ -163,13 +184,14 @@ export class Notebook {
       generate: step?.id,
       undo: step?.parent_id,
       retry: isReply && step.parent_id,
-      redo,
+      redo: redo && (this.#followers.get(step.id) ?? redo),
     };
+    if (step) this.#followers.set(step.parent_id, step.id);
     for (const action of ["undo", "redo", "retry"]) this.#button(action).disabled = !this.#targets[action];
     this.#button("generate").hidden = isGrowing;
     this.#button("stop").hidden = !isGrowing;
     if (step?.state === "error") this.showProblem(step.details.ending);
-    const ending = step?.state !== "error" && step?.details.ending;
+    const ending = step?.state !== "error" && step?.details.ending?.replace("The reply", "It");
     byId("notebook-state").textContent = isGrowing ? "Writing…" : ending || (step ? "Saved" : "");
     this.#page.shown(notebook);
     if (isGrowing) return;

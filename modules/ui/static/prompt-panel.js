@@ -6,7 +6,7 @@ import { recall, remember } from "./memory.js";
 import { get, post } from "./server.js";
 
 const MODES = ["instruct", "chat-instruct", "chat"];
-const BLANK = { system_prompt: "", persona: null, lorebooks: [], mode: null, thinking: true };
+const BLANK = { system_prompt: "", persona: null, lorebooks: [], mode: null, thinking: true, luck: "" };
 
 export class PromptPanel {
   settings = BLANK;
@@ -39,6 +39,11 @@ export class PromptPanel {
     };
   }
 
+  /** What a character's greetings depend on. */
+  get greetingQuery() {
+    return { persona: this.settings.persona, luck: this.settings.luck };
+  }
+
   use(settings) {
     this.#draftKey = null;
     this.settings = Object.fromEntries(Object.keys(BLANK).map((name) => [name, settings[name]]));
@@ -48,7 +53,9 @@ export class PromptPanel {
   /** A new chat starts with the last persona and thinking switch, and with no system prompt. */
   useForNewChat(temporary) {
     const key = `prompt.${temporary ? "temporary" : "new"}`;
-    this.use({ ...BLANK, ...recall(key), ...recall("habits") });
+    const settings = { ...BLANK, luck: `${Math.random()}`, ...recall(key), ...recall("habits") };
+    if (!this.#library.personas.includes(settings.persona)) settings.persona = null;
+    this.use(settings);
     this.#draftKey = key;
   }
 

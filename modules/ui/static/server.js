@@ -10,7 +10,7 @@ export function url(path, query = {}) {
   return address;
 }
 
-const refusal = ({ message, code }) => Object.assign(new Error(message), { code });
+const refusal = ({ message, code, param }) => Object.assign(new Error(message), { code, param });
 
 async function request(address, options) {
   let response;
@@ -52,8 +52,8 @@ export async function* events(path, body, signal) {
 }
 
 /** Fetched first, so that a refusal is shown in words instead of being saved as the file. */
-export async function download(path, query) {
-  const response = await request(url(path, query), {});
+export async function download(path, query, body) {
+  const response = await request(url(path, query), body ? posting(body) : {});
   const name = decodeURIComponent(response.headers.get("Content-Disposition").split("''")[1]);
   const href = URL.createObjectURL(await response.blob());
   Object.assign(document.createElement("a"), { href, download: name }).click();

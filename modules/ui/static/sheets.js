@@ -13,9 +13,12 @@ function facts(rows) {
   return make("dl", { className: "facts" }, cells);
 }
 
-export function showReplyDetails({ createdAt, details }, params) {
+export function showReplyDetails({ createdAt, details }, { params, neutral }) {
   const { prompt_tokens: prompt, cached_tokens: cached, completion_tokens: written } = details;
-  const settings = Object.entries(details.sampling ?? {});
+  // The everyday ones, and any other that was in use.
+  const settings = Object.entries(details.sampling ?? {}).filter(
+    ([name, value]) => !params[name]?.group || value !== neutral[name],
+  );
   showSheet(
     "How this reply was made",
     facts([
@@ -30,7 +33,7 @@ export function showReplyDetails({ createdAt, details }, params) {
     ]),
     facts([
       ["Preset", details.preset],
-      ...settings.map(([name, value]) => [params[name]?.label ?? name, value]),
+      ...settings.map(([name, value]) => [params[name]?.label ?? name, `${value}`.replaceAll("\n", ", ")]),
     ]),
   );
 }

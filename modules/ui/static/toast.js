@@ -5,13 +5,13 @@ import { button, byId, make } from "./dom.js";
 const SHOW_MS = 15_000;
 const MOST_AT_ONCE = 3;
 
-export function toast(text, undo) {
+export function toast(text, undo, label = "Undo") {
   const close = Object.assign(button("icon close", "", () => note.remove()), { ariaLabel: "Dismiss" });
   const takeBack = () => {
     note.remove();
     undo().catch(toastError);
   };
-  const note = make("p", {}, make("span", {}, text), undo && button("link", "Undo", takeBack), close);
+  const note = make("p", {}, make("span", {}, text), undo && button("link", label, takeBack), close);
   const expire = () =>
     note.matches(":hover, :focus-within") ? setTimeout(expire, SHOW_MS) : note.remove();
   setTimeout(expire, SHOW_MS);
@@ -21,3 +21,5 @@ export function toast(text, undo) {
 }
 
 export const toastError = (error) => toast(error.message);
+
+export const dismissToasts = () => byId("toasts").replaceChildren();

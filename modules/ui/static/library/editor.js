@@ -51,6 +51,8 @@ export class ItemEditor {
       ...(shelf === "characters" ? [this.#pictureField()] : []),
       ...drawFields(fields, values, changed),
     );
+    // Enter in one of many fields should not leave the form.
+    form.onkeydown = (event) => void (event.key === "Enter" && event.target.matches("input") && event.preventDefault());
     form.onsubmit = (event) => {
       event.preventDefault();
       this.#reporting(this.#save());
@@ -61,7 +63,7 @@ export class ItemEditor {
     const { name, isBundled } = this.#item;
     if (!name) return [];
     const exports = Object.entries(KINDS[this.#shelf].exports ?? {}).map(([label, form]) => [
-      label,
+      Object.keys(this.#changes).length > 0 || this.#picture ? `Save and ${label.replace("E", "e")}` : label,
       () => this.#reporting(this.#export(form)),
     ]);
     return isBundled ? exports : [...exports, ["Delete", () => this.#confirmDeletion()]];

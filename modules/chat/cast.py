@@ -1,0 +1,79 @@
+"""Changes to characters, personas and lorebooks, which the chats that name them must follow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..library.cards import V2, Card, CardData
+from ..library.characters import PICTURES
+from ..library.lorebooks import Lorebook
+from ..library.personas import Persona
+from ..store.chats import ChatStore
+from ..store.records import Chat, ChatCharacter
+from .staging import Staging
+
+FORM = "The form"
+
+Fields = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Cast:
+    """Each `save` takes only the fields that change, and without a name makes a new item.
+
+    It returns the name on the shelf, which follows the item's own.
+    """
+
+    staging: Staging
+    store: ChatStore
+
+    def save_character(self, name: str | None, fields: Fields) -> str:
+        characters = self.staging.shelves.characters
+        old = characters.load(name).card if name else Card(data=CardData(), **V2)
+        data = CardData.read({**old.data.document(), **fields}, FORM)
+        saved = characters.save(old.model_copy(update={"data": data}), name).id
+        if name and data.name != old.data.name:
+            saved = characters.shelf.follow_name(saved, data.name, *PICTURES)
+        if name:
+            self._recast(name, self.staging.character(saved))
+        return saved
+
+    def delete_character(self, name: str) -> None:
+        """Its chats keep the card, under a name that no later character will have."""
+        characters, last = self.staging.shelves.characters, self.staging.character(name)
+        characters.delete(name)
+        if last and not characters.shelf.lookup(name):  # else a bundled one has come back
+            self._recast(name, last.model_copy(update={"id": f"{name} (deleted)"}))
+
+    def save_persona(self, name: str | None, fields: Fields) -> str:
+        personas = self.staging.shelves.personas
+        old = personas.load(name).document() if name else {}
+        saved = personas.save(persona := Persona.read({**old, **fields}, FORM), name)
+        if name and persona.name != old["name"]:
+            saved = personas.shelf.follow_name(saved, persona.name)
+            for chat in self._chats(name):
+                if chat.settings.persona == name:
+                    self._configure(chat, persona=saved)
+        return saved
+
+    def save_lorebook(self, name: str | None, fields: Fields) -> str:
+        lorebooks = self.staging.shelves.lorebooks
+        old = lorebooks.load(name).document() if name else {}
+        saved = lorebooks.save(book := Lorebook.read({**old, **fields}, FORM), name)
+        if name and book.name != old["name"]:
+            saved = lorebooks.shelf.follow_name(saved, book.name)
+            for chat in self._chats(name):
+                names = tuple(saved if each == name else each for each in chat.settings.lorebooks)
+                self._configure(chat, lorebooks=names)
+        return saved
+
+    def _chats(self, name: str) -> list[Chat]:
+        return self.store.mentioning(self.staging.owner, name)
+
+    def _recast(self, name: str, character: ChatCharacter | None) -> None:
+        for chat in self._chats(name):
+            if chat.character and chat.character.id == name:
+                self.store.change(chat, character=character)
+
+    def _configure(self, chat: Chat, **settings: object) -> None:
+        self.store.change(chat, settings=chat.settings.model_copy(update=settings))

@@ -1,0 +1,231 @@
+"""Several replies to one prompt, with one seed. They are kept in memory until one is adopted."""
+
+import contextlib
+import random
+import secrets
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from ..errors import BadInput, Cancelled, InglenookError, NotFound
+from ..generation.generate import Prompt, Request
+from ..generation.manager import POLL_SECONDS, Lease, ModelManager
+from ..owners import Owner
+from ..store.chats import ChatStore
+from ..store.database import Database
+from ..store.records import ChatSettings, Message
+from .dialogue import BLANK, growing
+from .places import Place, Places
+from .prompts import Conversation
+from .replies import Reply
+from .staging import Staging, checked
+from .turns import NEW_REPLY
+
+MIN_COLUMNS, MAX_COLUMNS = 2, 4
+REMEMBERED_COMPARISONS = 8
+
+
+@dataclass(frozen=True)
+class Variant:
+    label: str
+    settings: ChatSettings
+    # None for the chat's own.
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    variant: Variant
+    reply: Reply
+    # Resolves once its model is loaded.
+    turn: Future[None] = field(default_factory=Future)
+
+
+@dataclass
+class Comparison:
+    owner: Owner
+    place: Place
+    text: str
+    # The reply that the columns are versions of, if they answer no new text.
+    replaced_id: int | None
+    columns: list[Column]
+    # What all columns share, whatever their settings say: the seed and the length.
+    common: dict[str, int]
+    is_blind: bool
+    picked: int | None = None
+    stopped: threading.Event = field(default_factory=threading.Event)
+
+    def column(self, index: int) -> Column:
+        if not 0 <= index < len(self.columns):
+            raise NotFound("There is no such column.")
+        return self.columns[index]
+
+
+class Comparisons:
+    def __init__(
+        self, models: ModelManager, places: Places, staging: Callable[[Owner], Staging]
+    ) -> None:
+        self._models = models
+        self._places = places
+        self._staging = staging
+        self._scratch = ChatStore(Database(None))
+        self._kept: OrderedDict[str, Comparison] = OrderedDict()
+        # Two comparisons of models would take each other's model for the chat's.
+        self._switching = threading.Lock()
+
+    def start(
+        self,
+        owner: Owner,
+        place: Place,
+        text: str,
+        variants: Sequence[Variant],
+        length: int,
+        seed: int | None = None,
+        is_blind: bool = False,
+    ) -> str:
+        """Without a text, the columns are versions of the chat's last reply."""
+        if not MIN_COLUMNS <= len(variants) <= MAX_COLUMNS:
+            raise BadInput(f"Compare from {MIN_COLUMNS} to {MAX_COLUMNS} things.", "values")
+        conversation = self._places.conversation(
+            owner, place, variants[0].settings, text, NEW_REPLY
+        )
+        turns, replaced_id = conversation.turns, None
+        if not text.strip() and len(turns) > 1 and turns[-1].role == "assistant":
+            conversation, replaced_id = (
+                replace(conversation, turns=turns[:-1]),
+                turns[-1].message_id,
+            )
+        if not conversation.turns:
+            raise BadInput("Type a prompt first.", "text")
+        common = {"seed": secrets.randbits(31) if seed is None else seed, "max_new_tokens": length}
+        for variant in variants:
+            checked(_with(variant.settings, common))
+
+        tree = self._scratch.tree(self._scratch.create(owner, ChatSettings()))
+        columns = [
+            Column(
+                variant, Reply(tree, self._models, tree.add(None, growing(BLANK, variant.settings)))
+            )
+            for variant in _shuffled(variants, is_blind)
+        ]
+        comparison = Comparison(owner, place, text, replaced_id, columns, common, is_blind)
+        for column in columns:
+            request_for = partial(self._request, comparison, column, conversation)
+            threading.Thread(target=column.reply.run, args=[request_for], daemon=True).start()
+        threading.Thread(target=self._take_turns, args=[comparison], daemon=True).start()
+        return self._keep(comparison)
+
+    def get(self, owner: Owner, comparison_id: str) -> Comparison:
+        comparison = self._kept.get(comparison_id)
+        if comparison is None or comparison.owner != owner:
+            raise NotFound("That comparison is gone. Only the last few are kept, in memory.")
+        return comparison
+
+    def stop(self, comparison: Comparison) -> None:
+        comparison.stopped.set()
+        for column in comparison.columns:
+            column.reply.stop()
+
+    def adopt(self, comparison: Comparison, index: int) -> str:
+        """The winner goes on as a chat, with the others as its versions. Returns the chat's id."""
+        winner, owner = comparison.column(index), comparison.owner
+        self.stop(comparison)
+        for column in comparison.columns:
+            column.reply.finished.wait(timeout=2)
+        with self._places.end_of(owner, comparison.place, winner.variant.settings) as end:
+            chat, tree, parent_id = end
+            if comparison.replaced_id:
+                parent_id = tree[comparison.replaced_id].parent_id
+            elif comparison.text.strip():
+                parent_id = self._places.add(chat, parent_id, "user", comparison.text).id
+            ids = {i: i for i in tree.branch_ids(parent_id)}
+            others = [c for c in comparison.columns if c is not winner and c.reply.message.text]
+            for column in (*others, winner):
+                tree.append(parent_id, column.reply.message.copied(ids))
+        if winner.variant.model:
+            self._models.switch(winner.variant.model)
+        return chat.id
+
+    def close(self) -> None:
+        for comparison in list(self._kept.values()):
+            self.stop(comparison)
+
+    def _keep(self, comparison: Comparison) -> str:
+        self._kept[comparison_id := secrets.token_hex(8)] = comparison
+        if len(self._kept) > REMEMBERED_COMPARISONS:
+            self.stop(oldest := self._kept.popitem(last=False)[1])
+            chat_id = oldest.columns[0].reply.message.chat_id
+            self._scratch.delete(self._scratch.get(oldest.owner, chat_id))
+        return comparison_id
+
+    def _request(
+        self, comparison: Comparison, column: Column, conversation: Conversation, _: list[Message]
+    ) -> Request:
+        column.turn.result()
+        settings, wanted = _with(column.variant.settings, comparison.common), column.variant.model
+        request = self._staging(comparison.owner).request(conversation, settings)
+
+        def build(model: Lease) -> Prompt:
+            if wanted not in (None, model.name):
+                raise Cancelled("Another model was chosen in the meantime.")
+            return request.build_prompt(model)
+
+        return replace(request, build_prompt=build)
+
+    def _take_turns(self, comparison: Comparison) -> None:
+        """Columns of one model run together, and models run one after another."""
+        columns = comparison.columns
+        names = list(dict.fromkeys(c.variant.model for c in columns if c.variant.model))
+        if not names:
+            for column in columns:
+                column.turn.set_result(None)
+            return
+        with self._switching:
+            home = last = self._current_model
+            if not comparison.is_blind:  # the order would give them away
+                names.sort(key=lambda name: name != home)
+            for name in names:
+                if self._current_model != last:
+                    home = self._current_model  # the user has chosen another in the meantime
+                self._run_with(name, [c for c in columns if c.variant.model == name], comparison)
+                last = name if self._current_model == name else last
+            if home and self._current_model == last != home:
+                self._models.switch(home)
+
+    @property
+    def _current_model(self) -> str | None:
+        status = self._models.status()
+        return status.loading or status.name
+
+    def _run_with(self, name: str, columns: list[Column], comparison: Comparison) -> None:
+        problem: InglenookError | None = None
+        try:
+            self._load(name, comparison.stopped)
+        except InglenookError as error:
+            problem = error
+            self._models.dismiss_error()  # the column says it
+        for column in columns:
+            if problem:
+                column.turn.set_exception(problem)
+            else:
+                column.turn.set_result(None)
+        for column in columns:
+            column.reply.finished.wait()
+
+    def _load(self, name: str, stopped: threading.Event) -> None:
+        loaded = None if stopped.is_set() else self._models.switch(name, is_choice=False)
+        while loaded and not stopped.is_set():
+            with contextlib.suppress(TimeoutError):
+                return loaded.result(POLL_SECONDS)
+        raise Cancelled("Stopped.")
+
+
+def _with(settings: ChatSettings, sampling: dict[str, int]) -> ChatSettings:
+    return settings.model_copy(update={"sampling": {**settings.sampling, **sampling}})
+
+
+def _shuffled(variants: Sequence[Variant], wanted: bool) -> Sequence[Variant]:
+    return random.sample(variants, len(variants)) if wanted else variants

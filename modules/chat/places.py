@@ -1,0 +1,102 @@
+"""The end of a chat as a page sees it. A chat is stored only with its first message."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pydantic import NonNegativeInt
+
+from ..owners import Owner
+from ..store.chats import ChatStore
+from ..store.records import (
+    TEMPORARY_PREFIX,
+    Chat,
+    ChatCharacter,
+    ChatSettings,
+    Content,
+    Message,
+    Role,
+    text_parts,
+)
+from ..store.tree import MessageTree
+from .prompts import Conversation
+from .running import RunningReplies
+from .staging import Staging
+from .titles import title_for
+from .turns import Turn, turns_of
+
+
+@dataclass(frozen=True)
+class Place:
+    chat_id: str | None = None
+    last_seen: int | None = None
+    # For a chat that is not stored yet.
+    character: str | None = None
+    greeting: NonNegativeInt = 0
+    temporary: bool = False
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.chat_id.startswith(TEMPORARY_PREFIX) if self.chat_id else self.temporary
+
+
+class Places:
+    def __init__(
+        self, store: ChatStore, running: RunningReplies, staging: Callable[[Owner], Staging]
+    ) -> None:
+        self._store = store
+        self._running = running
+        self._staging = staging
+
+    def character(self, owner: Owner, place: Place) -> ChatCharacter | None:
+        if place.chat_id:
+            return self._store.get(owner, place.chat_id).character
+        return self._staging(owner).character(place.character)
+
+    def conversation(
+        self, owner: Owner, place: Place, settings: ChatSettings, draft: str, unfinished: Turn
+    ) -> Conversation:
+        """As it would stand with the draft sent. Nothing is stored."""
+        scene = self._staging(owner).scene(self.character(owner, place), settings)
+        if place.chat_id is None:
+            turns = [Turn("assistant", text) for text in scene.greetings[place.greeting :][:1]]
+        else:
+            with self._store.opened(owner, place.chat_id) as (chat, tree):
+                turns = turns_of(self._running.freshest(tree.branch(_last(chat, tree, place))))
+        sent = [Turn("user", draft)] if draft.strip() else []
+        return Conversation([*turns, *sent], scene, unfinished)
+
+    @contextmanager
+    def end_of(
+        self, owner: Owner, place: Place, settings: ChatSettings
+    ) -> Iterator[tuple[Chat, MessageTree, int | None]]:
+        """One transaction, and the id of the last message. A new chat is stored here, with each
+        greeting as a version of its first message."""
+        if place.chat_id:
+            with self._store.opened(owner, place.chat_id) as (chat, tree):
+                self._store.change(chat, settings=settings)
+                yield chat, tree, _last(chat, tree, place)
+            return
+        character = self.character(owner, place)
+        greetings = self._staging(owner).scene(character, settings).greetings
+        with self._store.atomically(place.temporary):
+            chat = self._store.create(owner, settings, character, temporary=place.temporary)
+            tree = self._store.tree(chat)
+            ids = [
+                tree.add(None, Content(role="assistant", parts=text_parts(g))).id for g in greetings
+            ]
+            tree.set_head(head_id := ids[min(place.greeting, len(ids) - 1)] if ids else None)
+            yield chat, tree, head_id
+
+    def add(self, chat: Chat, parent_id: int | None, role: Role, text: str) -> Message:
+        """The first text names the chat."""
+        if not chat.title:
+            self._store.change(chat, title=title_for(text))
+        return self._store.tree(chat).append(parent_id, Content(role=role, parts=text_parts(text)))
+
+
+def _last(chat: Chat, tree: MessageTree, place: Place) -> int | None:
+    """The branch that the caller sees, with whatever another tab has added to it."""
+    if place.last_seen is None or not tree.messages([place.last_seen], traces=False):
+        return chat.head_id
+    return tree.newest_under(place.last_seen)

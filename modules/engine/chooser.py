@@ -1,0 +1,37 @@
+"""Chooses one reply's tokens from logits: by its samplers, and within its grammar."""
+
+from ..boundary import Task
+from ..callbacks import Chart
+from .constraint import Constraint
+from .runner import Floats
+from .sampling import insight
+from .sampling.candidates import Step
+from .sampling.chain import TokenPicker
+from .vocabulary import Vocabulary
+
+
+class Chooser:
+    def __init__(self, task: Task, vocabulary: Vocabulary) -> None:
+        self._task = task
+        self._vocabulary = vocabulary
+        self._picker = TokenPicker(task.sampling, vocabulary, len(task.prompt) - len(task.forced))
+        self._constraint = None
+        if task.grammar:
+            tokenizer = vocabulary.for_grammars
+            start = [*tokenizer.tokenize_str(task.reply_start), *task.forced]
+            self._constraint = Constraint(tokenizer, task.grammar, start)
+
+    def choose(self, logits: Floats, history: list[int]) -> int:
+        token = self._picker.pick(logits, self._step(history))
+        if self._constraint:
+            self._constraint.accept(token)
+        return token
+
+    def chart(self, logits: Floats) -> Chart:
+        return insight.chart(self._picker, logits, self._step(self._task.prompt), self._vocabulary)
+
+    def _step(self, history: list[int]) -> Step:
+        task = self._task
+        may_end = not task.ignore_eos and len(history) - len(task.prompt) >= task.min_tokens
+        allowed = self._constraint.allowed() if self._constraint else None
+        return self._picker.step(history, may_end, allowed)

@@ -1,0 +1,136 @@
+"""Runs the samplers in their order, and draws a token from what they leave."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import GenerationFailed
+from ...params import Sampling
+from ..runner import Floats
+from . import cutting, repetition, rules, shaping
+from .candidates import Candidates, Memory, Sampler, Step
+from .words import Lexicon, Words
+
+RULES: Mapping[str, Sampler] = {
+    "output_format": rules.output_format,
+    "bans": rules.bans,
+    "logit_bias": rules.logit_bias,
+}
+PENALTIES: Mapping[str, Sampler] = {
+    "repetition_penalty": repetition.repetition_penalty,
+    "presence_penalty": repetition.presence_penalty,
+    "frequency_penalty": repetition.frequency_penalty,
+    "dry": repetition.dry,
+    "encoder_repetition_penalty": repetition.encoder_repetition_penalty,
+    "no_repeat_ngram": repetition.no_repeat_ngram,
+}
+TEMPERATURES: Mapping[str, Sampler] = {
+    "temperature": shaping.temperature,
+    "dynamic_temperature": shaping.dynamic_temperature,
+    "quadratic_sampling": shaping.quadratic_sampling,
+}
+CHAIN: Mapping[str, Sampler] = {
+    **PENALTIES,
+    **TEMPERATURES,
+    "top_n_sigma": cutting.top_n_sigma,
+    "top_k": cutting.top_k,
+    "top_p": cutting.top_p,
+    "typical_p": cutting.typical_p,
+    "epsilon_cutoff": cutting.epsilon_cutoff,
+    "eta_cutoff": cutting.eta_cutoff,
+    "tfs": cutting.tfs,
+    "top_a": cutting.top_a,
+    "min_p": cutting.min_p,
+    "adaptive_p": shaping.adaptive_p,
+    "mirostat": cutting.mirostat,
+    "xtc": cutting.xtc,
+}
+DRAW_BLOCK = 512
+
+# By sampler, in order: what it was given, and what it left.
+Passage = dict[str, tuple[Candidates, Candidates]]
+
+
+def _in_order(sampling: Sampling) -> dict[str, Sampler]:
+    names = sampling.sampler_priority.split()
+    if not sampling.do_sample or sampling.temperature < shaping.GREEDY_BELOW:
+        penalties = {name: PENALTIES[name] for name in names if name in PENALTIES}
+        return {**RULES, **penalties, "greedy": shaping.best_only}
+    if sampling.temperature_last:
+        names.sort(key=lambda name: name in TEMPERATURES)
+    return {**RULES, **{name: CHAIN[name] for name in names}}
+
+
+def possible(logits: Floats) -> Candidates:
+    if not np.isfinite(logits.max()):
+        raise GenerationFailed(
+            "The model produced NaN or infinite values. Start Inglenook with another dtype: "
+            "--dtype bfloat16 or --dtype float32."
+        )
+    tokens = Candidates(logits)
+    # Some models rule tokens out with minus infinity, or with the lowest number there is.
+    is_plain = logits.min() > shaping.LOWEST_LOGIT
+    return tokens if is_plain else tokens.where(logits > shaping.LOWEST_LOGIT)
+
+
+class TokenPicker:
+    """One sequence's sampling state. Its random numbers do not depend on the logits."""
+
+    def __init__(self, sampling: Sampling, lexicon: Lexicon, prompt_length: int = 0) -> None:
+        memory = Memory(2 * sampling.mirostat_tau, sampling.adaptive_target)
+        self._start = Step(sampling, [], prompt_length, Words(sampling, lexicon), memory)
+        self._samplers = _in_order(sampling)
+        self._random = np.random.default_rng(sampling.seed)
+
+    def step(
+        self, history: list[int], may_end: bool = True, allowed: NDArray[np.bool_] | None = None
+    ) -> Step:
+        return replace(self._start, history=history, may_end=may_end, allowed=allowed)
+
+    def sift(self, logits: Floats, step: Step) -> tuple[Candidates, Passage]:
+        tokens, passage = possible(logits), {}
+        for name, sampler in self._samplers.items():
+            passage[name] = tokens, (tokens := sampler(tokens, step))
+        return tokens, passage
+
+    def pick(self, logits: Floats, step: Step) -> int:
+        if chance := step.sampling.xtc_probability:
+            step = replace(step, drops_obvious=self._random.random() < chance)
+        tokens, passage = self.sift(logits, step)
+        token = tokens.id_at(_position_at(tokens.weights(), self._random.random()))
+        if "greedy" not in passage:
+            self._learn(token, passage)
+        return token
+
+    def _learn(self, token: int, passage: Passage) -> None:
+        sampling, memory = self._start.sampling, self._start.memory
+        if sampling.mirostat_mode:
+            [odds] = passage["mirostat"][1].odds_of([token])
+            error = -math.log2(max(odds, np.finfo(np.float32).tiny)) - sampling.mirostat_tau
+            memory = replace(
+                memory, max_surprise=memory.max_surprise - sampling.mirostat_eta * error
+            )
+        if sampling.adaptive_target:
+            [odds], kept = passage["adaptive_p"][0].odds_of([token]), sampling.adaptive_decay
+            memory = replace(memory, usual_odds=kept * memory.usual_odds + (1 - kept) * float(odds))
+        self._start = replace(self._start, memory=memory)
+
+
+def _position_at(weights: Floats, share: float) -> int:
+    """Where the running total passes this share of the whole.
+
+    A running total is slow, so it is taken over blocks first, and then within one of them.
+    """
+    position = 0
+    for size in (DRAW_BLOCK, 1):
+        sums = np.add.reduceat(weights, np.arange(0, len(weights), size))
+        edges = np.concatenate([[0], sums.cumsum(dtype=np.float64)])
+        point = min(share * edges[-1], np.nextafter(edges[-1], 0))
+        index = int(edges.searchsorted(point, side="right")) - 1
+        share = (point - edges[index]) / (edges[index + 1] - edges[index])
+        position += index * size
+        weights = weights[index * size : (index + 1) * size]
+    return position

@@ -1,0 +1,59 @@
+"""What the page shows of sampling: a token's alternatives, and the chart of the next one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...callbacks import Bar, Chart, Option
+from ..runner import Floats
+from .candidates import Candidates, Ids, Step
+from .chain import Passage, TokenPicker
+from .words import Lexicon
+
+ALTERNATIVES = 8
+BARS = 8
+# A token that is this much less likely than the best is no alternative worth keeping.
+NEGLIGIBLE_SHARE = 1e-4
+
+
+def _largest(values: Floats, count: int) -> Ids:
+    """Their positions, from the largest down."""
+    top = (
+        np.argpartition(values, -count)[-count:] if len(values) > count else np.arange(len(values))
+    )
+    return top[np.argsort(-values[top], kind="stable")]
+
+
+def options(logits: Floats, chosen: int, lexicon: Lexicon) -> tuple[Option, ...]:
+    """The chosen token, and then the likeliest others, with the model's own odds."""
+    weights = Candidates(logits).weights()
+    total = float(weights.sum())
+    likely = np.flatnonzero(weights >= NEGLIGIBLE_SHARE)
+    ids = dict.fromkeys([chosen, *likely[_largest(weights[likely], ALTERNATIVES)].tolist()])
+    return tuple(Option(i, lexicon.piece(i), float(f"{weights[i] / total:.3g}")) for i in ids)
+
+
+def chart(picker: TokenPicker, logits: Floats, step: Step, lexicon: Lexicon) -> Chart:
+    """Through the picker's own chain. XTC's two outcomes are mixed by their chances."""
+    chance = step.sampling.xtc_probability
+    outcomes = [
+        (weight, *picker.sift(logits, replace(step, drops_obvious=drops)))
+        for drops, weight in [(False, 1 - chance), (True, chance)]
+        if weight
+    ]
+    everything = np.arange(len(logits))
+    before = Candidates(logits).odds()
+    after = np.sum([weight * left.odds_of(everything) for weight, left, _ in outcomes], axis=0)
+    shown = _largest(np.maximum(before, after), BARS)
+    _, survivors, passage = outcomes[0]
+    bars = (
+        Bar(i, lexicon.piece(i), float(before[i]), float(after[i]), _cut_by(i, passage))
+        for i in shown[np.argsort(-before[shown], kind="stable")].tolist()
+    )
+    cuts = ((name, len(left)) for name, (given, left) in passage.items() if len(left) < len(given))
+    return Chart(tuple(bars), len(logits), len(survivors), tuple(cuts))
+
+
+def _cut_by(token: int, passage: Passage) -> str | None:
+    out = (name for name, (_, left) in passage.items() if not len(left.find(np.array([token]))[0]))
+    return next(out, None)

@@ -1,0 +1,105 @@
+"""Compiles an output format for llguidance, or says where it is wrong. No model is needed."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from llguidance import LLMatcher
+from llguidance.gbnf_to_lark import gbnf_to_lark
+
+from ..boundary import OutputKind
+from ..errors import BadInput
+
+MAX_CHARACTERS = 200_000
+# Free white space would let a model write nothing else until its length runs out.
+ONE_LINE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+DEFINITIONS = ("$defs", "definitions")
+NAMED_PARTS = ("properties", "patternProperties", *DEFINITIONS)
+LISTED_PARTS = ("anyOf", "oneOf", "allOf", "prefixItems")
+SINGLE_PARTS = ("items", "additionalProperties")
+REGEX_FAULT = re.compile(r"regex parse error:\n {4}(.*)\n {4}( *)\^+\nerror: (.*)")
+NAMES = {"json_schema": "The JSON Schema", "regex": "The regular expression", "gbnf": "The grammar"}
+
+
+@lru_cache(maxsize=32)
+def compile_grammar(kind: OutputKind, source: str, field: str = "output") -> str | None:
+    if kind == "text":
+        return None
+    if kind == "json":
+        return _from_schema({"type": "object"})
+    try:
+        if not 0 < len(source.strip()) <= MAX_CHARACTERS:
+            raise ValueError(f"it must have from 1 to {MAX_CHARACTERS:,} characters")
+        return {"json_schema": _schema, "regex": _regex, "gbnf": _gbnf}[kind](source)
+    except (ValueError, RecursionError) as error:
+        problem = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+        raise BadInput(f"{NAMES[kind]} cannot be used: {problem.rstrip('.')}.", field) from None
+
+
+def _schema(source: str) -> str:
+    try:
+        schema = json.loads(source)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
+    if not isinstance(schema, dict):
+        raise ValueError("it must be a JSON object")
+    if LLMatcher.validate_grammar(grammar := _from_schema(schema)):
+        place, problem = _deepest_fault(schema, schema, "#")
+        raise ValueError(f"at {place}: {problem}")
+    return grammar
+
+
+def _from_schema(schema: dict[str, Any]) -> str:
+    return LLMatcher.grammar_from_json_schema(schema, defaults=ONE_LINE)
+
+
+def _deepest_fault(schema: Any, root: dict[str, Any], place: str) -> tuple[str, str]:
+    """llguidance names a fault and not its place, so each part is tried alone."""
+    if isinstance(schema, bool):
+        return place, ""
+    if not isinstance(schema, dict):
+        return place, "a schema must be an object"
+    definitions = {key: root[key] for key in DEFINITIONS if key in root}
+    if not (problem := LLMatcher.validate_grammar(_from_schema({**definitions, **schema}))):
+        return place, ""
+    inner = (_deepest_fault(part, root, f"{place}/{step}") for step, part in _parts(schema))
+    return next((fault for fault in inner if fault[1]), (place, _plain(problem)))
+
+
+def _parts(schema: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    # Definitions first: a fault in one also shows wherever it is used.
+    for key, value in sorted(schema.items(), key=lambda item: item[0] not in DEFINITIONS):
+        if key in NAMED_PARTS and isinstance(value, dict):
+            yield from ((f"{key}/{name}", part) for name, part in value.items())
+        elif key in LISTED_PARTS and isinstance(value, list):
+            yield from ((f"{key}/{index}", part) for index, part in enumerate(value))
+        elif key in SINGLE_PARTS:
+            yield key, value
+
+
+def _regex(source: str) -> str:
+    if problem := LLMatcher.validate_grammar(grammar := LLMatcher.grammar_from_regex(source)):
+        raise ValueError(_plain(problem))
+    return grammar
+
+
+def _gbnf(source: str) -> str:
+    try:
+        lark = gbnf_to_lark(source)
+    except Exception as error:  # it raises the bare kind
+        missing = re.fullmatch(r"Rule '(.*)' not found", str(error))
+        use = missing and re.search(rf"(?<![\w\"-]){re.escape(missing[1])}(?![\w\"-])", source)
+        place = f"line {source.count(chr(10), 0, use.start()) + 1}: " if use else ""
+        raise ValueError(f"{place}{error}") from None
+    if problem := LLMatcher.validate_grammar(grammar := LLMatcher.grammar_from_lark(lark)):
+        raise ValueError(_plain(problem))
+    return grammar
+
+
+def _plain(problem: str) -> str:
+    """llguidance's messages run over several lines, and quote its own notation."""
+    if fault := REGEX_FAULT.search(problem):
+        return f"{fault[3]}, at character {len(fault[2]) + 1} of {fault[1]}"
+    return problem.strip().splitlines()[0]

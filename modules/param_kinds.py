@@ -1,0 +1,154 @@
+"""The kinds of sampling parameter, and how a value of each is checked."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, ClassVar
+
+from pydantic import GetCoreSchemaHandler
+from pydantic_core import CoreSchema, core_schema
+
+MAX_BIAS = 100
+MAX_ITEMS = 1000
+BIAS = re.compile(r'\s*(\d+|"(?:\\.|[^"\\])+")\s*:\s*([-+]?[\d.]+(?:e-?\d+)?)\s*(?:,|$)')
+
+# A token's id, or a text.
+Word = int | str
+
+
+@dataclass(frozen=True)
+class Param:
+    kind: ClassVar[str]
+    label: str
+    help: str
+    # The fold that holds it in the page. Without one, it is always on show.
+    group: str | None = field(default=None, kw_only=True)
+
+    @property
+    def accepted(self) -> str:
+        raise NotImplementedError
+
+    def schema(self) -> CoreSchema:
+        raise NotImplementedError
+
+    def __get_pydantic_core_schema__(self, source: type, _: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.custom_error_schema(
+            self.schema(), "out_of_range", custom_error_message=f"must be {self.accepted}"
+        )
+
+
+@dataclass(frozen=True)
+class Number(Param):
+    kind = "number"
+    low: float
+    high: float
+    step: float = 1
+    # The useful part of the range. Without one, the page shows a number field.
+    slider: tuple[float, float] | None = None
+
+    @property
+    def whole(self) -> bool:
+        return self.step == 1
+
+    @property
+    def accepted(self) -> str:
+        return f"a {'whole ' if self.whole else ''}number from {self.low} to {self.high}"
+
+    def schema(self) -> CoreSchema:
+        if self.whole:
+            return core_schema.int_schema(ge=int(self.low), le=int(self.high))
+        return core_schema.float_schema(ge=self.low, le=self.high, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Switch(Param):
+    kind = "switch"
+
+    @property
+    def accepted(self) -> str:
+        return "true or false"
+
+    def schema(self) -> CoreSchema:
+        return core_schema.bool_schema()
+
+
+@dataclass(frozen=True)
+class Listing(Param):
+    """Kept as one text, as TextGen keeps it. A list or a mapping is taken too."""
+
+    kind = "text"
+    form: str
+    # Raises ValueError.
+    spell: Callable[[Any], str]
+
+    @property
+    def accepted(self) -> str:
+        return self.form
+
+    def schema(self) -> CoreSchema:
+        return core_schema.no_info_plain_validator_function(self.spell)
+
+
+@dataclass(frozen=True)
+class Order(Listing):
+    kind = "order"
+
+
+def _spelled(word: Any) -> str:
+    is_id = type(word) is int and 0 <= word < 2**31
+    if not (is_id or (isinstance(word, str) and word.encode())):
+        raise ValueError
+    return json.dumps(word, ensure_ascii=False)
+
+
+@lru_cache(maxsize=64)
+def read_words(text: str) -> tuple[Word, ...]:
+    listed = text.strip().rstrip(",")
+    return tuple(json.loads(listed if listed.startswith("[") else f"[{listed}]", strict=False))
+
+
+def _as_id(word: Any) -> Any:
+    """YAML's lists and JSON's keys turn an id into digits."""
+    return int(word) if isinstance(word, str) and word.isdecimal() else word
+
+
+def _words(value: Any) -> Sequence[Any]:
+    try:
+        words = value if isinstance(value, list | tuple) else read_words(str(value))
+    except RecursionError:
+        raise ValueError from None
+    if len(words) > MAX_ITEMS:
+        raise ValueError
+    return words
+
+
+def spell_words(value: Any) -> str:
+    """`12, " the"`"""
+    words = _words(value)
+    return ", ".join(map(_spelled, map(_as_id, words) if words is value else words))
+
+
+def spell_texts(value: Any) -> str:
+    if not all(isinstance(word, str) for word in _words(value)):
+        raise ValueError
+    return ", ".join(map(_spelled, _words(value)))
+
+
+@lru_cache(maxsize=64)
+def read_biases(text: str) -> tuple[tuple[Word, float], ...]:
+    if BIAS.sub("", text).strip():
+        raise ValueError
+    return tuple((json.loads(word, strict=False), float(bias)) for word, bias in BIAS.findall(text))
+
+
+def spell_biases(value: Any) -> str:
+    """`12: -5, " the": 2`"""
+    if isinstance(value, Mapping):
+        pairs = tuple((_as_id(k), float(str(v))) for k, v in value.items())
+    else:
+        pairs = read_biases(str(value))
+    if len(pairs) > MAX_ITEMS or not all(abs(bias) <= MAX_BIAS for _, bias in pairs):
+        raise ValueError
+    return ", ".join(f"{_spelled(word)}: {bias:g}" for word, bias in pairs)

@@ -1,0 +1,120 @@
+"""The Compare view. In blind mode, nothing that tells the columns apart leaves the server."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Depends
+
+from ...app import App
+from ...chat.comparing import Column, Comparison, Variant
+from ...chat.measures import repetition
+from ...chat.places import Place
+from ...errors import BadInput
+from ...owners import Owner
+from ...params import PARAMS, RANDOM_SEED, parse_sampling
+from ...web.events import EventStream
+from ...web.server import Caller
+from ..live import follow, side_by_side
+from ..views import Json, message_view
+from .common import WithSettings
+
+SHARED = ("seed", "max_new_tokens")
+WAITING = {"stage": "Waiting for its turn", "fraction": None}
+
+
+class Setup(WithSettings):
+    place: Place = Place()
+    text: str = ""
+    # "preset", "model", or a parameter's name.
+    varied: str
+    values: list[str]
+    length: int
+    seed: int = RANDOM_SEED
+    blind: bool = False
+
+
+def router(app: App) -> APIRouter:
+    routes = APIRouter(prefix="/comparisons")
+    comparisons = app.comparisons
+
+    def variant(caller: Owner, setup: Setup, value: str) -> Variant:
+        settings = setup.settings
+        if setup.varied == "model":
+            app.library.require(value)
+            return Variant(value, settings, model=value)
+        if setup.varied == "preset":
+            sampling = app.preset(caller, value).sampling.changes()
+            return Variant(
+                value, settings.model_copy(update={"preset": value, "sampling": sampling})
+            )
+        if setup.varied not in PARAMS or setup.varied in SHARED:
+            raise BadInput(f"{setup.varied} cannot be compared.", "varied")
+        sampling = parse_sampling({**settings.sampling, setup.varied: value}).changes()
+        label = f"{PARAMS[setup.varied].label} {value}"
+        return Variant(label, settings.model_copy(update={"sampling": sampling}))
+
+    def find(caller: Caller, comparison_id: str) -> Comparison:
+        return comparisons.get(caller, comparison_id)
+
+    Found = Annotated[Comparison, Depends(find)]
+
+    @routes.post("")
+    def start(caller: Caller, setup: Setup) -> str:
+        variants = [variant(caller, setup, value) for value in setup.values]
+        if setup.varied != "model":
+            app.load_obvious_model()
+        seed = None if setup.seed == RANDOM_SEED else setup.seed
+        return comparisons.start(
+            caller, setup.place, setup.text, variants, setup.length, seed, setup.blind
+        )
+
+    @routes.get("/{comparison_id}")
+    def view(comparison: Found) -> Json:
+        return {
+            "seed": comparison.common["seed"],
+            "picked": comparison.picked,
+            "isHidden": _is_hidden(comparison),
+            "columns": [_column_view(comparison, column) for column in comparison.columns],
+        }
+
+    @routes.post("/{comparison_id}/events")
+    def events(comparison: Found) -> EventStream:
+        async def updates(column: Column) -> AsyncIterator[Json]:
+            async for update in follow(column.reply, app.models, app.settings.stream, True):
+                if "message" in update:
+                    yield _column_view(comparison, column)
+                elif not column.turn.done() or _is_hidden(comparison):
+                    yield {**update, "details": {}, "progress": WAITING}
+                else:
+                    yield update
+
+        return EventStream(side_by_side([updates(column) for column in comparison.columns]))
+
+    @routes.post("/{comparison_id}/stop")
+    def stop(comparison: Found) -> None:
+        comparisons.stop(comparison)
+
+    @routes.post("/{comparison_id}/columns/{index}/pick")
+    def pick(comparison: Found, index: int) -> Json:
+        comparison.column(index)
+        comparison.picked = index
+        return view(comparison)
+
+    @routes.post("/{comparison_id}/columns/{index}/adopt")
+    def adopt(comparison: Found, index: int) -> str:
+        return comparisons.adopt(comparison, index)
+
+    return routes
+
+
+def _is_hidden(comparison: Comparison) -> bool:
+    return comparison.is_blind and comparison.picked is None
+
+
+def _column_view(comparison: Comparison, column: Column) -> Json:
+    message = column.reply.message
+    view = {"message": message_view(message), "repetition": repetition(message.text)}
+    if not _is_hidden(comparison):
+        return {**view, "label": column.variant.label, "sampling": column.variant.settings.sampling}
+    harmless = message.details.model_dump(include={"completion_tokens", "ending"})
+    return {**view, "message": {**message_view(message), "details": harmless}}

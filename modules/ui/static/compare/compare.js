@@ -1,0 +1,148 @@
+// The Compare view. A comparison runs on the server, so a reload finds it again.
+
+import { go, showPlace } from "../address.js";
+import { byId, isPlainEnter, showText } from "../dom.js";
+import { askToSave } from "../sampling/presets.js";
+import { events, get, post } from "../server.js";
+import { toast } from "../toast.js";
+import { Column } from "./column.js";
+import { CompareForm } from "./form.js";
+
+export class Compare {
+  #form = new CompareForm();
+  #place = {};
+  #comparison = null;
+  #columns = [];
+  #following = null;
+  #visit = 0;
+  #page;
+
+  /** `page` has `settings`, `library`, `showTitle(title)`, `refreshLists()` and `catchUp()`. */
+  constructor(page) {
+    this.#page = page;
+    const { element } = this.#form;
+    element.onsubmit = (event) => {
+      event.preventDefault();
+      if (!element.elements.run.hidden) this.#reporting(this.#run());
+    };
+    element.elements.text.onkeydown = (event) => {
+      if (!isPlainEnter(event)) return;
+      event.preventDefault();
+      element.requestSubmit();
+    };
+    element.elements.stop.onclick = ({ detail: clicks }) => clicks < 2 && this.stop();
+  }
+
+  /** Resolves to the chat that it may continue, whose settings it starts from. */
+  async open(place) {
+    const visit = this.#visit;
+    const chatOrNothing = place.chat ? get(`chats/${encodeURIComponent(place.chat)}`) : {};
+    const [chat, { installed }] = await Promise.all([chatOrNothing, get("models")]);
+    if (visit !== this.#visit) return null;
+    this.#place = place;
+    this.#page.showTitle("Compare");
+    this.#form.show(this.#page.library, installed, chat.title ?? place.character, chat.temporary);
+    this.#show(null);
+    this.showProblem("");
+    if (place.compare !== "new") await this.#reporting(this.#load(place.compare));
+    return chat;
+  }
+
+  close() {
+    this.#visit++;
+    this.#following?.abort();
+  }
+
+  stop() {
+    if (this.#comparison) this.#reporting(post(`${this.#path}/stop`));
+  }
+
+  showProblem(text) {
+    showText(this.#form.element.querySelector(".problem"), text);
+  }
+
+  focus() {
+    if (!this.#comparison && !matchMedia("(pointer: coarse)").matches) this.#form.element.elements.text.focus();
+  }
+
+  get #path() {
+    return `comparisons/${encodeURIComponent(this.#place.compare)}`;
+  }
+
+  #reporting(promise) {
+    return promise.catch((error) => error.name === "AbortError" || this.showProblem(error.message));
+  }
+
+  async #run() {
+    const [{ inChat, ...setup }, visit] = [this.#form.setup, this.#visit];
+    const place = inChat ? { chat_id: this.#place.chat, character: this.#place.character } : {};
+    this.showProblem("");
+    this.#form.setRunning(true);
+    const id = await post("comparisons", { ...setup, place, settings: this.#page.settings }).finally(() =>
+      this.#form.setRunning(false),
+    );
+    if (visit === this.#visit) await this.#load(id);
+  }
+
+  async #load(id) {
+    const visit = this.#visit;
+    this.#place = { ...this.#place, compare: id };
+    const comparison = await get(this.#path);
+    if (visit !== this.#visit) return;
+    showPlace(this.#place);
+    this.#show(comparison);
+    this.#reporting(this.#follow());
+  }
+
+  #show(comparison) {
+    this.#comparison = comparison;
+    this.#columns = (comparison?.columns ?? []).map(
+      (_, index) => new Column(index, (choice) => this.#reporting(this.#choose(choice, index))),
+    );
+    byId("compare-columns").replaceChildren(...this.#columns.map(({ element }) => element));
+    this.#form.element.elements.seed.placeholder = comparison ? `${comparison.seed}` : "Random";
+    this.#redraw();
+  }
+
+  #redraw() {
+    const { columns = [], picked, isHidden = false } = this.#comparison ?? {};
+    columns.forEach((column, index) => this.#columns[index].show(column, index === picked));
+    this.#form.setRunning(columns.some(({ message }) => message.state === "streaming"));
+    // The model's name at the top would give the columns away.
+    byId("shell").toggleAttribute("data-blind", isHidden);
+  }
+
+  async #follow() {
+    this.#following?.abort();
+    const { signal } = (this.#following = new AbortController());
+    for await (const { column, ...update } of events(`${this.#path}/events`, {}, signal)) {
+      if (signal.aborted) return;
+      if (!update.message) {
+        this.#columns[column].grow(update);
+        continue;
+      }
+      this.#comparison.columns[column] = update;
+      this.#redraw();
+      this.#page.refreshLists();
+    }
+    // The chat's model is on its way back by now.
+    setTimeout(() => this.#page.refreshLists(), 300);
+  }
+
+  async #choose(choice, index) {
+    const path = `${this.#path}/columns/${index}/${choice}`;
+    const { label, sampling } = this.#comparison.columns[index];
+    if (choice === "pick") {
+      this.#comparison = await post(path);
+      this.#redraw();
+    } else if (choice === "adopt") {
+      go({ chat: await post(path) });
+      await this.#page.refreshLists();
+    } else {
+      askToSave(`My ${label.split("/").at(-1)}`, sampling, async ({ name }) => {
+        await this.#page.catchUp();
+        toast(`Saved the preset “${name}”.`);
+      });
+    }
+  }
+}

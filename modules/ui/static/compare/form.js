@@ -1,0 +1,100 @@
+// What to compare. The form is remembered in the browser.
+
+import { button, byId, make, shortName } from "../dom.js";
+import { recall, remember } from "../memory.js";
+
+const [FEWEST, MOST] = [2, 4];
+const SHARED = ["seed", "max_new_tokens"];
+const DEFAULTS = { varied: "preset", values: {}, tokens: 200, seed: "", blind: false };
+
+const option = (value, label = value) => make("option", { value }, label);
+
+export class CompareForm {
+  element = byId("compare-form");
+  #fields = this.element.elements;
+  #list = this.element.querySelector(".values div");
+  #state;
+  #draftKey;
+  // By what is varied: the names to choose from. A parameter has none.
+  #choices;
+  #params;
+
+  constructor() {
+    this.element.oninput = ({ target }) => {
+      const { text, varied, tokens, seed, blind } = this.#fields;
+      if (target !== varied) this.#state.values[varied.value] = this.#values;
+      Object.assign(this.#state, { varied: varied.value, tokens: tokens.value, seed: seed.value, blind: blind.checked });
+      remember("compare", this.#state);
+      remember(this.#draftKey, text.value || null);
+      if (target === varied) this.#drawValues();
+      this.#explain();
+    };
+  }
+
+  /** `chatTitle` names the chat that the prompt may continue. */
+  show({ presets, modelDefault, params }, models, chatTitle, isTemporary) {
+    const { text, inChat, varied, tokens, seed, blind } = this.#fields;
+    this.#state = structuredClone({ ...DEFAULTS, ...recall("compare") });
+    this.#choices = { preset: [...presets, modelDefault], model: models };
+    this.#params = params;
+    this.#draftKey = `compare.${isTemporary ? "temporary" : "text"}`;
+    const numbers = Object.entries(params).filter(([name, { kind }]) => kind === "number" && !SHARED.includes(name));
+    varied.replaceChildren(option("preset", "Preset"), option("model", "Model"), ...numbers.map(([name, { label }]) => option(name, label)));
+    ({ varied: varied.value, tokens: tokens.value, seed: seed.value, blind: blind.checked } = this.#state);
+    text.value = recall(this.#draftKey) ?? "";
+    inChat.parentElement.hidden = !(inChat.checked = Boolean(chatTitle));
+    inChat.nextElementSibling.textContent = `Go on from the chat “${chatTitle}”`;
+    this.#drawValues();
+    this.#explain();
+  }
+
+  get setup() {
+    const { text, inChat, varied, tokens, seed, blind } = this.#fields;
+    const numbers = { length: +tokens.value, seed: seed.value ? +seed.value : -1 };
+    return { text: text.value, inChat: inChat.checked, varied: varied.value, values: this.#values, blind: blind.checked, ...numbers };
+  }
+
+  setRunning(isRunning) {
+    this.#fields.run.hidden = isRunning;
+    this.#fields.stop.hidden = !isRunning;
+  }
+
+  get #values() {
+    return [...this.#list.querySelectorAll("select, input")].map(({ value }) => value);
+  }
+
+  #explain() {
+    const { text, inChat } = this.#fields;
+    text.placeholder = inChat.checked ? "Your next message. Leave it empty to compare versions of the last reply." : "What every column is asked";
+  }
+
+  #suggestions(varied) {
+    if (varied === "preset") return ["Precise", "Creative"];
+    if (varied === "model") return [0, 1].map((index) => this.#choices.model[index] ?? "");
+    const { slider: [low, high], step } = this.#params[varied];
+    return [0.15, 0.5, 0.85].map((share) => `${+(low + (high - low) * share).toFixed(step === 1 ? 0 : 2)}`);
+  }
+
+  #drawValues() {
+    const { varied } = this.#state;
+    const [names, values] = [this.#choices[varied], this.#state.values[varied] ?? this.#suggestions(varied)];
+    const change = (newValues) => {
+      this.#state.values[varied] = newValues;
+      remember("compare", this.#state);
+      this.#drawValues();
+      [...this.#list.querySelectorAll("select, input")].at(-1).focus();
+    };
+    const cell = (value, index) => {
+      const control = names
+        ? make("select", {}, names.map((name) => option(name, varied === "model" ? shortName(name) : name)))
+        : make("input", { type: "number", step: "any" });
+      Object.assign(control, { value, required: true, ariaLabel: `Column ${index + 1}` });
+      const drop = button("icon close", "", () => change(this.#values.toSpliced(index, 1)));
+      return make("span", {}, control, values.length > FEWEST && Object.assign(drop, { ariaLabel: `Remove column ${index + 1}` }));
+    };
+    const unused = () => names?.find((name) => !this.#values.includes(name)) ?? this.#values.at(-1);
+    const add = button("icon plus", "", () => change([...this.#values, unused()]));
+    Object.assign(add, { ariaLabel: "Add a column", title: "Add a column", hidden: values.length >= MOST });
+    this.#list.replaceChildren(...values.map(cell), add);
+  }
+}

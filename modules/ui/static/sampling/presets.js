@@ -1,0 +1,38 @@
+// The questions around saving, renaming and deleting a preset.
+
+import { ask } from "../dialog.js";
+import { post, remove } from "../server.js";
+
+const REPLACE = "Replace it";
+
+export function askToSave(name, sampling, onSaved) {
+  ask({
+    title: "Save these settings as a preset",
+    action: "Save",
+    name,
+    onConfirm: async (name, action) => {
+      const preset = await post("preset", { name, sampling, replace: action === REPLACE }).catch((error) => {
+        throw Object.assign(error, error.code === "already_exists" && { action: REPLACE });
+      });
+      await onSaved(preset);
+    },
+  });
+}
+
+export function askToRename(name, onRenamed) {
+  ask({
+    title: "Rename this preset",
+    action: "Rename",
+    name,
+    onConfirm: (newName) => post("preset/rename", { name, new_name: newName }).then(onRenamed),
+  });
+}
+
+export function askToDelete(name, onDeleted) {
+  ask({
+    title: "Delete this preset?",
+    explanation: `“${name}” will be gone for good. Chats that use it keep their settings.`,
+    action: "Delete",
+    onConfirm: () => remove("preset", { name }).then(onDeleted),
+  });
+}
