@@ -13,7 +13,7 @@ from huggingface_hub import snapshot_download
 from modules.library.presets import Presets
 from modules.settings import BUNDLED
 
-from . import in_process, scenarios
+from . import in_process, scenarios, yardstick
 from .scenarios import Figures, ask, diary, measure, user
 from .servers import Server, inglenook, llama_cpp
 
@@ -104,12 +104,20 @@ def step(model: Path, rounds: int) -> None:
     )
 
 
+def gguf(model: Path, rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        yardstick.convert(model, file := Path(folder, "model.gguf"), "Q8_0")
+        servers = {"Inglenook": inglenook(file), "llama.cpp Q8_0": llama_cpp(model, "Q8_0")}
+        show(race(servers, [scenarios.decode], 5 * rounds))
+
+
 def recording(model: Path, rounds: int) -> None:
     show({"decode tok/s": in_process.recording_speeds(in_process.engine_for(model), 30 * rounds)})
 
 
 PARTS = {
-    part.__name__: part for part in (chat, eight_bit, other_architecture, growth, step, recording)
+    part.__name__: part
+    for part in (chat, eight_bit, other_architecture, growth, step, recording, gguf)
 }
 
 

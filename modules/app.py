@@ -3,7 +3,7 @@
 import contextlib
 from concurrent.futures import Future
 
-from .backends.torch_launcher import TorchLauncher
+from .backends.launchers import Launchers
 from .chat.cast import Cast
 from .chat.chats import Chats
 from .chat.comparing import Comparisons
@@ -32,13 +32,10 @@ class App:
         self.settings = settings
         self._database = Database(settings.database)
         self._preferences = Preferences(self._database)
-        launch = launch or TorchLauncher(
-            settings.load,
-            TrialRecord(self._database),
-            settings.user_data / "scratch",
-            settings.verbose,
+        launch = launch or Launchers(settings, TrialRecord(self._database))
+        self.library = ModelLibrary(
+            settings.model_roots, settings.download_dir, settings.home_folder
         )
-        self.library = ModelLibrary(settings.model_roots, settings.download_dir)
         self.models = ModelManager(
             self.library, launch, settings.load.parallel, self._remember_model
         )

@@ -7,6 +7,7 @@ from .params import Sampling
 
 DEVICES = ("cuda", "mps", "cpu")
 DTYPE_NAMES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+CACHE_TYPES = ("fp16", "q8_0", "q4_0")
 
 Charting = Literal["if quick", "always"]
 OutputKind = Literal["text", "json", "json_schema", "regex", "gbnf"]
@@ -25,6 +26,9 @@ class LoadOptions:
     load_in_8bit: bool = False
     cpu_kernels: bool = True
     drafts: bool = True
+    # For llama.cpp. -1 puts as many layers on the GPU as fit.
+    gpu_layers: int = -1
+    cache_type: str = "fp16"
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,8 @@ class Placement:
     kernels: bool = False
 
     def __str__(self) -> str:
-        return (
-            f"{self.device.upper()} · {DTYPE_NAMES[self.dtype]}{' kernels' if self.kernels else ''}"
-        )
+        dtype = DTYPE_NAMES.get(self.dtype, self.dtype)
+        return f"{self.device.upper()} · {dtype}{' kernels' if self.kernels else ''}"
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,9 @@ class ModelInfo:
     method: str = "transformers"
     # What the user should know about this load: fallbacks, offloading, a shortened context.
     notes: tuple[str, ...] = ()
+    # The sampling parameters that its backend lacks, and whether it can chart a token.
+    unavailable: tuple[str, ...] = ()
+    can_chart: bool = True
     # What its generation_config.json sets.
     generation_config: dict[str, Any] = field(default_factory=dict)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from . import __version__
-from .boundary import DEVICES, DTYPE_NAMES, LoadOptions
+from .boundary import CACHE_TYPES, DEVICES, DTYPE_NAMES, LoadOptions
 from .errors import InglenookError
 from .settings import Settings, default_user_data
 
@@ -51,7 +51,7 @@ def build_parser() -> argparse.ArgumentParser:
     port = _whole_number(0, 65535)
 
     add = parser.add_argument_group("model").add_argument
-    add("--model", help="the model to load: a name, a folder or a Hugging Face id")
+    add("--model", help="the model to load: a name, a folder, a GGUF file or a Hugging Face id")
     add(
         "--model-dir",
         type=_existing_folder,
@@ -94,6 +94,21 @@ def build_parser() -> argparse.ArgumentParser:
     add("--no-cpu-kernels", action="store_true", help="compute with torch alone")
     add("--no-drafts", action="store_true", help="do not guess tokens ahead from the prompt")
 
+    add = parser.add_argument_group("GGUF").add_argument
+    add(
+        "--gpu-layers",
+        type=lambda text: -1 if text == "-1" else _whole_number(0, 9999)(text),
+        default=LoadOptions.gpu_layers,
+        metavar="N",
+        help="layers on the GPU (default, or -1: as many as fit)",
+    )
+    add(
+        "--cache-type",
+        choices=CACHE_TYPES,
+        default=LoadOptions.cache_type,
+        help="the context's number format (%(default)s)",
+    )
+
     add = parser.add_argument_group("server").add_argument
     add("--listen", action="store_true", help="let other machines connect, with no password")
     add("--listen-host", metavar="HOST", help="the address to listen on")
@@ -118,6 +133,7 @@ def read_settings(arguments: Sequence[str] | None = None) -> Settings:
         user_data=flags.user_data_dir or default_user_data(),
         model=flags.model,
         model_dirs=tuple(flags.model_dir),
+        home_folder=Path.home(),
         load=LoadOptions(
             device="cpu" if flags.cpu else flags.device,
             dtype=flags.dtype,
@@ -128,6 +144,8 @@ def read_settings(arguments: Sequence[str] | None = None) -> Settings:
             load_in_8bit=flags.load_in_8bit,
             cpu_kernels=not flags.no_cpu_kernels,
             drafts=not flags.no_drafts,
+            gpu_layers=flags.gpu_layers,
+            cache_type=flags.cache_type,
         ),
         host=flags.listen_host or ("0.0.0.0" if flags.listen else "127.0.0.1"),
         page_port=None if flags.nowebui else flags.listen_port,

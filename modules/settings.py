@@ -26,6 +26,8 @@ class Settings:
     user_data: Path = field(default_factory=default_user_data)
     model: str | None = None
     model_dirs: tuple[Path, ...] = ()
+    # Where LM Studio and Ollama keep their folders. None does not look for them.
+    home_folder: Path | None = None
     load: LoadOptions = field(default_factory=LoadOptions)
     host: str = "127.0.0.1"
     page_port: int | None = 7860

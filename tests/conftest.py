@@ -6,6 +6,7 @@ import pytest
 from huggingface_hub import snapshot_download
 from hypothesis import settings
 
+from benchmarks import yardstick
 from modules import settings as app_settings
 from modules.app import App
 from modules.settings import Settings
@@ -42,6 +43,13 @@ def samples(pattern):
 def tiny_llama(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models") / "tiny-llama"
     return tiny_models.save(tiny_models.build("llama"), folder, tiny_models.CHATML)
+
+
+@pytest.fixture(scope="session")
+def smollm_gguf(tmp_path_factory):
+    file = tmp_path_factory.mktemp("gguf") / "SmolLM2-135M-Instruct-Q8_0.gguf"
+    yardstick.convert(hub_model(SMOLLM), file, "Q8_0")
+    return file
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import threading
 import psutil
 import pytest
 
+from modules.backends.llama_cpp.launcher import LlamaLauncher
 from modules.backends.torch_launcher import TorchLauncher
 from modules.boundary import LoadOptions, Task
 from modules.callbacks import Done, Token, TokenStream
@@ -18,13 +19,16 @@ from .support.scripted import ScriptedBackend, Stage
 
 
 @pytest.fixture(scope="module")
-def launch(tiny_llama, tmp_path_factory):
+def launch(tiny_llama, smollm_gguf, tmp_path_factory):
     data = tmp_path_factory.mktemp("data")
     launcher = TorchLauncher(LoadOptions(device="cpu"), TrialRecord(Database(data / "db")), data)
 
     def launch(kind="torch", on_progress=lambda _: None, cancelled=None):
         if kind == "torch":
             return launcher(tiny_llama, on_progress, cancelled or threading.Event())
+        if kind == "llama.cpp":
+            launch_file = LlamaLauncher(LoadOptions(device="cpu"), data)
+            return launch_file(smollm_gguf, on_progress, cancelled or threading.Event())
         stage = Stage()
         stage.script, stage.delay = ["word "] * 1000, 0.002
         return ScriptedBackend(stage)
@@ -32,7 +36,7 @@ def launch(tiny_llama, tmp_path_factory):
     return launch
 
 
-@pytest.fixture(scope="module", params=["torch", "scripted"])
+@pytest.fixture(scope="module", params=["torch", "llama.cpp", "scripted"])
 def kind(request):
     return request.param
 
@@ -94,8 +98,9 @@ def test_closing_ends_running_replies_with_a_reason(launch, kind):
         backend.encode("late", True)
 
 
-def test_loading_can_be_cancelled_and_leaves_no_process(launch):
+@pytest.mark.parametrize("worker", ["torch", "llama.cpp"])
+def test_loading_can_be_cancelled_and_leaves_no_process(launch, worker):
     before, cancelled = psutil.Process().children(), threading.Event()
     with pytest.raises(Cancelled):
-        launch(on_progress=lambda _: cancelled.set(), cancelled=cancelled)
+        launch(worker, on_progress=lambda _: cancelled.set(), cancelled=cancelled)
     assert psutil.Process().children() == before

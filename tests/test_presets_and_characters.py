@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import yaml
 
@@ -8,6 +10,7 @@ from modules.params import Sampling
 from modules.settings import BUNDLED
 
 from .conftest import samples
+from .support import engines
 
 
 @pytest.fixture
@@ -137,3 +140,11 @@ def test_the_models_default_is_its_generation_config():
         {"temperature": 0.6, "eta_cutoff": 20},
         ("num_beams",),
     )
+
+
+def test_a_loaded_model_reports_its_generation_config(tiny_llama, tmp_path):
+    folder = shutil.copytree(tiny_llama, tmp_path / "model")
+    (folder / "generation_config.json").write_text('{"do_sample": true, "top_p": 0.6}', "utf-8")
+    assert model_default(engines.load(folder)[1].generation_config).sampling.changes() == {
+        "top_p": 0.6
+    }

@@ -7,12 +7,21 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..engine.messages import Channel
 
 # A child gets this long to end by itself, so that its own exit status is the one reported.
 EXIT_GRACE_SECONDS = 2
+# The package is `modules` in a checkout, and `inglenook` when installed.
+ENGINE = f"{__name__.partition('.')[0]}.engine"
+UNLOADED = "The model was unloaded before this reply was finished."
+
+
+def obituary(fate: str) -> str:
+    return f"The model's process {fate}. It starts again with your next message."
 
 
 class ChildProcess:
@@ -50,6 +59,25 @@ class ChildProcess:
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
+
+    @contextlib.contextmanager
+    def killed_if(self, cancelled: threading.Event) -> Iterator[None]:
+        """So that a load which blocks on the channel can be cancelled."""
+        settled = threading.Event()
+
+        def watch() -> None:
+            while not settled.wait(0.1):
+                if cancelled.is_set():
+                    self.kill()
+                    return
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            settled.set()
+            watcher.join()
 
     def reap(self) -> str:
         """For the receiving thread, once the channel has closed. Says how the process ended."""

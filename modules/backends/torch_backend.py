@@ -11,7 +11,7 @@ from ..boundary import ModelInfo, Task
 from ..callbacks import Callback, Cancel, Done, Failed
 from ..engine.messages import CancelCall, Encode, Encoded, Generate, Report
 from ..errors import GenerationFailed
-from .process import ChildProcess
+from .process import UNLOADED, ChildProcess, obituary
 
 log = logging.getLogger(__name__)
 
@@ -76,9 +76,9 @@ class TorchBackend:
             receiver(payload)
 
         fate = self.worker.reap()
-        farewell = "The model was unloaded before this reply was finished."
+        farewell = UNLOADED
         if not self._closing:
-            farewell = f"The model's process {fate}. It starts again with your next message."
+            farewell = obituary(fate)
             log.warning(farewell)
         with self._lock:
             self._farewell = farewell

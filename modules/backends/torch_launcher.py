@@ -12,13 +12,12 @@ from ..callbacks import Failed, OnProgress, Progress
 from ..engine.messages import Load, PlacementFailed, Ready, Trying
 from ..errors import BrokenModel, Cancelled
 from ..store.trials import TrialRecord
-from .process import ChildProcess
+from .process import ENGINE, ChildProcess
 from .torch_backend import TorchBackend
 
 log = logging.getLogger(__name__)
 
-# The package is `modules` in a checkout, and `inglenook` when installed.
-WORKER_MODULE = f"{__name__.partition('.')[0]}.engine.worker"
+WORKER_MODULE = f"{ENGINE}.worker"
 
 
 @dataclass(frozen=True)
@@ -72,24 +71,13 @@ def _follow_load(
     worker: ChildProcess, on_progress: OnProgress, cancelled: threading.Event
 ) -> tuple[Trying, Ready | PlacementFailed]:
     """Leaves the worker running only if it is ready."""
-    settled = threading.Event()
-
-    def kill_when_cancelled() -> None:
-        while not settled.wait(0.1):
-            if cancelled.is_set():
-                worker.kill()
-                return
-
-    watcher = threading.Thread(target=kill_when_cancelled, daemon=True)
-    watcher.start()
     trying = None
-    while isinstance(message := worker.channel.receive(), Progress | Trying):
-        if isinstance(message, Trying):
-            trying = message
-        else:
-            on_progress(message)
-    settled.set()
-    watcher.join()
+    with worker.killed_if(cancelled):
+        while isinstance(message := worker.channel.receive(), Progress | Trying):
+            if isinstance(message, Trying):
+                trying = message
+            else:
+                on_progress(message)
     if trying and isinstance(message, Ready) and not cancelled.is_set():
         return trying, message
 

@@ -77,7 +77,7 @@ def load_engine(
         tokens,
         method,
         tuple(notes),
-        model.generation_config.to_diff_dict(),
+        generation_config=model.generation_config.to_diff_dict(),
     )
     return engine, info
 

@@ -14,7 +14,8 @@ from ..callbacks import Event
 class Load:
     """The first message. The worker tries one placement: the best that is not in `avoid`."""
 
-    folder: Path
+    # A folder; or for llama.cpp, a file.
+    path: Path
     options: LoadOptions
     # A folder for this worker alone, which need not exist yet, and goes when the worker does.
     scratch: Path
@@ -41,6 +42,15 @@ class PlacementFailed:
 @dataclass(frozen=True)
 class Ready:
     info: ModelInfo
+
+
+@dataclass(frozen=True)
+class Serving:
+    """llama.cpp's worker is ready. All else goes over HTTP."""
+
+    address: str
+    key: str
+    device: str
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ def load(channel: Channel, request: Load) -> tuple[Service, Ready] | None:
     if not request.verbose:
         transformers.logging.set_verbosity_error()
     try:
-        checkpoint = Checkpoint(request.folder, request.options.trust_remote_code, request.scratch)
+        checkpoint = Checkpoint(request.path, request.options.trust_remote_code, request.scratch)
         choices = placements(Machine.detect(), request.options, checkpoint.stored_dtype)
         choices = [c for c in choices if not (c.kernels and checkpoint.is_quantised)]
         # The last choice is tried whatever its record: there is nothing else to offer.

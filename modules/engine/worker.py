@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -40,17 +41,22 @@ class Listener(threading.Thread):
         os._exit(0)
 
 
-def main() -> None:
+def begin() -> tuple[Channel, Load, Listener]:
     # Ctrl+C reaches every process in a terminal; the parent decides when this one ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     channel = claim_standard_streams()
     request: Load | None = channel.receive()
     if request is None:
-        return
+        sys.exit()
     logging.basicConfig(format="%(message)s")
     logging.getLogger(__package__).setLevel(logging.DEBUG if request.verbose else logging.INFO)
     listener = Listener(channel, request.scratch)
     listener.start()
+    return channel, request, listener
+
+
+def main() -> None:
+    channel, request, listener = begin()
 
     from .service import load  # imports torch, which takes seconds
 

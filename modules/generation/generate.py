@@ -76,7 +76,8 @@ def generate(
     """Start a reply. Blocks while a model loads, which `cancelled` interrupts."""
     lease = models.lease(cancelled)
     try:
-        backend, wanted = lease.backend, request.sampling
+        backend = lease.backend
+        wanted = _available(request.sampling, backend.info)
         prompt = request.build_prompt(lease)
         log.debug("Prompt of %d tokens:\n%s", len(prompt.tokens), prompt.text)
         if request.forced and backend.info.is_encoder_decoder:
@@ -110,6 +111,14 @@ def generate(
         lease.release()
         raise
     return Generation(lease.name, backend.info, prompt, sampling, stream)
+
+
+def _available(sampling: Sampling, info: ModelInfo) -> Sampling:
+    """With neutral values for what the backend lacks, so that a reply records what was used."""
+    changes = sampling.changes()
+    if lacking := [name for name in info.unavailable if name in changes]:
+        log.warning("%s lacks these, so they have no effect: %s", info.method, ", ".join(lacking))
+    return sampling.model_copy(update={name: getattr(Sampling(), name) for name in lacking})
 
 
 class _Relay:

@@ -14,7 +14,7 @@ from ..errors import BadInput
 
 MAX_CHARACTERS = 200_000
 # Free white space would let a model write nothing else until its length runs out.
-ONE_LINE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+ONE_LINE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 DEFINITIONS = ("$defs", "definitions")
 NAMED_PARTS = ("properties", "patternProperties", *DEFINITIONS)
 LISTED_PARTS = ("anyOf", "oneOf", "allOf", "prefixItems")
@@ -52,7 +52,12 @@ def _schema(source: str) -> str:
 
 
 def _from_schema(schema: dict[str, Any]) -> str:
-    return LLMatcher.grammar_from_json_schema(schema, defaults=ONE_LINE)
+    return _lark(f"start: %json {json.dumps({**schema, 'x-guidance': ONE_LINE})}")
+
+
+def _lark(rules: str) -> str:
+    """The one of llguidance's forms that llama.cpp takes too."""
+    return f"%llguidance {{}}\n{rules}"
 
 
 def _deepest_fault(schema: Any, root: dict[str, Any], place: str) -> tuple[str, str]:
@@ -80,20 +85,21 @@ def _parts(schema: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _regex(source: str) -> str:
-    if problem := LLMatcher.validate_grammar(grammar := LLMatcher.grammar_from_regex(source)):
+    [wrapped] = json.loads(LLMatcher.grammar_from_regex(source))["grammars"]
+    if problem := LLMatcher.validate_grammar(grammar := _lark(wrapped["lark_grammar"])):
         raise ValueError(_plain(problem))
     return grammar
 
 
 def _gbnf(source: str) -> str:
     try:
-        lark = gbnf_to_lark(source)
+        grammar = gbnf_to_lark(source)
     except Exception as error:  # it raises the bare kind
         missing = re.fullmatch(r"Rule '(.*)' not found", str(error))
         use = missing and re.search(rf"(?<![\w\"-]){re.escape(missing[1])}(?![\w\"-])", source)
         place = f"line {source.count(chr(10), 0, use.start()) + 1}: " if use else ""
         raise ValueError(f"{place}{error}") from None
-    if problem := LLMatcher.validate_grammar(grammar := LLMatcher.grammar_from_lark(lark)):
+    if problem := LLMatcher.validate_grammar(grammar):
         raise ValueError(_plain(problem))
     return grammar
 
@@ -102,4 +108,6 @@ def _plain(problem: str) -> str:
     """llguidance's messages run over several lines, and quote its own notation."""
     if fault := REGEX_FAULT.search(problem):
         return f"{fault[3]}, at character {len(fault[2]) + 1} of {fault[1]}"
-    return problem.strip().splitlines()[0]
+    return re.sub(
+        r"^at \d+\(\d+\): (failed to compile JSON schema: )?", "", problem.splitlines()[0]
+    )

@@ -14,8 +14,7 @@ from ..backends.base import Backend
 from ..boundary import ModelInfo
 from ..callbacks import OnProgress, Progress
 from ..errors import BrokenModel, Busy, Cancelled, InglenookError, NoModel, summarise
-from ..library.model_files import check_model_folder
-from ..library.models import ModelLibrary
+from ..library.models import ModelLibrary, check_model
 
 log = logging.getLogger(__name__)
 
@@ -223,8 +222,8 @@ class ModelManager:
             with self._one_launch_at_a_time:
                 if self.status().alive:
                     return
-        folder = self._library.fetch(load.name, load.report, load.cancelled)
-        size = check_model_folder(folder)
+        path = self._library.fetch(load.name, load.report, load.cancelled)
+        size = check_model(path)
         with self._one_launch_at_a_time:
             previous = self._current
             if previous and not _fits_beside(previous.backend, size):
@@ -233,7 +232,7 @@ class ModelManager:
                 _check_wanted(load)
                 previous.backend.close()
             _check_wanted(load)
-            backend = self._launch(folder, load.report, load.cancelled)
+            backend = self._launch(path, load.report, load.cancelled)
             with self._changed:
                 if wanted := not load.cancelled.is_set():
                     self._current = _Loaded(load.name, backend)

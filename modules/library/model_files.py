@@ -52,7 +52,8 @@ def weight_files(folder: Path) -> list[Path]:
     raise BrokenModel(f"it has no {' or '.join(WEIGHT_NAMES)}, whole or in shards. {FETCH_AGAIN}")
 
 
-def _check_weights(path: Path) -> None:
+def read_start(path: Path) -> bytes:
+    """The first bytes of a file of weights."""
     try:
         with path.open("rb") as file:
             start = file.read(64)
@@ -62,7 +63,11 @@ def _check_weights(path: Path) -> None:
         raise BrokenModel(
             f"{path.name} is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder."
         )
-    if not _is_whole(path, start):
+    return start
+
+
+def _check_weights(path: Path) -> None:
+    if not _is_whole(path, read_start(path)):
         raise BrokenModel(f"{path.name} is cut short or damaged. {FETCH_AGAIN}")
 
 

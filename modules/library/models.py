@@ -3,45 +3,52 @@
 import difflib
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..callbacks import OnProgress
 from ..errors import BrokenModel, NotFound
-from . import hub
+from . import finding, hub
+from .gguf_files import check_gguf
 from .model_files import check_model_folder
 
 STARTER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 STARTER_BYTES = 727_051_918
-MODEL_SUFFIXES = (".safetensors", ".bin")
 
 
 class ModelLibrary:
-    """A model's name is its path below a model folder, at most two deep, so a Hub id is one."""
+    """A model is a folder or a GGUF file. Its name is its path below a root, so a Hub id is one."""
 
-    def __init__(self, roots: Sequence[Path], download_dir: Path) -> None:
+    def __init__(self, roots: Sequence[Path], download_dir: Path, home: Path | None = None) -> None:
+        """Other programs keep their models under `home`."""
+        self._home = home
         self._roots = roots
         self._download_dir = download_dir
         self._elsewhere: dict[str, Path] = {}
         self._downloading = threading.Lock()
 
     def installed(self) -> dict[str, Path]:
+        entries = [entry for root in self._roots for entry in finding.models_under(root)]
+        entries += self._elsewhere.items()
+        if self._home:
+            entries += [*finding.in_lm_studio(self._home), *finding.in_ollama(self._home)]
         found: dict[str, Path] = {}
-        in_roots = [entry for root in self._roots for entry in _models_under(root)]
-        for name, folder in [*in_roots, *self._elsewhere.items()]:
-            if folder.resolve() not in {known.resolve() for known in found.values()}:
-                found[_unused_name(name, found)] = folder
+        seen = set()
+        for name, path in entries:
+            if (real_path := path.resolve()) not in seen:
+                seen.add(real_path)
+                found[_unused_name(name, found)] = path
         return dict(sorted(found.items(), key=lambda item: item[0].casefold()))
 
     def admit(self, reference: str) -> str:
-        """The name for a model name, a folder or a Hub id. A folder joins the library.
+        """The name for a model name, a path or a Hub id. A path joins the library.
 
-        Only for what the machine's owner typed: a visitor must not name folders.
+        Only for what the machine's owner typed: a visitor must not name paths.
         """
         if reference in self.installed():
             return reference
         folder = Path(reference).expanduser()
-        if os.path.isdir(folder):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
+        if os.path.exists(folder):  # noqa: PTH110 - Path.exists raises on a name that is too long
             return self._adopt(folder.absolute().name or folder.resolve().name, folder.absolute())
         if not hub.HUB_ID.fullmatch(reference):
             raise self._not_found(reference)
@@ -88,34 +95,15 @@ class ModelLibrary:
         elif names:
             hint = f"Installed: {', '.join(names)}."
         else:
-            hint = f"Put its folder in {self._download_dir}."
+            hint = f"Put its folder or GGUF file in {self._download_dir}."
         return NotFound(f"There is no model named {name!r}. {hint}", "model")
+
+
+def check_model(path: Path) -> int:
+    """Returns the size of the weights in bytes, or raises BrokenModel naming the file at fault."""
+    return check_model_folder(path) if path.is_dir() else check_gguf(path)[1]
 
 
 def _unused_name(name: str, taken: dict[str, Path]) -> str:
     choices = (name, *(f"{name} ({number})" for number in range(2, len(taken) + 2)))
     return next(choice for choice in choices if choice not in taken)
-
-
-def _models_under(root: Path) -> Iterator[tuple[str, Path]]:
-    if os.path.isfile(root / "config.json"):  # noqa: PTH113 - Path.is_file raises without access
-        yield root.name, root
-        return
-    for child in _children(root):
-        if _looks_like_model(child):
-            yield child.name, child
-        else:
-            for grandchild in filter(_looks_like_model, _children(child)):
-                yield f"{child.name}/{grandchild.name}", grandchild
-
-
-def _looks_like_model(folder: Path) -> bool:
-    """Broken ones count: choosing one says what is wrong, where hiding it would say nothing."""
-    return any(f.name == "config.json" or f.suffix in MODEL_SUFFIXES for f in _children(folder))
-
-
-def _children(folder: Path) -> list[Path]:
-    try:
-        return sorted(child for child in folder.iterdir() if not child.name.startswith("."))
-    except OSError:
-        return []

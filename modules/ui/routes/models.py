@@ -33,6 +33,7 @@ def router(app: App) -> APIRouter:
                 "placement": str(replace(status.info.placement, kernels=False)),
                 "method": status.info.method,
                 "contextLength": status.info.context_length,
+                "unavailable": status.info.unavailable,
                 "notes": status.info.notes,
             },
             "progress": status.progress,

@@ -85,11 +85,15 @@ def router(app: App) -> APIRouter:
     @routes.post("/chart")
     def chart(caller: Caller, body: Charted) -> Json:
         """It never loads a model, or waits for one."""
-        if not app.models.status().ready:
-            return {"hasModel": False}
-        return {
-            "hasModel": True,
-            "chart": chart_of(app.models, request_of(caller, body), body.effort),
-        }
+        status = app.models.status()
+        if not (status.ready and status.info):
+            return {
+                "hint": "Once a model is loaded, this shows what the settings do to its choice."
+            }
+        if not status.info.can_chart:
+            return {
+                "hint": f"There is no chart with {status.info.method}, which does its own sampling."
+            }
+        return {"chart": chart_of(app.models, request_of(caller, body), body.effort)}
 
     return routes

@@ -42,7 +42,7 @@ class Page {
     this.models = new ModelBar(controls, (model) => {
       this.conversation.setContextLength(model?.contextLength ?? null);
       this.prompt.refreshFormat();
-      this.sampling.modelChanged();
+      this.sampling.modelChanged(model);
       this.notebook.count();
       this.chart.refresh();
     });

@@ -48,8 +48,8 @@ export class Chart {
     if (!subject || !this.#element.open || !this.#element.offsetParent) return;
     if (!subject.body) return this.#say(subject.hint);
     if (effort === "always") this.#say("Reading…");
-    const { hasModel, chart } = await post("chart", { ...subject.body, settings: this.#page.settings, effort });
-    if (!hasModel) this.#say("Once a model is loaded, this shows what the settings do to its choice.");
+    const { hint, chart } = await post("chart", { ...subject.body, settings: this.#page.settings, effort });
+    if (hint) this.#say(hint);
     else if (chart) this.#draw(chart, subject);
     else this.#say("The model has yet to read this. ", button("link", "Read it now", () => this.refresh("always")));
   }

@@ -19,6 +19,7 @@ export class SamplingPanel {
   // Null while it loads, and if its file is gone or broken.
   #preset = null;
   #values;
+  #model = null;
   #checkTimer = null;
   // Shown beside a control, with the server's reason for refusing its text.
   #fault = make("p", { className: "problem", role: "alert" });
@@ -64,8 +65,10 @@ export class SamplingPanel {
     this.#showDropdown();
   }
 
-  /** Untouched, the model's default follows the model. */
-  modelChanged() {
+  modelChanged(model) {
+    this.#model = model;
+    this.#showNotes();
+    // Untouched, the model's default follows the model.
     const name = this.#library.modelDefault;
     if (this.#presetName === name && this.#preset && this.#touched.length === 0) this.#choose(name);
   }
@@ -170,16 +173,20 @@ export class SamplingPanel {
 
   #showNotes(error = this.#outOfRange()) {
     const [touched, inUse] = [this.#touched, this.#differences(this.#library.neutral)];
+    const unavailable = this.#model?.unavailable ?? [];
     byId("preset-changed").style.visibility = touched.length > 0 ? "visible" : "";
     // Gradio rewrites its controls' classes, and leaves other attributes alone.
     for (const name of Object.keys(this.#values)) {
       byId(`param-${name}`)?.toggleAttribute("data-changed", touched.includes(name));
       byId(`param-${name}`)?.toggleAttribute("data-in-use", name in inUse);
+      byId(`param-${name}`)?.toggleAttribute("data-unavailable", unavailable.includes(name));
     }
     const unused = this.#preset?.unused_keys.join(", ");
     const isEmptyDefault = this.#presetName === this.#library.modelDefault && Object.keys(inUse).length === 0;
     const note = unused ? `These keys have no effect: ${unused}.` : isEmptyDefault && "This model sets nothing, so all is neutral.";
-    showText(byId("preset-problem"), error ?? note);
+    const lacking = unavailable.filter((name) => name in inUse).map((name) => this.#library.params[name].label);
+    const lack = lacking.length > 0 && `${this.#model.method} lacks these, so they have no effect: ${lacking.join(", ")}.`;
+    showText(byId("preset-problem"), error ?? [note, lack].filter(Boolean).join(" "));
     byId("preset-problem").classList.toggle("problem", Boolean(error));
   }
 

@@ -1,0 +1,139 @@
+"""One reply from llama.cpp's server, as our events."""
+
+import json
+import math
+from collections.abc import AsyncIterator
+from typing import Any
+
+import httpx
+
+from ...boundary import Task
+from ...callbacks import Callback, Done, Drawn, FinishReason, Option, Progress, Token, Usage
+from ...errors import BadInput, GenerationFailed
+from ...param_kinds import read_words
+from .requests import completion
+
+Json = dict[str, Any]
+
+INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
+# A character has at most this many bytes, and so tokens.
+CHARACTER_TOKENS = 4
+
+
+def refusal(error: Json) -> GenerationFailed:
+    if "context size" in (message := str(error.get("message")).rstrip(".")).lower():
+        return GenerationFailed(
+            "The replies that run at once have filled the context, which they share. Try again, "
+            "or start with a larger --ctx-size."
+        )
+    return GenerationFailed(f"llama.cpp says: {message}.")
+
+
+class Exchange:
+    def __init__(self, client: httpx.AsyncClient, task: Task, report: Callback) -> None:
+        self._client = client
+        self._task = task
+        self._report = report
+        self._cached_tokens = self._tokens = 0
+
+    def done(self, reason: FinishReason) -> Done:
+        return Done(reason, Usage(len(self._task.prompt), self._cached_tokens, self._tokens))
+
+    async def run(self, context_length: int, end_id: int | None) -> Done:
+        task = self._task
+        body = completion(task, context_length, await self._banned_ids())
+        ends_at_once = bool(task.forced) and task.forced[-1] == end_id
+        await self._tell_forced(task.forced[:-1] if ends_at_once else task.forced)
+        if ends_at_once:
+            return self.done("stop")
+        reason: FinishReason | None = None
+        async for chunk in self._chunks(body):
+            if progress := chunk.get("prompt_progress"):
+                self._cached_tokens = progress["cache"]
+                self._report(
+                    Progress("Reading the prompt", progress["processed"] / progress["total"])
+                )
+            elif chunk["stop"]:
+                reason = "length" if chunk["stop_type"] == "limit" else "stop"
+                self._tokens = chunk["tokens_predicted"]
+            else:
+                await self._tell(chunk)
+        if reason is None:
+            raise GenerationFailed("llama.cpp broke off the reply. Try again.")
+        return self.done(reason)
+
+    async def _chunks(self, body: Json) -> AsyncIterator[Json]:
+        async with self._client.stream("POST", "/completion", json=body) as response:
+            if response.is_error:
+                raise refusal(json.loads(await response.aread())["error"])
+            # Not by lines: httpx would also break at the separators that Unicode has.
+            rest = b""
+            async for data in response.aiter_bytes():
+                *lines, rest = (rest + data).split(b"\n")
+                for line in filter(lambda line: line.startswith(b"data:"), lines):
+                    if "error" in (chunk := json.loads(line.removeprefix(b"data:"))):
+                        raise refusal(chunk["error"])
+                    yield chunk
+
+    async def _tell(self, chunk: Json) -> None:
+        text, [token] = chunk["content"], chunk["tokens"]
+        if skipped := chunk["tokens_predicted"] - self._tokens - 1:
+            await self._tell_skipped(text, token, skipped)
+        self._tokens = chunk["tokens_predicted"]
+        drawn = None
+        if self._task.records:
+            [chosen] = chunk["completion_probabilities"]
+            others = (each for each in chosen["top_logprobs"] if each["id"] != token)
+            drawn = Drawn(text, tuple(map(_option, [chosen, *others])))
+        self._report(Token(text, token, drawn=drawn))
+
+    async def _tell_skipped(self, text: str, last: int, count: int) -> None:
+        """It says nothing of tokens that end inside a character, so they are worked out again."""
+        ids = (await self._post("/tokenize", content=text))["tokens"]
+        is_same_spelling = len(ids) > count and ids[-1] == last
+        for token in ids[-count - 1 : -1] if is_same_spelling else ():
+            drawn = Drawn("", (Option(token, "…", 1.0),)) if self._task.records else None
+            self._report(Token("", token, drawn=drawn))
+
+    async def _tell_forced(self, tokens: tuple[int, ...]) -> None:
+        task = self._task
+        start = len(task.prompt) - len(task.forced)
+        settled = start
+        for end, token in enumerate(tokens, start=start + 1):
+            # Behind some tokens that came before, which keeps a space at the start.
+            lead = max(settled - CHARACTER_TOKENS, 0)
+            before = await self._decode(task.prompt[lead:settled])
+            text = (await self._decode(task.prompt[lead:end])).removeprefix(before)
+            if text.endswith(INCOMPLETE):
+                text = ""
+            else:
+                settled = end
+            self._report(Token(text, token, drawn=Drawn(text, ()) if task.records else None))
+
+    async def _banned_ids(self) -> list[int]:
+        ids: list[int] = []
+        for word in read_words(self._task.sampling.custom_token_bans):
+            tokens = (
+                [word]
+                if isinstance(word, int)
+                else (await self._post("/tokenize", content=word))["tokens"]
+            )
+            if len(tokens) > 1:
+                problem = f"llama.cpp can only ban single tokens, and {word!r} is {len(tokens)}."
+                raise BadInput(problem, "custom_token_bans")
+            ids += tokens
+        return ids
+
+    async def _decode(self, tokens: list[int]) -> str:
+        return str((await self._post("/detokenize", tokens=tokens))["content"])
+
+    async def _post(self, path: str, **body: Any) -> Json:
+        answer: Json = (await self._client.post(path, json=body)).json()
+        if "error" in answer:
+            raise refusal(answer["error"])
+        return answer
+
+
+def _option(entry: Json) -> Option:
+    piece = bytes(entry["bytes"]).decode(errors="backslashreplace") or f"<{entry['id']}>"
+    return Option(entry["id"], piece, float(f"{math.exp(entry['logprob']):.3g}"))

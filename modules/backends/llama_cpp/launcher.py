@@ -1,0 +1,69 @@
+"""Starts llama.cpp on a GGUF file."""
+
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...boundary import LoadOptions
+from ...callbacks import Failed, OnProgress, Progress
+from ...engine.messages import Load, Serving
+from ...errors import BrokenModel, Cancelled
+from ...library.gguf_files import check_gguf
+from ..process import ENGINE, ChildProcess
+from .backend import LlamaBackend
+
+# llama.cpp takes the memory for all of the context at once.
+DEFAULT_CONTEXT = 8192
+# What a GGUF file may recommend under `general.sampling`, in transformers' names.
+RECOMMENDED = {"temp": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p"}
+
+
+@dataclass(frozen=True)
+class LlamaLauncher:
+    options: LoadOptions
+    scratch_root: Path
+    verbose: bool = False
+
+    def __call__(
+        self, path: Path, on_progress: OnProgress, cancelled: threading.Event
+    ) -> LlamaBackend:
+        fields, _ = check_gguf(path)
+        context, notes = self._context(fields)
+        on_progress(Progress("Loading weights"))
+        worker = ChildProcess(f"{ENGINE}.llama_worker", self.scratch_root)
+        options = replace(self.options, context_length=context)
+        worker.channel.send(Load(path, options, worker.scratch, verbose=self.verbose))
+        with worker.killed_if(cancelled):
+            answer = worker.channel.receive()
+        if isinstance(answer, Serving) and not cancelled.is_set():
+            backend = LlamaBackend(worker, answer, context, options.parallel)
+            # From the file: for one that has no template, llama.cpp would report ChatML.
+            template = fields.get("tokenizer.chat_template")
+            backend.info = replace(
+                backend.info,
+                chat_template=template,
+                notes=notes,
+                generation_config=_recommended(fields),
+            )
+            return backend
+        if answer is not None:
+            worker.kill()
+        fate = worker.reap()
+        if cancelled.is_set():
+            raise Cancelled("Loading was cancelled.")
+        if isinstance(answer, Failed):
+            raise answer.error
+        raise BrokenModel(f"llama.cpp {fate}. Try a smaller --ctx-size, or fewer --gpu-layers.")
+
+    def _context(self, fields: dict[str, Any]) -> tuple[int, tuple[str, ...]]:
+        wanted = self.options.context_length or DEFAULT_CONTEXT
+        limit = fields.get(f"{fields.get('general.architecture')}.context_length") or wanted
+        if wanted > limit and self.options.context_length:
+            return limit, (f"The context is {limit:,} tokens, the most that this model reads.",)
+        return min(wanted, limit), ()
+
+
+def _recommended(fields: dict[str, Any]) -> dict[str, Any]:
+    given = {name: fields.get(f"general.sampling.{key}") for key, name in RECOMMENDED.items()}
+    return {name: round(value, 4) for name, value in given.items() if value is not None}

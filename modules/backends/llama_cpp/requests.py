@@ -1,0 +1,79 @@
+"""A task as the body of llama.cpp's /completion."""
+
+import re
+from typing import Any
+
+from ...boundary import Task
+from ...errors import BadInput
+from ...param_kinds import read_biases, read_words
+from ...params import Sampling
+
+UNAVAILABLE = (
+    *("tfs", "top_a", "epsilon_cutoff", "eta_cutoff", "smoothing_factor", "smoothing_curve"),
+    *("no_repeat_ngram_size", "encoder_repetition_penalty"),
+)
+SAME_NAMES = (
+    *("top_k", "top_p", "min_p", "typical_p", "presence_penalty", "frequency_penalty"),
+    *("dry_multiplier", "dry_base", "dry_allowed_length", "xtc_probability", "xtc_threshold"),
+    *("mirostat_tau", "mirostat_eta", "adaptive_decay", "dynatemp_exponent"),
+)
+# Ours, and llama.cpp's. Its three penalties are one sampler.
+SAMPLERS = {
+    "repetition_penalty": "penalties",
+    "typical_p": "typ_p",
+    **{name: name for name in ("dry", "top_n_sigma", "temperature", "top_k", "top_p", "min_p")},
+    **{name: name for name in ("xtc", "adaptive_p")},
+}
+ALTERNATIVES = 8
+# Its seeds have 32 bits, and the largest means "random".
+SEEDS = 2**32 - 1
+TAG = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")
+# It refuses an empty list of breakers.
+NO_BREAKER = ["\0"]
+
+
+def completion(task: Task, context_length: int, banned_ids: list[int]) -> dict[str, Any]:
+    sampling = task.sampling
+    if task.grammar and (task.reply_start or task.forced):
+        raise BadInput("With llama.cpp, an output format cannot go on from a reply that has begun.")
+    reach = min(sampling.repetition_penalty_range or context_length, context_length)
+    return {
+        **{name: getattr(sampling, name) for name in SAME_NAMES},
+        **_shape(sampling),
+        "prompt": task.prompt,
+        "n_predict": sampling.max_new_tokens,
+        "seed": sampling.seed % SEEDS,
+        "ignore_eos": task.ignore_eos,
+        "repeat_penalty": sampling.repetition_penalty,
+        "repeat_last_n": reach,
+        "dry_penalty_last_n": reach,
+        "dry_sequence_breakers": read_words(sampling.dry_sequence_breakers) or NO_BREAKER,
+        "top_n_sigma": sampling.top_n_sigma or -1,
+        "adaptive_target": sampling.adaptive_target or -1,
+        "logit_bias": [*read_biases(sampling.logit_bias), *((id_, False) for id_ in banned_ids)],
+        "grammar": task.grammar or "",
+        "preserved_tokens": sorted({tag for text in task.watched for tag in TAG.findall(text)}),
+        "n_probs": ALTERNATIVES if task.records else 0,
+        **dict.fromkeys(("stream", "cache_prompt", "return_tokens", "return_progress"), True),
+    }
+
+
+def _shape(sampling: Sampling) -> dict[str, Any]:
+    """The order of samplers, and the temperature."""
+    names = [SAMPLERS[name] for name in sampling.sampler_priority.split() if name in SAMPLERS]
+    if not sampling.do_sample or not sampling.temperature:
+        penalties = [name for name in names if name in ("penalties", "dry")]
+        return {"samplers": [*penalties, "temperature"], "temperature": 0}
+    if sampling.temperature_last:
+        names.sort(key=lambda name: name == "temperature")
+    if not sampling.adaptive_target:
+        names.remove("adaptive_p")
+    low = high = sampling.temperature
+    if sampling.dynamic_temperature:
+        low, high = sampling.dynatemp_low, sampling.dynatemp_high
+    return {
+        "samplers": names,
+        "temperature": (low + high) / 2,
+        "dynatemp_range": abs(high - low) / 2,
+        "mirostat": 2 if sampling.mirostat_mode else 0,
+    }

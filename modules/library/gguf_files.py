@@ -1,0 +1,123 @@
+"""Reads a GGUF file's header.
+
+The gguf package's reader takes seconds over a vocabulary, which is too slow for listing models.
+"""
+
+import math
+import re
+import struct
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+from ..errors import BrokenModel
+from .model_files import FETCH_AGAIN, read_start
+
+MAGIC = b"GGUF"
+NUMBER_FORMATS = dict(zip([*range(8), 10, 11, 12], "BbHhIif?Qqd", strict=True))
+STRING, ARRAY = 8, 9
+MAX_STRING_BYTES = 2**26
+DEFAULT_ALIGNMENT = 32
+SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
+
+
+class _Reader:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        if file.read(len(MAGIC)) != MAGIC or self.number("I") < 2:
+            raise ValueError
+        self._tensors, self._fields = self.number("Q"), self.number("Q")
+
+    def number(self, code: str) -> Any:
+        return struct.unpack(f"<{code}", self._file.read(struct.calcsize(code)))[0]
+
+    def fields(self) -> Iterator[tuple[str, Any]]:
+        """An array's value is None."""
+        for _ in range(self._fields):
+            key = self._value(STRING)
+            yield key, self._value(self.number("I"))
+
+    def size_of_whole(self, alignment: int) -> int:
+        """Call it after reading all fields."""
+        from gguf.constants import GGML_QUANT_SIZES  # imported late, for the page's start
+
+        end = 0
+        for _ in range(self._tensors):
+            self._value(STRING)
+            count = math.prod(self.number("Q") for _ in range(self.number("I")))
+            # A newer type counts as nothing, and llama.cpp judges it.
+            block, block_bytes = GGML_QUANT_SIZES.get(self.number("I"), (1, 0))
+            end = max(end, self.number("Q") + count // block * block_bytes)
+        return end and -(-self._file.tell() // alignment) * alignment + end
+
+    def _value(self, kind: int) -> Any:
+        if kind == STRING:
+            if (length := self.number("Q")) > MAX_STRING_BYTES:
+                raise ValueError
+            return self._file.read(length).decode(errors="replace")
+        if kind != ARRAY:
+            return self.number(NUMBER_FORMATS[kind])
+        kind, count = self.number("I"), self.number("Q")
+        if kind != STRING:
+            self._file.seek(count * struct.calcsize(NUMBER_FORMATS[kind]), 1)
+        for _ in range(count if kind == STRING else 0):
+            self._file.seek(self.number("Q"), 1)
+        return None
+
+
+DAMAGE = (ValueError, KeyError, TypeError, ArithmeticError, struct.error, OSError)
+
+
+def shards(path: Path) -> list[Path]:
+    """A split model is named by its first file."""
+    if not (found := SHARD.search(path.name)):
+        return [path]
+    numbers = range(1, int(found[2]) + 1)
+    return [path.with_name(SHARD.sub(f"-{n:05}-of-{found[2]}", path.name)) for n in numbers]
+
+
+def check_gguf(path: Path) -> tuple[dict[str, Any], int]:
+    """Its fields and its size in bytes; or BrokenModel, naming the file at fault."""
+    fields = [_check_shard(shard) for shard in shards(path)]
+    return fields[0], sum(shard.stat().st_size for shard in shards(path))
+
+
+def _check_shard(path: Path) -> dict[str, Any]:
+    if not read_start(path).startswith(MAGIC):
+        raise BrokenModel(f"{path.name} is not a GGUF file. {FETCH_AGAIN}")
+    try:
+        with path.open("rb") as file:
+            reader = _Reader(file)
+            fields = dict(reader.fields())
+            needed = reader.size_of_whole(fields.get("general.alignment", DEFAULT_ALIGNMENT))
+    except DAMAGE:
+        raise BrokenModel(f"{path.name} has a damaged header. {FETCH_AGAIN}") from None
+    if (size := path.stat().st_size) < needed:
+        raise BrokenModel(
+            f"{path.name} is cut short, at {size:,} of {needed:,} bytes. {FETCH_AGAIN}"
+        )
+    return fields
+
+
+def writes_text(path: Path) -> bool:
+    """Broken files count: choosing one says what is wrong, where hiding it would say nothing."""
+    try:
+        return _writes_text(path, path.stat().st_mtime_ns)
+    except DAMAGE:
+        return True
+
+
+@lru_cache(maxsize=1024)
+def _writes_text(path: Path, _modified: int) -> bool:
+    """Not an image projector, an adapter or an embedding model."""
+    with path.open("rb") as file:
+        for key, value in _Reader(file).fields():
+            if key.startswith("tokenizer."):  # these come last, and are the slow ones
+                break
+            is_other = (key, value) == ("general.architecture", "clip") or key.endswith(
+                ".pooling_type"
+            )
+            if is_other or (key == "general.type" and value != "model"):
+                return False
+    return True

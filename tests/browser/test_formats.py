@@ -1,0 +1,27 @@
+"""Models of different formats in one chat."""
+
+from playwright.sync_api import expect
+
+from ..conftest import SMOLLM, hub_model
+from ..support.servers import Command
+
+
+def test_one_chat_goes_from_safetensors_to_gguf_and_shows_what_is_unavailable(
+    visit, smollm_gguf, tmp_path
+):
+    flags = ["--model", hub_model(SMOLLM), "--model-dir", smollm_gguf.parent, "--api"]
+    with Command(*flags, "--user-data-dir", tmp_path) as server:
+        assert server.api_url
+        tab = visit(server.page_url)
+        tab.choose("Preset", "Deterministic")
+        tab.number("Length").fill("16")
+        tab.send("What is the capital of France?", seconds=60)
+        tab.choose("Model", smollm_gguf.name)
+        tab.shows("CPU · Q8_0 · ready", seconds=60)
+        tab.send("And of Italy?", seconds=60)
+        expect(tab.bodies).to_contain_text(["France", "Paris", "Italy", "Rome"])
+        expect(tab.reply).to_contain_text(smollm_gguf.name)
+        tab.shows("There is no chart with llama.cpp")
+        tab.button("More cuts").click()
+        tab.number("Tail-free").fill("0.9")
+        tab.shows("llama.cpp lacks these, so they have no effect: Tail-free.")
