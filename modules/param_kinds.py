@@ -106,6 +106,8 @@ def _spelled(word: Any) -> str:
 @lru_cache(maxsize=64)
 def read_words(text: str) -> tuple[Word, ...]:
     listed = text.strip().rstrip(",")
+    if '"' not in listed and re.search(r"[^\W\d]", listed) and "," not in listed:
+        return (text,)  # one text needs no quotes
     return tuple(json.loads(listed if listed.startswith("[") else f"[{listed}]", strict=False))
 
 

@@ -99,3 +99,14 @@ def test_what_cannot_be_compared_is_refused_and_a_comparison_has_an_owner(app):
 
 def test_repetition_is_the_share_of_phrases_that_came_before():
     assert [repetition(text) for text in ("", "a b c d", "A b c, a b c.")] == [0, 0, 0.25]
+
+
+def test_a_late_or_second_adoption_stays_with_the_history_that_it_answered(app):
+    chat = Chatter(app).insert("user", "Q").insert("assistant", "A")
+    finished(comparison := compare(app, HEATS, "More", chat))
+    chat.insert("user", "Something else")
+    for index, heat in [(0, 0.2), (1, 1.5)]:
+        app.comparisons.adopt(comparison, index)
+        assert chat.texts == ["Q", "A", "More", HELLO]
+        assert chat.shown[-1].details.sampling["temperature"] == heat
+    assert len(app.store.tree(chat.chat).messages()) == 6

@@ -1,6 +1,7 @@
 import pytest
 
 from modules.errors import BadInput
+from modules.store.records import ChatSettings
 
 from .support.chatting import ME, SETTINGS
 from .support.scripted import eventually
@@ -85,3 +86,13 @@ def test_an_empty_text_is_refused(app):
     sheet.type("")
     with pytest.raises(BadInput, match="Write a beginning"):
         sheet.generate()
+
+
+def test_an_output_format_goes_on_where_it_was_cut_short_and_then_starts_anew(app, stage):
+    sheet, stage.script = Sheet(app), ['{"a"', ": 1", "}"]
+    sheet.type("Data: ")
+    for length in (1, 9, 9):
+        settings = ChatSettings(output_kind="json", sampling={"max_new_tokens": length})
+        app.notebooks.generate(ME, sheet.id, sheet.page.step.id, settings)
+        assert sheet.text
+    assert [task.reply_start for task in stage.tasks] == ["", '{"a"', ""]

@@ -14,6 +14,7 @@ from modules.errors import BadInput
 from modules.library.cards import Card, CardData
 from modules.library.lorebooks import Lorebook
 from modules.library.personas import Persona
+from modules.params import Sampling
 from modules.store.records import ChatSettings
 
 from .support.chatting import HELLO, ME, Chatter
@@ -111,13 +112,17 @@ def test_a_chat_follows_its_characters_edits_and_outlives_it(app):
     )
 
 
-def test_a_chat_follows_a_renamed_persona_and_lorebook(app):
+def test_a_chat_follows_a_renamed_preset_persona_and_lorebook(app):
     cast = app.cast(ME)
     settings = ChatSettings(
         persona=cast.save_persona(None, {"name": "Ann"}),
         lorebooks=[cast.save_lorebook(None, {"name": "Moor"})],
     )
+    settings = settings.model_copy(
+        update={"preset": app.shelves(ME).presets.save("Warm", Sampling()).name}
+    )
     chat = Chatter(app, settings=settings).insert("user", "Hi")
+    assert cast.rename_preset("Warm", "Hot").name == chat.chat.settings.preset == "Hot"
     cast.save_persona("Ann", {"name": "Beth"})
     cast.save_lorebook("Moor", {"name": "Heath"})
     assert (chat.chat.settings.persona, chat.chat.settings.lorebooks) == ("Beth", ("Heath",))

@@ -102,7 +102,7 @@ def test_what_goes_wrong_while_a_model_loads_is_told_under_the_message(make_app,
 def test_a_refused_message_stores_nothing(app, make_app, stage):
     with pytest.raises(ContextOverflow, match=r"3,019 tokens.*2,048"):
         Chatter(app).send("x" * 3000)
-    with pytest.raises(BadInput, match="top_p"):
+    with pytest.raises(BadInput, match="Top-p must be"):
         Chatter(app, settings=ChatSettings(sampling={"top_p": 4})).send("Hi")
     with pytest.raises(NoModel):
         Chatter(make_app(stage)).send("Hi")

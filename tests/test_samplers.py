@@ -331,7 +331,7 @@ def test_any_valid_settings_leave_a_token_and_no_nan(values, others, history):
         ("top_k", 1.5, "top_k must be a whole number from 0 to 1000000."),
         ("top_p", "most", "top_p must be a number from 0 to 1."),
         ("do_sample", "perhaps", "do_sample must be true or false."),
-        ("custom_stopping_strings", "END", "custom_stopping_strings must be texts in quotes"),
+        ("custom_stopping_strings", "END, FIN", "custom_stopping_strings must be texts in quotes"),
         ("dry_sequence_breakers", [1], "dry_sequence_breakers must be texts in quotes"),
         ("custom_token_bans", "-1", "custom_token_bans must be token ids or texts"),
         ("custom_token_bans", '"\\ud800"', "custom_token_bans must be token ids or texts"),
@@ -346,6 +346,10 @@ def test_a_bad_value_is_named_with_what_it_must_be(name, value, message):
     with pytest.raises(BadInput) as refusal:
         parse_sampling({name: value})
     assert (str(refusal.value)[: len(message)], refusal.value.field) == (message, name)
+
+
+def test_one_text_needs_no_quotes():
+    assert Sampling(custom_stopping_strings="THE END").custom_stopping_strings == '"THE END"'
 
 
 def test_what_is_not_built_is_reported_unless_it_is_neutral():

@@ -196,3 +196,10 @@ def test_alternatives_are_the_models_own_odds_and_one_can_be_taken_from_the_cach
     second = run(scheduler, dataclasses.replace(task, forced=forced))
     assert second.ids == [*forced, *engines.run_cold(engine, task).ids]
     assert second.usage.cached_tokens == len(prompt) + 6
+
+
+def test_a_reply_that_ends_as_it_is_admitted_costs_no_cache(engine):
+    scheduler, end = Scheduler(engine, parallel=1), min(engine.vocabulary.end_ids)
+    cached(scheduler, chat(5))
+    assert run(scheduler, greedy([*chat(5), end], 9, forced=(end,))).events[-1].reason == "stop"
+    assert cached(scheduler, chat(5)) == 99

@@ -72,6 +72,8 @@ def test_fifty_sampled_replies_in_batches_all_fit_their_schemas(engine):
     ("kind", "source", "pattern"),
     [
         ("regex", r"(Yes|No), [0-9]{2}\.", r"(Yes|No), [0-9]{2}\."),
+        ("gbnf", 'root ::= start "ing"\nstart ::= Start{1,3}\nStart ::= [g-n]', "[g-n]{1,3}ing"),
+        ("gbnf", 'root ::= "(" root ")" | "x"', r"\(*x\)*"),
         ("regex", r"^a/b\d$", r"a/b\d"),
         ("gbnf", 'root ::= item ("," item){2}\nitem ::= "tea" | [0-9]', r"(tea|\d)(,(tea|\d)){2}"),
     ],
@@ -96,6 +98,12 @@ def test_drafting_changes_nothing_under_a_grammar(engine, monkeypatch):
     assert engines.run_cold(engine, request).ids == plain.ids
     assert isinstance(json.loads(plain.text), dict)
     assert len(steps) < len(plain.ids)
+
+
+def test_only_what_the_format_allows_is_offered_as_an_alternative(engine):
+    request = dataclasses.replace(task(engine, "Is fire hot?", "regex", "Yes|No"), records=True)
+    options = engines.run_cold(engine, request).events[0].drawn.options
+    assert {"Yes", "No"} <= {option.piece for option in options} <= {"Yes", "Ye", "Y", "No", "N"}
 
 
 def test_a_given_start_is_part_of_the_format_and_a_wrong_one_fails_alone(engine):
@@ -125,7 +133,7 @@ def test_a_given_start_is_part_of_the_format_and_a_wrong_one_fails_alone(engine)
         ("json_schema", " ", "from 1 to"),
         ("regex", "ab(c", r"unclosed group, at character 3 of ab\(c"),
         ("gbnf", 'root ::= b\nb ::= ("x"', r"Expected '\)' at line 2"),
-        ("gbnf", 'root ::= "b" c\nc ::= b', "line 2: Rule 'b' not found"),
+        ("gbnf", 'root ::= "b" c\nc ::= b', "line 2: there is no rule b"),
     ],
     ids=range(10),
 )

@@ -1,4 +1,4 @@
-"""Changes to characters, personas and lorebooks, which the chats that name them must follow."""
+"""Changes to characters, personas, lorebooks and presets, which their chats must follow."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from ..library.cards import V2, Card, CardData
 from ..library.characters import PICTURES
 from ..library.lorebooks import Lorebook
 from ..library.personas import Persona
+from ..library.presets import Preset
 from ..store.chats import ChatStore
 from ..store.records import Chat, ChatCharacter
 from .staging import Staging
@@ -66,6 +67,13 @@ class Cast:
                 names = tuple(saved if each == name else each for each in chat.settings.lorebooks)
                 self._configure(chat, lorebooks=names)
         return saved
+
+    def rename_preset(self, name: str, new_name: str) -> Preset:
+        preset = self.staging.shelves.presets.rename(name, new_name)
+        for chat in self._chats(name):
+            if chat.settings.preset == name:
+                self._configure(chat, preset=preset.name)
+        return preset
 
     def _chats(self, name: str) -> list[Chat]:
         return self.store.mentioning(self.staging.owner, name)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from ..errors import BadInput, Cancelled, InglenookError, NotFound
 from ..generation.generate import Prompt, Request
@@ -49,13 +50,17 @@ class Comparison:
     owner: Owner
     place: Place
     text: str
-    # The reply that the columns are versions of, if they answer no new text.
-    replaced_id: int | None
+    # In a stored chat: the last message that the columns have read, wherever the chat is by now.
+    parent_id: int | None
     columns: list[Column]
     # What all columns share, whatever their settings say: the seed and the length.
     common: dict[str, int]
     is_blind: bool
     picked: int | None = None
+    # Once one is adopted: the chat, and by column the id of its message.
+    adopted: tuple[str, dict[int, int]] | None = None
+    # The page's own note of what was asked for.
+    setup: dict[str, Any] = field(default_factory=dict)
     stopped: threading.Event = field(default_factory=threading.Event)
 
     def column(self, index: int) -> Column:
@@ -92,12 +97,10 @@ class Comparisons:
         conversation = self._places.conversation(
             owner, place, variants[0].settings, text, NEW_REPLY
         )
-        turns, replaced_id = conversation.turns, None
+        turns = conversation.turns
         if not text.strip() and len(turns) > 1 and turns[-1].role == "assistant":
-            conversation, replaced_id = (
-                replace(conversation, turns=turns[:-1]),
-                turns[-1].message_id,
-            )
+            conversation = replace(conversation, turns=(turns := turns[:-1]))
+        parent_id = max((turn.message_id for turn in turns if turn.message_id), default=None)
         if not conversation.turns:
             raise BadInput("Type a prompt first.", "text")
         common = {"seed": secrets.randbits(31) if seed is None else seed, "max_new_tokens": length}
@@ -111,7 +114,7 @@ class Comparisons:
             )
             for variant in _shuffled(variants, is_blind)
         ]
-        comparison = Comparison(owner, place, text, replaced_id, columns, common, is_blind)
+        comparison = Comparison(owner, place, text, parent_id, columns, common, is_blind)
         for column in columns:
             request_for = partial(self._request, comparison, column, conversation)
             threading.Thread(target=column.reply.run, args=[request_for], daemon=True).start()
@@ -135,16 +138,26 @@ class Comparisons:
         self.stop(comparison)
         for column in comparison.columns:
             column.reply.finished.wait(timeout=2)
-        with self._places.end_of(owner, comparison.place, winner.variant.settings) as end:
-            chat, tree, parent_id = end
-            if comparison.replaced_id:
-                parent_id = tree[comparison.replaced_id].parent_id
-            elif comparison.text.strip():
-                parent_id = self._places.add(chat, parent_id, "user", comparison.text).id
-            ids = {i: i for i in tree.branch_ids(parent_id)}
-            others = [c for c in comparison.columns if c is not winner and c.reply.message.text]
-            for column in (*others, winner):
-                tree.append(parent_id, column.reply.message.copied(ids))
+        place = Place(comparison.adopted[0]) if comparison.adopted else comparison.place
+        with self._places.end_of(owner, place, winner.variant.settings) as (
+            chat,
+            tree,
+            greeting_id,
+        ):
+            if comparison.adopted is None:
+                read = comparison.parent_id
+                parent_id = (read and tree[read].id) if place.chat_id else greeting_id
+                if comparison.text.strip():
+                    parent_id = self._places.add(chat, parent_id, "user", comparison.text).id
+                same = {earlier: earlier for earlier in tree.branch_ids(parent_id)}
+                replies = enumerate(column.reply.message for column in comparison.columns)
+                ids = {
+                    i: tree.append(parent_id, m.copied(same)).id
+                    for i, m in replies
+                    if m.text or i == index
+                }
+                comparison.adopted = chat.id, ids
+            tree.set_head(tree.newest_under(comparison.adopted[1].get(index, 0)))
         if winner.variant.model:
             self._models.switch(winner.variant.model)
         return chat.id

@@ -32,7 +32,9 @@ def starting_with(words: str) -> Content:
 
 
 def growing(start: Content, settings: ChatSettings) -> Content:
-    details = start.details.model_copy(update={"preset": settings.preset})
+    details = start.details.model_copy(
+        update={"preset": settings.preset, "output_kind": settings.output_kind}
+    )
     return start.model_copy(update={"state": "streaming", "details": details})
 
 

@@ -6,6 +6,7 @@ A user's message holds the whole text as it was typed, and a reply holds what th
 import re
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from ..errors import BadInput, NotFound
 from ..generation.generate import Prompt, PromptBuilder, Request
@@ -103,12 +104,17 @@ class Notebooks:
         checked(settings)
         self._running.require_model()
         with self._store.opened(owner, notebook_id) as (chat, tree):
-            if not (text := _text(self._steps(tree, tree[after].id))):
+            steps = self._steps(tree, tree[after].id)
+            if not (text := _text(steps)):
                 raise BadInput("Write a beginning first, for the model to go on from.", "text")
             self._store.change(_require_notebook(chat), settings=settings)
             reply = tree.append(after, growing(BLANK, settings))
         self._running.stop(chat)
-        request = replace(continuation(owner, text, settings), min_tokens=MIN_CONTINUATION_TOKENS)
+        request = replace(
+            continuation(owner, text, settings),
+            min_tokens=MIN_CONTINUATION_TOKENS,
+            grammar_start=_cut_short(steps, settings),
+        )
         self._running.start(chat, reply, lambda _: request)
 
     def count(self, text: str, settings: ChatSettings) -> Count | None:
@@ -142,6 +148,16 @@ def _require_notebook(chat: Chat) -> Chat:
 
 def _text(steps: list[Message]) -> str:
     return "".join(step.text for step in steps)
+
+
+def _cut_short(steps: list[Message], settings: ChatSettings) -> str:
+    """What the last steps wrote in this output format, without getting to its end."""
+
+    def is_unfinished(step: Message) -> bool:
+        ended_early = step.state != "done" or step.details.ending is not None
+        return ended_early and step.details.output_kind == settings.output_kind != "text"
+
+    return _text(list(takewhile(is_unfinished, reversed(steps)))[::-1])
 
 
 def _lost(old: str, new: str) -> int:

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ..boundary import ModelInfo
+from ..errors import BadInput
 from ..generation.generate import PromptBuilder, Request
 from ..generation.grammars import compile_grammar
 from ..generation.manager import Lease
 from ..library.cards import CardData, read_card
 from ..library.shelves import Shelves
 from ..owners import Owner
-from ..params import Sampling, parse_sampling
+from ..params import PARAMS, Sampling, parse_sampling
 from ..store.preferences import Preferences
 from ..store.records import ChatCharacter, ChatSettings
 from .formats import Format
@@ -25,7 +26,12 @@ FALLBACK_TEMPLATE = "Alpaca"
 def checked(settings: ChatSettings) -> tuple[Sampling, str | None]:
     """Its sampling and its grammar, or an error that names what is wrong with them."""
     grammar = compile_grammar(settings.output_kind, settings.output_source)
-    return parse_sampling(settings.sampling), grammar
+    try:
+        return parse_sampling(settings.sampling), grammar
+    except BadInput as error:
+        name = str(error.field)
+        label = PARAMS[name].label if name in PARAMS else name
+        raise BadInput(str(error).replace(name, label, 1), name) from None
 
 
 def plain_request(owner: Owner, build_prompt: PromptBuilder, settings: ChatSettings) -> Request:
@@ -85,7 +91,7 @@ class Staging:
     def fitted(
         self, conversation: Conversation, settings: ChatSettings
     ) -> Callable[[Lease], ChatPrompt]:
-        reply_tokens = parse_sampling(settings.sampling).max_new_tokens
+        reply_tokens = checked(settings)[0].max_new_tokens
 
         def build(model: Lease) -> ChatPrompt:
             form = self.format(model.name, model.backend.info, settings)

@@ -1,7 +1,7 @@
 """Chooses one reply's tokens from logits: by its samplers, and within its grammar."""
 
 from ..boundary import Task
-from ..callbacks import Chart
+from ..callbacks import Chart, Option
 from .constraint import Constraint
 from .runner import Floats
 from .sampling import insight
@@ -21,11 +21,14 @@ class Chooser:
             start = [*tokenizer.tokenize_str(task.reply_start), *task.forced]
             self._constraint = Constraint(tokenizer, task.grammar, start)
 
-    def choose(self, logits: Floats, history: list[int]) -> int:
-        token = self._picker.pick(logits, self._step(history))
+    def choose(self, logits: Floats, history: list[int]) -> tuple[int, tuple[Option, ...]]:
+        """With its alternatives, if the task records them."""
+        token = self._picker.pick(logits, step := self._step(history))
         if self._constraint:
             self._constraint.accept(token)
-        return token
+        return token, insight.options(
+            logits, token, step, self._vocabulary
+        ) if self._task.records else ()
 
     def chart(self, logits: Floats) -> Chart:
         return insight.chart(self._picker, logits, self._step(self._task.prompt), self._vocabulary)

@@ -21,7 +21,9 @@ class Constraint:
     def allowed(self) -> NDArray[np.bool_]:
         allowed = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8) > 0
         if self._matcher.is_error():
-            raise GenerationFailed(f"The output format is too complex here: {self._problem}.")
+            raise BadInput(
+                f"No text fits the output format, or it is too complex: {self._problem}."
+            )
         return allowed
 
     def accept(self, token: int) -> None:

@@ -65,7 +65,8 @@ class Scheduler:
         """If this raises, the caches are half written, and `abandon` must follow."""
         self._admit()
         self._announce_places()
-        feeds = self._plan()
+        if not (feeds := self._plan()):  # what was admitted has ended at once
+            return
         results = self._engine.runner.run(list(feeds.values()))
         for call, logits in zip(feeds, results, strict=True):
             self._absorb(call, logits)

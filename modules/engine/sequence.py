@@ -1,11 +1,10 @@
 """One reply in progress."""
 
 from ..boundary import Task
-from ..callbacks import Callback, Done, Drawn, FinishReason, Token, Usage
+from ..callbacks import Callback, Done, Drawn, FinishReason, Option, Token, Usage
 from .chooser import Chooser
 from .drafting import MAX_DRAFT, Drafter
 from .runner import Cache, Floats
-from .sampling import insight
 from .vocabulary import TextDecoder, Vocabulary
 
 
@@ -65,20 +64,17 @@ class Sequence:
         return reason
 
     def _take(self, logits: Floats) -> FinishReason | None:
-        token = self._chooser.choose(logits, self.tokens)
+        token, options = self._chooser.choose(logits, self.tokens)
         self.tokens.append(token)
         self._drafter.follow(self.tokens)
-        self._tell(token, logits)
+        self._tell(token, options)
         if token in self._vocabulary.end_ids:
             return "stop"
         return "length" if self.generated >= self.task.sampling.max_new_tokens else None
 
-    def _tell(self, token: int, logits: Floats | None = None) -> None:
-        text, drawn = self._decoder.add(token), None
-        if self.task.records:
-            options = () if logits is None else insight.options(logits, token, self._vocabulary)
-            drawn = Drawn(text, options)
-        self.report(Token(text, token, drawn=drawn))
+    def _tell(self, token: int, options: tuple[Option, ...] = ()) -> None:
+        text = self._decoder.add(token)
+        self.report(Token(text, token, drawn=Drawn(text, options) if self.task.records else None))
 
     def done(self, reason: FinishReason) -> Done:
         return Done(reason, Usage(len(self.task.prompt), self._cached_tokens, self.generated))

@@ -53,6 +53,8 @@ class Request:
     forced: tuple[int, ...] = ()
     records: bool = False
     grammar: str | None = None
+    # For a raw prompt: its end, as far as that is the start of what the grammar describes.
+    grammar_start: str = ""
     chart: Charting | None = None
 
 
@@ -102,7 +104,7 @@ def generate(
             forced=request.forced,
             records=request.records,
             grammar=request.grammar,
-            reply_start=prompt.reply_start or "",
+            reply_start=prompt.reply_start or request.grammar_start,
             chart=request.chart,
         )
         relay = _Relay(lease, prompt, stops)

@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Any
 
 from llguidance import LLMatcher
-from llguidance.gbnf_to_lark import gbnf_to_lark
 
 from ..boundary import OutputKind
 from ..errors import BadInput
+from .gbnf import as_lark
 
 MAX_CHARACTERS = 200_000
 # Free white space would let a model write nothing else until its length runs out.
@@ -92,13 +92,7 @@ def _regex(source: str) -> str:
 
 
 def _gbnf(source: str) -> str:
-    try:
-        grammar = gbnf_to_lark(source)
-    except Exception as error:  # it raises the bare kind
-        missing = re.fullmatch(r"Rule '(.*)' not found", str(error))
-        use = missing and re.search(rf"(?<![\w\"-]){re.escape(missing[1])}(?![\w\"-])", source)
-        place = f"line {source.count(chr(10), 0, use.start()) + 1}: " if use else ""
-        raise ValueError(f"{place}{error}") from None
+    grammar = _lark(as_lark(source))
     if problem := LLMatcher.validate_grammar(grammar):
         raise ValueError(_plain(problem))
     return grammar

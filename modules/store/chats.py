@@ -72,7 +72,7 @@ class ChatStore:
             return self.get(owner, row["id"]) if row else None
 
     def mentioning(self, owner: Owner, name: str) -> list[Chat]:
-        """Those that may name this as their character, persona or lorebook."""
+        """Those that may name this as their character, or in their settings."""
         found = []
         for database in (self._memory, self._disk):
             with database.transaction() as sql:

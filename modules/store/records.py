@@ -57,6 +57,7 @@ class ReplyDetails(Record):
     # The words that it was told to start with.
     start: str = ""
     edited: bool = False
+    output_kind: OutputKind = "text"
 
 
 class Trace(Record):

@@ -11,7 +11,7 @@ from ..errors import InglenookError
 from ..generation.manager import ModelManager
 from ..web.server import error_body
 from .markdown import GrowingMarkdown
-from .views import Json, message_view
+from .views import Json, as_shown, message_view
 
 FRAME_SECONDS = 0.05
 # Rest this many times as long as a frame took, so that drawing never starves the model of CPU.
@@ -51,8 +51,9 @@ async def follow(
         cost = 0.0
         if shown != (current := (message, progress)):
             shown, started = current, time.thread_time()
+            text = as_shown(message) if as_markdown else message.text
             update = {
-                "body": body.update(message.text if show_text else ""),
+                "body": body.update(text if show_text else ""),
                 "reasoning": reasoning.update(message.reasoning if show_text else ""),
                 "progress": progress and asdict(progress),
                 "details": message.details.model_dump(include=LIVE_DETAILS),

@@ -12,6 +12,8 @@ from .markdown import render_blocks
 
 Json = dict[str, Any]
 
+LONG_FENCE = 200
+
 # Every action answers with the same last messages again.
 _rendered = lru_cache(maxsize=256)(render_blocks)
 
@@ -47,6 +49,13 @@ def picture_url(path: Path | None) -> str | None:
     return f"page/characters/picture?{urlencode({'name': path.stem, 'v': path.stat().st_mtime_ns})}"
 
 
+def as_shown(message: Message) -> str:
+    """As Markdown. A reply in an output format is shown as it is, in a fence that never closes."""
+    kind, text = message.details.output_kind, message.text
+    language = "json" if kind.startswith("json") else ""
+    return text if kind == "text" or not text else f"{'~' * LONG_FENCE}{language}\n{text}"
+
+
 def message_view(message: Message) -> Json:
     # The text of a growing reply comes through its event stream.
     is_whole = message.state != "streaming"
@@ -57,7 +66,9 @@ def message_view(message: Message) -> Json:
         "role": message.role,
         "state": message.state,
         "text": text,
-        "blocks": _rendered(text) if message.role == "assistant" else None,
+        "blocks": _rendered(as_shown(message) if text else "")
+        if message.role == "assistant"
+        else None,
         "reasoning": _rendered(reasoning),
         "createdAt": message.created_at,
         "details": message.details.model_dump(),

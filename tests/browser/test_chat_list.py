@@ -82,7 +82,8 @@ def test_the_notebook_generates_stops_retries_undoes_and_counts(tab, stage):
         ("Retry", "Once more"),
         ("Previous version", "Once upon *a*"),
         ("Undo", "Once"),
-        ("Redo", "Once more"),
+        ("Redo", "Once upon *a*"),
+        ("Next version", "Once more"),
     ]:
         tab.button(button).click()
         expect(text).to_have_value(shown)

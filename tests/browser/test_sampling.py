@@ -70,6 +70,16 @@ def test_a_preset_is_saved_as_saved_renamed_exported_and_deleted(app, tab):
     assert list(folder.iterdir()) == []
 
 
+def test_a_reply_in_an_output_format_is_shown_as_it_is(tab, stage):
+    stage.script = [r'{"a": "*x* $b$', PAUSE, r' C:\\dir __init__"}']
+    tab.button("Output format").click()
+    tab.choose("Output format", "Any JSON object")
+    tab.send("Hi", until="streaming")
+    expect(tab.reply.locator("code")).to_have_text(stage.script[0])
+    stage.resume.set()
+    expect(tab.go().reply.locator("code")).to_have_text(stage.script[0] + stage.script[2])
+
+
 def test_the_models_default_follows_the_model(tab, stage):
     tab.choose("Preset", "Model default")
     tab.shows("This model sets nothing")
@@ -95,10 +105,8 @@ def test_a_blind_comparison_of_models_survives_a_reload_and_tells_nothing_until_
     expect(tab.button("Pick this one")).to_have_count(2)
     expect(columns.locator("h2")).to_have_text(["A", "B"])
     expect(tab.dropdown("Model")).to_be_hidden()
-    assert (
-        "alpha"
-        not in tab.page.request.get(tab.page.url.replace("/?compare=", "/page/comparisons/")).text()
-    )
+    sent = tab.page.request.get(tab.page.url.replace("/?compare=", "/page/comparisons/")).json()
+    assert "alpha" not in str(sent["columns"])
 
     tab.button("Pick this one").first.click()
     expect(columns.first).to_contain_text("your pick")

@@ -24,11 +24,13 @@ def _largest(values: Floats, count: int) -> Ids:
     return top[np.argsort(-values[top], kind="stable")]
 
 
-def options(logits: Floats, chosen: int, lexicon: Lexicon) -> tuple[Option, ...]:
-    """The chosen token, and then the likeliest others, with the model's own odds."""
+def options(logits: Floats, chosen: int, step: Step, lexicon: Lexicon) -> tuple[Option, ...]:
+    """The chosen token, then the likeliest that the format allows, with the model's own odds."""
     weights = Candidates(logits).weights()
     total = float(weights.sum())
     likely = np.flatnonzero(weights >= NEGLIGIBLE_SHARE)
+    if step.allowed is not None:
+        likely = likely[step.allowed.take(likely, mode="clip")]
     ids = dict.fromkeys([chosen, *likely[_largest(weights[likely], ALTERNATIVES)].tolist()])
     return tuple(Option(i, lexicon.piece(i), float(f"{weights[i] / total:.3g}")) for i in ids)
 

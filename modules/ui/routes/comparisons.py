@@ -64,14 +64,17 @@ def router(app: App) -> APIRouter:
         if setup.varied != "model":
             app.load_obvious_model()
         seed = None if setup.seed == RANDOM_SEED else setup.seed
-        return comparisons.start(
+        comparison_id = comparisons.start(
             caller, setup.place, setup.text, variants, setup.length, seed, setup.blind
         )
+        find(caller, comparison_id).setup = setup.model_dump(exclude={"settings", "place"})
+        return comparison_id
 
     @routes.get("/{comparison_id}")
     def view(comparison: Found) -> Json:
         return {
             "seed": comparison.common["seed"],
+            "setup": comparison.setup,
             "picked": comparison.picked,
             "isHidden": _is_hidden(comparison),
             "columns": [_column_view(comparison, column) for column in comparison.columns],

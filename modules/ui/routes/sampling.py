@@ -57,7 +57,7 @@ def router(app: App) -> APIRouter:
 
     @routes.post("/preset/rename")
     def rename(caller: Caller, body: Renaming) -> Preset:
-        return app.shelves(caller).presets.rename(body.name, body.new_name)
+        return app.cast(caller).rename_preset(body.name, body.new_name)
 
     @routes.delete("/preset")
     def delete(caller: Caller, name: str) -> None:

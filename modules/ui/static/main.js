@@ -66,8 +66,8 @@ class Page {
     byId("new-chat").onclick = () => go({});
     byId("new-temporary").onclick = () => go({ temporary: "yes" });
     byId("open-compare").onclick = () => {
-      const { id, character } = this.view === this.conversation ? this.view.chat : {};
-      go({ compare: "new", chat: id, character: !id && character?.id });
+      const { id, character, temporary } = this.view === this.conversation ? this.view.chat : {};
+      go({ compare: "new", chat: id, character: !id && character?.id, temporary: temporary && "yes" });
     };
     byId("open-library").onclick = () => go({ shelf: "characters" });
     byId("open-notebook").onclick = () => this.#reporting(this.#goToLastNotebook());

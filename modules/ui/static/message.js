@@ -42,13 +42,13 @@ export class MessageView {
     this.message = message = { versions: [], ...previous, ...message };
     const { id, role, state, text, blocks, reasoning, details } = message;
     const isGrowing = state === "streaming";
-    Object.assign(this.element.dataset, { role, state });
+    Object.assign(this.element.dataset, { role, state, output: details.output_kind ?? "text" });
 
     this.#showSpeaker(role === "assistant" ? character : null);
     if (!isGrowing && (previous?.state !== state || previous.text !== text)) {
       morphChildren(this.#body, blocks?.map(parseBlock) ?? [new Text(text)]);
       this.#showReasoning(0, reasoning);
-      if (this.#inspectsOnceWhole || this.#part(".inspector")) this.#toggleInspector();
+      if ((this.#inspectsOnceWhole && state !== "error") || this.#part(".inspector")) this.#toggleInspector();
     }
     if (!isGrowing || !previous) this.#showProgress(null);
     showText(this.#part(".ending"), details.ending ?? (state === "stopped" && "Stopped."));
@@ -72,7 +72,7 @@ export class MessageView {
 
   inspectOnceWhole() {
     if (this.message.state === "streaming") this.#inspectsOnceWhole = true;
-    else this.#toggleInspector();
+    else if (this.message.state !== "error") this.#toggleInspector();
   }
 
   markContextStart(isStart) {

@@ -69,6 +69,8 @@ export class Notebook {
       this.#box.oninput();
       this.#page.chart.refresh();
     };
+    // Typed text would restart an output format.
+    if (this.#page.settings.output_kind !== "text") return { title: "To start the output format", body: { text } };
     return { title: "After your text. Choose one to add it.", body: { text }, onPick };
   }
 

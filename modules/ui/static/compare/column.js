@@ -14,13 +14,13 @@ export class Column {
   }
 
   /** A column has no label while the comparison is blind. */
-  show({ label, message, repetition }, isPicked) {
+  show({ label, message, repetition }, isPicked, anyIsRunning) {
     const { state, blocks, reasoning, text, details } = message;
     const isWhole = state !== "streaming";
     this.element.dataset.state = state;
     this.#part("h2").textContent = `${label ? shortName(label) : this.#letter}${isPicked ? " · your pick" : ""}`;
     this.element.toggleAttribute("data-picked", isPicked);
-    this.#part(".choices").hidden = !isWhole || !text;
+    this.#part(".choices").hidden = !isWhole || !text || (!label && anyIsRunning);
     for (const choice of this.#part(".choices").children) choice.hidden = (choice.value === "pick") === Boolean(label);
     if (!isWhole) return;
     this.#draw([0, blocks], [0, reasoning]);

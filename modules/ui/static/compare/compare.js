@@ -8,6 +8,8 @@ import { toast } from "../toast.js";
 import { Column } from "./column.js";
 import { CompareForm } from "./form.js";
 
+const ALIKE = " The replies are the same. A setting has no effect while its sampler is off, or at temperature 0.";
+
 export class Compare {
   #form = new CompareForm();
   #place = {};
@@ -41,11 +43,12 @@ export class Compare {
     if (visit !== this.#visit) return null;
     this.#place = place;
     this.#page.showTitle("Compare");
-    this.#form.show(this.#page.library, installed, chat.title ?? place.character, chat.temporary);
+    this.#form.show(this.#page.library, installed, chat.title ?? place.character, Boolean(place.temporary));
     this.#show(null);
     this.showProblem("");
     if (place.compare !== "new") await this.#reporting(this.#load(place.compare));
-    return chat;
+    if (this.#comparison) this.#form.fill(this.#comparison.setup);
+    return chat.id ? chat : { settings: this.#page.settings };
   }
 
   close() {
@@ -75,7 +78,8 @@ export class Compare {
 
   async #run() {
     const [{ inChat, ...setup }, visit] = [this.#form.setup, this.#visit];
-    const place = inChat ? { chat_id: this.#place.chat, character: this.#place.character } : {};
+    const { chat, character, temporary } = this.#place;
+    const place = { temporary: Boolean(temporary), ...(inChat && { chat_id: chat, character }) };
     this.showProblem("");
     this.#form.setRunning(true);
     const id = await post("comparisons", { ...setup, place, settings: this.#page.settings }).finally(() =>
@@ -100,14 +104,16 @@ export class Compare {
       (_, index) => new Column(index, (choice) => this.#reporting(this.#choose(choice, index))),
     );
     byId("compare-columns").replaceChildren(...this.#columns.map(({ element }) => element));
-    this.#form.element.elements.seed.placeholder = comparison ? `${comparison.seed}` : "Random";
     this.#redraw();
   }
 
   #redraw() {
     const { columns = [], picked, isHidden = false } = this.#comparison ?? {};
-    columns.forEach((column, index) => this.#columns[index].show(column, index === picked));
-    this.#form.setRunning(columns.some(({ message }) => message.state === "streaming"));
+    const isRunning = columns.some(({ message }) => message.state === "streaming");
+    columns.forEach((column, index) => this.#columns[index].show(column, index === picked, isRunning));
+    this.#form.setRunning(isRunning);
+    const areAlike = !isRunning && columns.every(({ message }) => message.text && message.text === columns[0].message.text);
+    showText(byId("compare-note"), this.#comparison && `Seed ${this.#comparison.seed}.${areAlike ? ALIKE : ""}`);
     // The model's name at the top would give the columns away.
     byId("shell").toggleAttribute("data-blind", isHidden);
   }

@@ -33,19 +33,28 @@ export class CompareForm {
 
   /** `chatTitle` names the chat that the prompt may continue. */
   show({ presets, modelDefault, params }, models, chatTitle, isTemporary) {
-    const { text, inChat, varied, tokens, seed, blind } = this.#fields;
+    const { text, inChat, varied } = this.#fields;
     this.#state = structuredClone({ ...DEFAULTS, ...recall("compare") });
     this.#choices = { preset: [...presets, modelDefault], model: models };
     this.#params = params;
     this.#draftKey = `compare.${isTemporary ? "temporary" : "text"}`;
     const numbers = Object.entries(params).filter(([name, { kind }]) => kind === "number" && !SHARED.includes(name));
-    varied.replaceChildren(option("preset", "Preset"), option("model", "Model"), ...numbers.map(([name, { label }]) => option(name, label)));
-    ({ varied: varied.value, tokens: tokens.value, seed: seed.value, blind: blind.checked } = this.#state);
+    const groups = [...Map.groupBy(numbers, ([, { group }]) => group ?? "Parameter")].map(([label, members]) =>
+      make("optgroup", { label }, members.map(([name, param]) => option(name, param.label))),
+    );
+    varied.replaceChildren(option("preset", "Preset"), option("model", "Model"), ...groups);
     text.value = recall(this.#draftKey) ?? "";
     inChat.parentElement.hidden = !(inChat.checked = Boolean(chatTitle));
     inChat.nextElementSibling.textContent = `Go on from the chat “${chatTitle}”`;
-    this.#drawValues();
-    this.#explain();
+    this.#draw();
+  }
+
+  /** Show what a comparison was run with. */
+  fill({ text, varied, values, length, seed, blind }) {
+    Object.assign(this.#state, { varied, tokens: length, seed: seed < 0 ? "" : seed, blind });
+    this.#state.values[varied] = values;
+    this.#fields.text.value = text;
+    this.#draw();
   }
 
   get setup() {
@@ -61,6 +70,13 @@ export class CompareForm {
 
   get #values() {
     return [...this.#list.querySelectorAll("select, input")].map(({ value }) => value);
+  }
+
+  #draw() {
+    const { varied, tokens, seed, blind } = this.#fields;
+    ({ varied: varied.value, tokens: tokens.value, seed: seed.value, blind: blind.checked } = this.#state);
+    this.#drawValues();
+    this.#explain();
   }
 
   #explain() {

@@ -7,6 +7,8 @@ import { post } from "../server.js";
 import { percent, piece } from "./pieces.js";
 
 const OTHER_CUTS = { output_format: "Output format", bans: "Bans", greedy: "Temperature 0" };
+// Part of a character, or a special token.
+const NOT_TEXT = /\\x[0-9a-f]{2}|^<.+>$/;
 
 export class Chart {
   #element = byId("next-token");
@@ -65,7 +67,8 @@ export class Chart {
       const scale = make("span", { className: "scale" }, make("i", { className: "before" }), make("i", { className: "after" }));
       [before, after].forEach((odds, index) => (scale.children[index].style.width = `${odds * 100}%`));
       const fate = make("span", { className: "fate" }, `${percent(before)} `, make("b", {}, cutBy ? `✕ ${labels[cutBy]}` : `→ ${percent(after)}`));
-      const line = make(onPick ? "button" : "div", onPick && { type: "button", value: text }, piece(text), fate, scale);
+      const canPick = onPick && !NOT_TEXT.test(text);
+      const line = make(canPick ? "button" : "div", canPick && { type: "button", value: text }, piece(text), fate, scale);
       return make("li", { className: cutBy ? "cut" : "" }, line);
     };
     this.#onPick = onPick;

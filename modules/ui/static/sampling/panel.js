@@ -54,6 +54,7 @@ export class SamplingPanel {
     this.#fault.remove();
     if (!settings) return this.#choose(this.#library.defaultPreset, { quietly: true });
     this.#show(settings.preset, null, settings.sampling);
+    this.#check();
     const preset = await get("preset", { name: settings.preset }).catch(() => null);
     if (this.#presetName !== settings.preset) return;
     this.#preset = preset;
@@ -116,9 +117,9 @@ export class SamplingPanel {
   async #check() {
     const error = await post("settings/check", { settings: this.settings }).then(() => null, (error) => error);
     if (!error?.code) return this.#fault.remove();
-    const label = this.#library.params[error.param]?.label;
-    this.#fault.textContent = label ? error.message.replace(error.param, label) : error.message;
-    byId(label ? `param-${error.param}` : "output-source-field").after(this.#fault);
+    this.#fault.textContent = error.message;
+    (byId(`param-${error.param}`) ?? byId("output-source-field")).after(this.#fault);
+    this.#fault.closest(".folded")?.querySelector(".fold-button").setAttribute("aria-expanded", true);
   }
 
   #differences(baseline) {
