@@ -1,6 +1,5 @@
 """Several replies to one prompt, with one seed. They are kept in memory until one is adopted."""
 
-import contextlib
 import random
 import secrets
 import threading
@@ -13,7 +12,8 @@ from typing import Any
 
 from ..errors import BadInput, Cancelled, InglenookError, NotFound
 from ..generation.generate import Prompt, Request
-from ..generation.manager import POLL_SECONDS, Lease, ModelManager
+from ..generation.manager import Lease, ModelManager
+from ..generation.rotation import Rotation
 from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.database import Database
@@ -58,7 +58,7 @@ class Comparison:
     is_blind: bool
     picked: int | None = None
     # Once one is adopted: the chat, and by column the id of its message.
-    adopted: tuple[str, dict[int, int]] | None = None
+    adopted: tuple[str, list[int]] | None = None
     # The page's own note of what was asked for.
     setup: dict[str, Any] = field(default_factory=dict)
     stopped: threading.Event = field(default_factory=threading.Event)
@@ -78,8 +78,7 @@ class Comparisons:
         self._staging = staging
         self._scratch = ChatStore(Database(None))
         self._kept: OrderedDict[str, Comparison] = OrderedDict()
-        # Two comparisons of models would take each other's model for the chat's.
-        self._switching = threading.Lock()
+        self._rotation = Rotation(models)
 
     def start(
         self,
@@ -138,33 +137,27 @@ class Comparisons:
         self.stop(comparison)
         for column in comparison.columns:
             column.reply.finished.wait(timeout=2)
-        place = Place(comparison.adopted[0]) if comparison.adopted else comparison.place
-        with self._places.end_of(owner, place, winner.variant.settings) as (
-            chat,
-            tree,
-            greeting_id,
-        ):
-            if comparison.adopted is None:
-                read = comparison.parent_id
-                parent_id = (read and tree[read].id) if place.chat_id else greeting_id
-                if comparison.text.strip():
-                    parent_id = self._places.add(chat, parent_id, "user", comparison.text).id
-                same = {earlier: earlier for earlier in tree.branch_ids(parent_id)}
-                replies = enumerate(column.reply.message for column in comparison.columns)
-                ids = {
-                    i: tree.append(parent_id, m.copied(same)).id
-                    for i, m in replies
-                    if m.text or i == index
-                }
-                comparison.adopted = chat.id, ids
-            tree.set_head(tree.newest_under(comparison.adopted[1].get(index, 0)))
+        settings = winner.variant.settings
+        chat_id, ids = comparison.adopted = comparison.adopted or self._store(comparison, settings)
+        with self._places.end_of(owner, Place(chat_id), settings) as (_, tree, _):
+            tree.set_head(tree.newest_under(ids[index]))
         if winner.variant.model:
             self._models.switch(winner.variant.model)
-        return chat.id
+        return chat_id
 
     def close(self) -> None:
         for comparison in list(self._kept.values()):
             self.stop(comparison)
+
+    def _store(self, comparison: Comparison, settings: ChatSettings) -> tuple[str, list[int]]:
+        owner, place, read = comparison.owner, comparison.place, comparison.parent_id
+        with self._places.end_of(owner, place, settings) as (chat, tree, greeting_id):
+            parent_id = (read and tree[read].id) if place.chat_id else greeting_id
+            if comparison.text.strip():
+                parent_id = self._places.add(chat, parent_id, "user", comparison.text).id
+            same = {earlier: earlier for earlier in tree.branch_ids(parent_id)}
+            replies = [column.reply.message.copied(same) for column in comparison.columns]
+            return chat.id, [tree.append(parent_id, reply).id for reply in replies]
 
     def _keep(self, comparison: Comparison) -> str:
         self._kept[comparison_id := secrets.token_hex(8)] = comparison
@@ -190,50 +183,23 @@ class Comparisons:
 
     def _take_turns(self, comparison: Comparison) -> None:
         """Columns of one model run together, and models run one after another."""
-        columns = comparison.columns
-        names = list(dict.fromkeys(c.variant.model for c in columns if c.variant.model))
-        if not names:
+
+        def visit(name: str | None, problem: InglenookError | None) -> None:
+            columns = [column for column in comparison.columns if column.variant.model == name]
             for column in columns:
-                column.turn.set_result(None)
-            return
-        with self._switching:
-            home = last = self._current_model
-            if not comparison.is_blind:  # the order would give them away
-                names.sort(key=lambda name: name != home)
-            for name in names:
-                if self._current_model != last:
-                    home = self._current_model  # the user has chosen another in the meantime
-                self._run_with(name, [c for c in columns if c.variant.model == name], comparison)
-                last = name if self._current_model == name else last
-            if home and self._current_model == last != home:
-                self._models.switch(home)
+                if problem:
+                    column.turn.set_exception(problem)
+                else:
+                    column.turn.set_result(None)
+            for column in columns:
+                column.reply.finished.wait()
 
-    @property
-    def _current_model(self) -> str | None:
-        status = self._models.status()
-        return status.loading or status.name
-
-    def _run_with(self, name: str, columns: list[Column], comparison: Comparison) -> None:
-        problem: InglenookError | None = None
-        try:
-            self._load(name, comparison.stopped)
-        except InglenookError as error:
-            problem = error
-            self._models.dismiss_error()  # the column says it
-        for column in columns:
-            if problem:
-                column.turn.set_exception(problem)
-            else:
-                column.turn.set_result(None)
-        for column in columns:
-            column.reply.finished.wait()
-
-    def _load(self, name: str, stopped: threading.Event) -> None:
-        loaded = None if stopped.is_set() else self._models.switch(name, is_choice=False)
-        while loaded and not stopped.is_set():
-            with contextlib.suppress(TimeoutError):
-                return loaded.result(POLL_SECONDS)
-        raise Cancelled("Stopped.")
+        names = list(dict.fromkeys(c.variant.model for c in comparison.columns if c.variant.model))
+        if names:
+            # In a blind one, the loaded model's going first would give it away.
+            self._rotation.run(names, visit, comparison.stopped, in_order=comparison.is_blind)
+        else:
+            visit(None, None)
 
 
 def _with(settings: ChatSettings, sampling: dict[str, int]) -> ChatSettings:
