@@ -138,13 +138,14 @@ def test_f3_on_a_mac_a_reply_is_the_same_streamed_or_not(mac, make_app, tmp_path
     whole = api.post("/v1/chat/completions", json=request).json()["choices"][0]["message"]
     chunks = events(api.post("/v1/chat/completions", json={**request, "stream": True}))
     page = TestClient(build_page(app))
-    chat = page.post("/page/chats", json={"text": "Hi", "settings": {"sampling": sampling}}).json()
+    draft = {"place": {}, "text": "Hi", "settings": {"sampling": sampling}}
+    chat = page.post("/page/composer/send", json=draft).json()
     *growing, last = events(page.get(f"/page/chats/{chat['id']}/messages/2/events"))
 
     assert whole["content"]
     assert "".join(c["choices"][0]["delta"].get("content", "") for c in chunks) == whole["content"]
     assert last["message"]["text"] == whole["content"]
-    assert not any(update["blocks"] for update in growing)
+    assert not any(update["body"][1] for update in growing)
 
 
 def events(response):

@@ -67,11 +67,14 @@ def test_start_installs_only_when_the_requirements_change(tmp_path):
 
 def test_the_pinned_versions_lie_within_the_ranges():
     lines = (ROOT / "requirements.txt").read_text(encoding="utf-8").splitlines()
-    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    pins = {r.name: r for r in (Requirement(line) for line in lines if not line.startswith("#"))}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    ranges = {r.name: r.specifier for r in map(Requirement, project["dependencies"])}
+    ranges = {r.name: r for r in map(Requirement, project["dependencies"])}
     assert ranges.keys() == pins.keys()
-    assert [name for name, version in pins.items() if version not in ranges[name]] == []
+    for name, pin in pins.items():
+        [exact] = pin.specifier
+        assert (exact.operator, pin.marker) == ("==", ranges[name].marker), name
+        assert exact.version in ranges[name].specifier, name
 
 
 def test_the_wheel_chats_from_an_empty_folder(tiny_llama, tmp_path):
