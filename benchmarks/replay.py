@@ -27,16 +27,17 @@ REPLY = f"## Soup\n\n{PARAGRAPH * 3}\n\n- leeks\n- salt\n\n```python\nprint(2 * 
 
 
 class Replay:
-    alive = True
+    alive, resident_bytes = True, 0
 
-    def __init__(self, folder: Path, *_: object) -> None:
+    def __init__(self, folder: object, *_: object) -> None:
+        assert isinstance(folder, Path)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         config = json.loads((folder / "tokenizer_config.json").read_bytes())
         self.info = ModelInfo(
             Placement("cpu", "float32"), 8192, chat_template=config["chat_template"]
         )
 
-    def encode(self, text: str, add_special_tokens: bool) -> list[int]:
+    def encode(self, text: str, add_special_tokens: bool, images: object = ()) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
 
     def generate(self, task: Task, callback: Callback) -> Cancel:

@@ -1,8 +1,9 @@
 """The one object that holds Inglenook's state. It is built at start and passed down."""
 
-import contextlib
+import threading
 from concurrent.futures import Future
 
+from .backends.base import Launcher
 from .backends.launchers import Launchers
 from .chat.cast import Cast
 from .chat.chats import Chats
@@ -12,10 +13,14 @@ from .chat.editing import Editing
 from .chat.notebook import Notebooks
 from .chat.running import RunningReplies
 from .chat.staging import Staging
-from .errors import NoModel, NotFound
-from .generation.manager import Launcher, ModelManager
-from .library.models import STARTER_MODEL, ModelLibrary
+from .errors import NoModel
+from .generation.keeping import Keeper
+from .generation.manager import ModelManager
+from .generation.model_settings import SettingsBook
+from .generation.planning import Planner
+from .library.models import ModelLibrary
 from .library.presets import MODEL_DEFAULT, Preset, model_default
+from .library.remotes import Remotes
 from .library.shelves import Shelves
 from .owners import LOCAL_OWNER, Owner
 from .settings import BUNDLED, Settings
@@ -33,12 +38,17 @@ class App:
         self._database = Database(settings.database)
         self._preferences = Preferences(self._database)
         launch = launch or Launchers(settings, TrialRecord(self._database))
-        self.library = ModelLibrary(
-            settings.model_roots, settings.download_dir, settings.home_folder
+        self.library = ModelLibrary(settings)
+        self.remotes = Remotes(settings.user_data / "remotes.json")
+        self.planner = Planner(
+            self.library, self.remotes, SettingsBook(settings, self._preferences)
         )
         self.models = ModelManager(
-            self.library, launch, settings.load.parallel, self._remember_model
+            self.planner, launch, settings.load.parallel, self._remember_model
         )
+        self.keeper = Keeper(self.library, self.remotes, self.planner, self.models)
+        if seconds := 60 * settings.idle_minutes:
+            threading.Thread(target=self.models.rest_when_idle, args=[seconds], daemon=True).start()
         self.store = ChatStore(self._database)
         self._running = RunningReplies(self.store, self.models)
         self.chats = Chats(self.store, self._running)
@@ -64,25 +74,10 @@ class App:
         return model_default(info.generation_config)
 
     def load_first_model(self) -> Future[None] | None:
-        """Start loading --model, or for the page the model of last time if it is still here."""
-        if self.settings.model:
-            return self.models.switch(self.library.admit(self.settings.model))
-        last = self._preferences.get(LOCAL_OWNER, LAST_MODEL)
-        if last and self.settings.page_port is not None:
-            with contextlib.suppress(NotFound):
-                self.library.require(last)
-                return self.models.switch(last)
-        return None
-
-    def obvious_model(self) -> str | None:
-        """What a first message should load: the only model, or the starter if there is none."""
-        names = list(self.library.installed()) or [STARTER_MODEL]
-        return names[0] if len(names) == 1 else None
-
-    def load_obvious_model(self) -> None:
-        status = self.models.status()
-        if not status.name and not status.loading and (name := self.obvious_model()):
-            self.models.switch(name)
+        """Only the page takes up the model of last time."""
+        has_page = self.settings.page_port is not None
+        last = self._preferences.get(LOCAL_OWNER, LAST_MODEL) if has_page else None
+        return self.keeper.load_first(self.settings, last)
 
     def stop_work(self) -> None:
         self.comparisons.close()

@@ -1,11 +1,16 @@
 """The plain data that crosses between the web process and whatever runs a model."""
 
+import base64
+import hashlib
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from .params import Sampling
 
 DEVICES = ("cuda", "mps", "cpu")
+# In place of a device. The server's name then takes the place of the dtype.
+REMOTE = "remote"
 DTYPE_NAMES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 CACHE_TYPES = ("fp16", "q8_0", "q4_0")
 
@@ -24,11 +29,19 @@ class LoadOptions:
     trust_remote_code: bool = False
     parallel: int = 4
     load_in_8bit: bool = False
+    load_in_4bit: bool = False
+    # Names; in a plan, paths.
+    loras: tuple[str, ...] = ()
+    vision: bool = True
+    # Whether a model that cannot fit is stopped beforehand.
+    fit_check: bool = True
     cpu_kernels: bool = True
     drafts: bool = True
     # For llama.cpp. -1 puts as many layers on the GPU as fit.
     gpu_layers: int = -1
     cache_type: str = "fp16"
+    mmproj: Path | None = None
+    llama_server: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +55,8 @@ class Placement:
 
     def __str__(self) -> str:
         dtype = DTYPE_NAMES.get(self.dtype, self.dtype)
-        return f"{self.device.upper()} · {dtype}{' kernels' if self.kernels else ''}"
+        device = "Remote" if self.device == REMOTE else self.device.upper()
+        return f"{device} · {dtype}{' kernels' if self.kernels else ''}"
 
 
 @dataclass(frozen=True)
@@ -61,6 +75,51 @@ class ModelInfo:
     can_chart: bool = True
     # What its generation_config.json sets.
     generation_config: dict[str, Any] = field(default_factory=dict)
+    can_see: bool = False
+    # What stands for an image in a prompt. None leaves that to the template.
+    image_mark: str | None = None
+
+    @property
+    def is_remote(self) -> bool:
+        """Then its counts are estimates, it names no tokens, and it applies its own template."""
+        return self.placement.device == REMOTE
+
+
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    data: bytes = field(repr=False)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+    @property
+    def base64(self) -> str:
+        return base64.b64encode(self.data).decode()
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+
+@dataclass(frozen=True)
+class Wording:
+    """What a prompt's tokens were made from, for a backend that needs more than those."""
+
+    text: str = ""
+    add_special_tokens: bool = True
+    images: tuple[Image, ...] = ()
+    # For a remote model: the same, as the fields of OpenAI's chat request.
+    chat: dict[str, Any] | None = field(default=None, hash=False)
+
+
+@dataclass(frozen=True)
+class Grammar:
+    kind: OutputKind
+    source: str
+    # In llguidance's form.
+    compiled: str
 
 
 @dataclass(frozen=True)
@@ -80,8 +139,9 @@ class Task:
     forced: tuple[int, ...] = ()
     # Whether each token comes with its alternatives.
     records: bool = False
-    # In llguidance's form; and as much of the reply as the prompt holds in text, before `forced`.
-    grammar: str | None = None
+    grammar: Grammar | None = None
+    # As much of the reply as the prompt holds in text, before `forced`.
     reply_start: str = ""
     # In place of a reply, a Chart of its next token. "if quick" gives none for a long, new prompt.
     chart: Charting | None = None
+    wording: Wording = Wording()

@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple, Self
 from .errors import InglenookError
 
 FinishReason = Literal["stop", "length", "cancelled"]
+# The id of a token whose backend does not name it.
+UNNAMED = -1
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,11 @@ class ContextOverflow(BadInput):
     code = "context_length_exceeded"
 
 
+class Forbidden(InglenookError):
+    status = 403
+    code = "forbidden"
+
+
 class NotFound(InglenookError):
     status = 404
     code = "not_found"
@@ -34,6 +39,10 @@ class BrokenModel(InglenookError):
     code = "model_load_failed"
 
 
+class TooLarge(BrokenModel):
+    code = "model_too_large"
+
+
 class NoModel(InglenookError):
     status = 503
     code = "no_model"
@@ -47,6 +56,11 @@ class Busy(InglenookError):
 class DownloadFailed(InglenookError):
     status = 502
     code = "download_failed"
+
+
+class RemoteFailed(InglenookError):
+    status = 502
+    code = "remote_failed"
 
 
 class GenerationFailed(InglenookError):

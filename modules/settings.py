@@ -26,6 +26,10 @@ class Settings:
     user_data: Path = field(default_factory=default_user_data)
     model: str | None = None
     model_dirs: tuple[Path, ...] = ()
+    lora_dirs: tuple[Path, ...] = ()
+    remote_urls: tuple[str, ...] = ()
+    remote_key: str = field(default="", repr=False)
+    idle_minutes: float = 0
     # Where LM Studio and Ollama keep their folders. None does not look for them.
     home_folder: Path | None = None
     load: LoadOptions = field(default_factory=LoadOptions)
@@ -45,8 +49,12 @@ class Settings:
         return self.user_data / "models"
 
     @property
-    def model_roots(self) -> tuple[Path, ...]:
-        return (*self.model_dirs, BUNDLED / "models", self.download_dir)
+    def own_model_roots(self) -> tuple[Path, ...]:
+        return (BUNDLED / "models", self.download_dir)
+
+    @property
+    def lora_roots(self) -> tuple[Path, ...]:
+        return (*self.lora_dirs, self.user_data / "loras")
 
     def home(self, owner: Owner) -> Path:
         """The folder of one owner's presets, characters and other files."""

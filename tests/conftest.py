@@ -11,11 +11,14 @@ from modules import settings as app_settings
 from modules.app import App
 from modules.settings import Settings
 
-from .support import tiny_models
+from .support import gguf_making, tiny_models
+from .support.pretend_hub import PretendHub
 from .support.scripted import Stage, model_folder
+from .support.servers import llama_cpp_server, serving
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -50,6 +53,29 @@ def smollm_gguf(tmp_path_factory):
     file = tmp_path_factory.mktemp("gguf") / "SmolLM2-135M-Instruct-Q8_0.gguf"
     yardstick.convert(hub_model(SMOLLM), file, "Q8_0")
     return file
+
+
+@pytest.fixture(scope="session")
+def smolvlm_gguf(tmp_path_factory):
+    return gguf_making.smolvlm(hub_model(SMOLVLM), tmp_path_factory.mktemp("smolvlm"))
+
+
+@pytest.fixture(scope="session")
+def llama_cpp_url(smollm_gguf):
+    """A bare llama.cpp server, as someone else would run it."""
+    with llama_cpp_server(smollm_gguf) as url:
+        yield url
+
+
+@pytest.fixture
+def pretend_hub(tmp_path, monkeypatch):
+    pretend = PretendHub(tmp_path / "source")
+    model_folder(pretend.root / "maker" / "model")
+    with serving(pretend.server) as pretend.url:
+        template = pretend.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", pretend.url)
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        yield pretend
 
 
 @pytest.fixture

@@ -7,10 +7,13 @@ import psutil
 import pytest
 
 from modules.backends.llama_cpp.launcher import LlamaLauncher
+from modules.backends.remote.backend import connect
+from modules.backends.remote.server import with_models
 from modules.backends.torch_launcher import TorchLauncher
-from modules.boundary import LoadOptions, Task
+from modules.boundary import LoadOptions, Task, Wording
 from modules.callbacks import Done, Token, TokenStream
 from modules.errors import Cancelled, GenerationFailed
+from modules.library.remotes import Remote, RemoteSource
 from modules.params import Sampling
 from modules.store.database import Database
 from modules.store.trials import TrialRecord
@@ -19,7 +22,7 @@ from .support.scripted import ScriptedBackend, Stage
 
 
 @pytest.fixture(scope="module")
-def launch(tiny_llama, smollm_gguf, tmp_path_factory):
+def launch(tiny_llama, smollm_gguf, llama_cpp_url, tmp_path_factory):
     data = tmp_path_factory.mktemp("data")
     launcher = TorchLauncher(LoadOptions(device="cpu"), TrialRecord(Database(data / "db")), data)
 
@@ -29,6 +32,10 @@ def launch(tiny_llama, smollm_gguf, tmp_path_factory):
         if kind == "llama.cpp":
             launch_file = LlamaLauncher(LoadOptions(device="cpu"), data)
             return launch_file(smollm_gguf, on_progress, cancelled or threading.Event())
+        if kind == "remote":
+            server = with_models(Remote.at(llama_cpp_url))
+            source = RemoteSource(server=server, model=server.models[0])
+            return connect(source, LoadOptions(), on_progress)
         stage = Stage()
         stage.script, stage.delay = ["word "] * 1000, 0.002
         return ScriptedBackend(stage)
@@ -36,7 +43,7 @@ def launch(tiny_llama, smollm_gguf, tmp_path_factory):
     return launch
 
 
-@pytest.fixture(scope="module", params=["torch", "llama.cpp", "scripted"])
+@pytest.fixture(scope="module", params=["torch", "llama.cpp", "remote", "scripted"])
 def kind(request):
     return request.param
 
@@ -49,7 +56,12 @@ def backend(launch, kind):
 
 
 def start(backend, length, text="Once"):
-    task = Task(backend.encode(text, True), Sampling(max_new_tokens=length, seed=5), True)
+    task = Task(
+        backend.encode(text, True),
+        Sampling(max_new_tokens=length, seed=5),
+        True,
+        wording=Wording(text),
+    )
     return TokenStream(lambda callback: backend.generate(task, callback))
 
 
@@ -60,7 +72,8 @@ def tokens(events):
 def test_a_reply_is_its_tokens_and_then_exact_usage(backend):
     *events, done = start(backend, 7)
     assert len(tokens(events)) == done.usage.completion_tokens == 7
-    assert (done.reason, done.usage.prompt_tokens) == ("length", len(backend.encode("Once", True)))
+    expected = 1 if backend.info.is_remote else len(backend.encode("Once", True))
+    assert (done.reason, done.usage.prompt_tokens) == ("length", expected)
 
 
 def test_sync_and_async_readers_get_the_same_reply(backend):

@@ -5,7 +5,7 @@ import pytest
 
 from modules import __version__
 from modules.boundary import LoadOptions
-from modules.cli import read_settings
+from modules.cli.flags import read_settings
 
 from .support.scripted import eventually, model_folder
 from .support.servers import SERVER, Command

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from modules.cli import build_parser
+from modules.cli.flags import build_parser
 from modules.param_kinds import Order
 from modules.params import PARAMS, SAMPLERS, Sampling
 

@@ -128,7 +128,13 @@ def test_f2_there_are_no_warnings_about_the_mask_or_the_pad_token(tmp_path, capl
 @on_posix
 def test_f3_on_a_mac_a_reply_is_the_same_streamed_or_not(mac, make_app, tmp_path):
     folder = tiny_models.save_as_bin_shards(tiny_models.build("opt"), tmp_path / "opt")
-    app = make_app(mac.launcher({}), model=str(folder), host="0.0.0.0", stream=False)
+    launch = mac.launcher({})
+    app = make_app(
+        lambda folder, _, *rest: launch(folder, *rest),
+        model=str(folder),
+        host="0.0.0.0",
+        stream=False,
+    )
     app.load_first_model().result()
     assert str(app.models.status().info.placement) == "MPS · fp16"
 

@@ -4,7 +4,6 @@ import pickle
 import threading
 
 import numpy as np
-import psutil
 import pytest
 import torch
 import transformers
@@ -190,15 +189,6 @@ def test_experts_that_stay_off_the_kernels_are_reported(tmp_path):
     assert "weights run on torch, widened to fp32" in info.notes[0]
     expected = engines.cold_logits(reference, TOKENS)
     np.testing.assert_allclose(logits_in_pieces(engine.runner), expected, atol=2e-4, rtol=0)
-
-
-def test_the_default_context_fits_in_ram(tmp_path):
-    model = tiny_models.build("llama", max_position_embeddings=2**40)
-    engine, info, _ = load_both(tmp_path, model)
-    assert "to fit in RAM" in info.notes[0]
-    needed = info.context_length * engine.runner.new_cache().bytes_per_token
-    assert needed <= psutil.virtual_memory().total / 2
-    assert engines.load(tmp_path, engines.KERNELS, context_length=2**39)[1].context_length == 2**39
 
 
 def test_where_the_kernels_cannot_run_torch_takes_over(tiny_llama, tmp_path, monkeypatch):

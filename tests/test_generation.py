@@ -24,7 +24,7 @@ def read(generation):
 
 @pytest.fixture
 def no_room_for_two(monkeypatch):
-    monkeypatch.setattr(manager, "LOAD_OVERHEAD_BYTES", 2**60)
+    monkeypatch.setattr(manager, "LOAD_FACTOR", 2**60)
 
 
 def test_the_budget_clamps_the_reply_and_refuses_what_cannot_fit(app):

@@ -5,10 +5,8 @@ import json
 import re
 import sys
 
-import gguf
 import httpx
 import jsonschema
-import numpy as np
 import psutil
 import pytest
 
@@ -17,34 +15,20 @@ from modules.backends.llama_cpp.requests import UNAVAILABLE, completion
 from modules.boundary import LoadOptions, Task
 from modules.chat.traces import forced_ids
 from modules.errors import BrokenModel
-from modules.library.models import ModelLibrary
 from modules.param_kinds import Number
 from modules.params import PARAMS, Sampling
 from modules.settings import Settings
 from modules.store.records import ChatSettings
 
 from .support.chatting import Chatter
+from .support.gguf_making import small_gguf
 from .support.scripted import eventually
 from .support.servers import Command
 
 QUESTION = "What is the capital of France?"
 
 
-def small_gguf(path, architecture="llama", **fields):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    writer = gguf.GGUFWriter(path, architecture)
-    for key, value in fields.items():
-        writer.add_string(key, value) if isinstance(value, str) else writer.add_uint32(key, value)
-    writer.add_token_list(["a", "b"])
-    writer.add_tensor("weight", np.zeros((8, 32), np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
-
-
-def test_files_are_found_here_and_in_other_programs_folders(tmp_path, monkeypatch):
+def test_files_are_found_here_and_in_other_programs_folders(make_app, tmp_path, monkeypatch):
     root, home = tmp_path / "models", tmp_path / "home"
     for name in ("a.GGUF", "big/b-00001-of-00002.gguf", "big/b-00002-of-00002.gguf"):
         small_gguf(root / name)
@@ -60,7 +44,7 @@ def test_files_are_found_here_and_in_other_programs_folders(tmp_path, monkeypatc
         manifest.parent.mkdir(parents=True, exist_ok=True)
         manifest.write_text(text, encoding="utf-8")
     monkeypatch.delenv("OLLAMA_MODELS", raising=False)
-    found = ModelLibrary([root], root, home).installed()
+    found = make_app(model_dirs=(root,), home_folder=home).library.installed()
     assert list(found) == ["a.GGUF", "big/b-00001-of-00002.gguf", "d:3b", "maker/C-GGUF/c.gguf"]
     assert found["d:3b"] == blob
 

@@ -215,6 +215,6 @@ def test_a_token_of_another_model_or_one_that_was_not_on_offer_is_refused(app):
 def test_the_chats_stop_strings_and_output_format_reach_the_reply(app, stage):
     settings = ChatSettings(sampling={"custom_stopping_strings": '", fr"'}, output_kind="json")
     assert Chatter(app, settings=settings).send("Hi").texts[-1] == "Hello there"
-    assert "%json" in stage.tasks[-1].grammar
+    assert "%json" in stage.tasks[-1].grammar.compiled
     with pytest.raises(BadInput, match="unclosed group"):
         Chatter(app, settings=ChatSettings(output_kind="regex", output_source="(")).send("Hi")

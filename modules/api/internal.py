@@ -27,7 +27,7 @@ def router(app: App) -> APIRouter:
 
     @routes.post("/model/load")
     async def load_model(body: LoadRequest, caller: Caller) -> str:
-        await run_in_threadpool(app.library.require, body.model_name)
+        await run_in_threadpool(app.planner.source, body.model_name)
         await asyncio.shield(asyncio.wrap_future(app.models.switch(body.model_name)))
         return "OK"
 

@@ -1,22 +1,33 @@
 """What every backend offers."""
 
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Protocol
 
-from ..boundary import ModelInfo, Task
-from ..callbacks import Callback, Cancel
+from ..boundary import Image, LoadOptions, ModelInfo, Task
+from ..callbacks import Callback, Cancel, OnProgress
+from ..library.remotes import RemoteSource
+
+UNLOADED = "The model was unloaded before this reply was finished."
 
 
 class Backend(Protocol):
     """One loaded model. Any thread may call it."""
 
-    @property
-    def info(self) -> ModelInfo: ...
+    info: ModelInfo
 
     @property
     def alive(self) -> bool:
         """False once it has crashed or been closed. It never comes back."""
 
-    def encode(self, text: str, add_special_tokens: bool) -> list[int]: ...
+    @property
+    def resident_bytes(self) -> int:
+        """The RAM that closing it would free."""
+
+    def encode(
+        self, text: str, add_special_tokens: bool, images: Sequence[Image] = ()
+    ) -> list[int]: ...
 
     def generate(self, task: Task, callback: Callback) -> Cancel:
         """Start a reply. The callback must not block, and its last event is Done or Failed.
@@ -26,3 +37,8 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Give back all memory. Running replies end with an error."""
+
+
+# A folder, a GGUF file, or a model on another server.
+Source = Path | RemoteSource
+Launcher = Callable[[Source, LoadOptions, OnProgress, threading.Event], Backend]

@@ -3,20 +3,32 @@
 import threading
 from pathlib import Path
 
+from ..boundary import LoadOptions
 from ..callbacks import OnProgress
 from ..settings import Settings
 from ..store.trials import TrialRecord
-from .base import Backend
+from .base import Backend, Source
 from .llama_cpp.launcher import LlamaLauncher
+from .remote.backend import connect
 from .torch_launcher import TorchLauncher
 
 
 class Launchers:
     def __init__(self, settings: Settings, trials: TrialRecord) -> None:
-        scratch = settings.user_data / "scratch"
-        self._for_folders = TorchLauncher(settings.load, trials, scratch, settings.verbose)
-        self._for_files = LlamaLauncher(settings.load, scratch, settings.verbose)
+        self._scratch = settings.user_data / "scratch"
+        self._verbose = settings.verbose
+        self._trials = trials
 
-    def __call__(self, path: Path, on_progress: OnProgress, cancelled: threading.Event) -> Backend:
-        launch = self._for_folders if path.is_dir() else self._for_files
-        return launch(path, on_progress, cancelled)
+    def __call__(
+        self,
+        source: Source,
+        options: LoadOptions,
+        on_progress: OnProgress,
+        cancelled: threading.Event,
+    ) -> Backend:
+        if not isinstance(source, Path):
+            return connect(source, options, on_progress)
+        if source.is_dir():
+            in_torch = TorchLauncher(options, self._trials, self._scratch, self._verbose)
+            return in_torch(source, on_progress, cancelled)
+        return LlamaLauncher(options, self._scratch, self._verbose)(source, on_progress, cancelled)

@@ -11,13 +11,14 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 from ..engine.messages import Channel
 
 # A child gets this long to end by itself, so that its own exit status is the one reported.
 EXIT_GRACE_SECONDS = 2
 # The package is `modules` in a checkout, and `inglenook` when installed.
 ENGINE = f"{__name__.partition('.')[0]}.engine"
-UNLOADED = "The model was unloaded before this reply was finished."
 
 
 def obituary(fate: str) -> str:
@@ -56,7 +57,29 @@ class ChildProcess:
         """Ended from outside, as the system does when memory runs out."""
         return self._process.returncode == -9
 
+    @property
+    def resident_bytes(self) -> int:
+        """Without mapped files, which count as free memory already."""
+        try:
+            usages = [process.memory_info() for process in self.family()]
+        except psutil.Error:
+            return 0
+        return sum(usage.rss - getattr(usage, "shared", 0) for usage in usages)
+
+    def family(self) -> list[psutil.Process]:
+        """It, and what it has started."""
+        with contextlib.suppress(psutil.Error):
+            if self.alive:
+                process = psutil.Process(self._process.pid)
+                return [process, *process.children(recursive=True)]
+        return []
+
     def kill(self) -> None:
+        descendants = self.family()[1:]
+        for process in descendants:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        psutil.wait_procs(descendants, EXIT_GRACE_SECONDS)
         self._process.kill()
         self._process.wait()
 

@@ -3,15 +3,16 @@
 import itertools
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from ..boundary import ModelInfo, Task
+from ..boundary import Image, ModelInfo, Task, Wording
 from ..callbacks import Callback, Cancel, Done, Failed
 from ..engine.messages import CancelCall, Encode, Encoded, Generate, Report
 from ..errors import GenerationFailed
-from .process import UNLOADED, ChildProcess, obituary
+from .base import UNLOADED
+from .process import ChildProcess, obituary
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +33,16 @@ class TorchBackend:
     def alive(self) -> bool:
         return self._farewell is None and self.worker.alive
 
-    def encode(self, text: str, add_special_tokens: bool) -> list[int]:
+    @property
+    def resident_bytes(self) -> int:
+        return self.worker.resident_bytes
+
+    def encode(
+        self, text: str, add_special_tokens: bool, images: Sequence[Image] = ()
+    ) -> list[int]:
+        wording = Wording(text, add_special_tokens, tuple(images))
         answer: Future[Encoded | Failed] = Future()
-        self._call(answer.set_result, lambda call: Encode(call, text, add_special_tokens))
+        self._call(answer.set_result, lambda call: Encode(call, wording))
         result = answer.result()
         if isinstance(result, Failed):
             raise result.error

@@ -23,7 +23,7 @@ from .places import Place, Places
 from .prompts import Conversation
 from .replies import Reply
 from .staging import Staging, checked
-from .turns import NEW_REPLY
+from .turns import NEW_REPLY, Turn
 
 MIN_COLUMNS, MAX_COLUMNS = 2, 4
 REMEMBERED_COMPARISONS = 8
@@ -94,7 +94,7 @@ class Comparisons:
         if not MIN_COLUMNS <= len(variants) <= MAX_COLUMNS:
             raise BadInput(f"Compare from {MIN_COLUMNS} to {MAX_COLUMNS} things.", "values")
         conversation = self._places.conversation(
-            owner, place, variants[0].settings, text, NEW_REPLY
+            owner, place, variants[0].settings, Turn("user", text), NEW_REPLY
         )
         turns = conversation.turns
         if not text.strip() and len(turns) > 1 and turns[-1].role == "assistant":

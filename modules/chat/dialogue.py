@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
+from ..boundary import Image
 from ..errors import BadInput, ContextOverflow
 from ..generation.budget import reply_room
 from ..generation.generate import Prompt, Request
@@ -20,6 +21,7 @@ from .turns import Turn, begun, turns_of
 
 # Asked to go on from a finished text, a model would mostly end it again at once.
 MIN_CONTINUATION_TOKENS = 3
+Images = tuple[Image, ...]
 BLANK = Content(role="assistant", parts=())
 
 
@@ -58,14 +60,20 @@ class Dialogue:
         self.places = Places(store, running, staging)
 
     def send(
-        self, owner: Owner, place: Place, settings: ChatSettings, text: str, start: str = ""
+        self,
+        owner: Owner,
+        place: Place,
+        settings: ChatSettings,
+        text: str,
+        start: str = "",
+        images: Images = (),
     ) -> str:
         """Without a text, the model just takes a turn. Returns the chat's id."""
         self._check(settings)
-        self._check_length(owner, place, settings, text, start)
+        self._check_length(owner, place, settings, text, start, images)
         with self.places.end_of(owner, place, settings) as (chat, tree, parent_id):
-            if text.strip():
-                parent_id = self.places.add(chat, parent_id, "user", text).id
+            if text.strip() or images:
+                parent_id = self.places.add(chat, parent_id, "user", text, images).id
             reply = tree.append(parent_id, growing(starting_with(start), settings))
         self._write(chat, reply, settings)
         return chat.id
@@ -76,12 +84,21 @@ class Dialogue:
             return chat.id
 
     def insert(
-        self, owner: Owner, place: Place, settings: ChatSettings, role: Role, text: str
+        self,
+        owner: Owner,
+        place: Place,
+        settings: ChatSettings,
+        role: Role,
+        text: str,
+        images: Images = (),
     ) -> str:
         """Add a message that gets no reply. Returns the chat's id."""
-        require_text(text)
+        if not images:
+            require_text(text)
+        elif role != "user":
+            raise BadInput("Only your own messages can have images.", "images")
         with self.places.end_of(owner, place, settings) as (chat, _, parent_id):
-            return self.places.add(chat, parent_id, role, text).chat_id
+            return self.places.add(chat, parent_id, role, text, images).chat_id
 
     def resend(
         self, owner: Owner, chat_id: str, message_id: int, settings: ChatSettings, text: str
@@ -92,7 +109,7 @@ class Dialogue:
         self._check_length(owner, Place(chat_id), settings, text)
         with self.places.end_of(owner, Place(chat_id), settings) as (chat, tree, _):
             old = tree[message_id]
-            new = self.places.add(chat, old.parent_id, old.role, text)
+            new = self.places.add(chat, old.parent_id, old.role, text, old.images)
             reply = tree.append(new.id, growing(BLANK, settings))
         self._write(chat, reply, settings, hidden=old.id)
 
@@ -144,18 +161,30 @@ class Dialogue:
         return self._request(chat, history, start_at(message, position), settings)
 
     def request_for_draft(
-        self, owner: Owner, place: Place, settings: ChatSettings, text: str, start: str = ""
+        self,
+        owner: Owner,
+        place: Place,
+        settings: ChatSettings,
+        text: str,
+        start: str = "",
+        images: Images = (),
     ) -> Request:
         """Exactly what `send` would ask of the model."""
-        unfinished = begun(starting_with(start))
-        conversation = self.places.conversation(owner, place, settings, text, unfinished)
+        draft, unfinished = Turn("user", text, images=images), begun(starting_with(start))
+        conversation = self.places.conversation(owner, place, settings, draft, unfinished)
         return self._staging(owner).request(conversation, settings)
 
     def next_prompt(
-        self, owner: Owner, place: Place, settings: ChatSettings, text: str, start: str = ""
+        self,
+        owner: Owner,
+        place: Place,
+        settings: ChatSettings,
+        text: str,
+        start: str = "",
+        images: Images = (),
     ) -> ChatPrompt:
         self._check(settings)
-        request = self.request_for_draft(owner, place, settings, text, start)
+        request = self.request_for_draft(owner, place, settings, text, start, images)
         with self._models.lease() as model:
             return cast(ChatPrompt, request.build_prompt(model))
 
@@ -164,7 +193,8 @@ class Dialogue:
     ) -> Request:
         """For the user's next message. It is only a draft, so nothing is stored."""
         self._check(settings)
-        conversation = self.places.conversation(owner, place, settings, "", Turn("user", start))
+        nothing, unfinished = Turn("user", ""), Turn("user", start)
+        conversation = self.places.conversation(owner, place, settings, nothing, unfinished)
         request = self._staging(owner).request(conversation, settings)
         return replace(request, min_tokens=MIN_CONTINUATION_TOKENS)
 
@@ -203,14 +233,20 @@ class Dialogue:
         self._running.require_model()
 
     def _check_length(
-        self, owner: Owner, place: Place, settings: ChatSettings, text: str, start: str = ""
+        self,
+        owner: Owner,
+        place: Place,
+        settings: ChatSettings,
+        text: str,
+        start: str = "",
+        images: Images = (),
     ) -> None:
         """Refuse a message before it is stored, while the page still holds it as a draft."""
-        if not text.strip() or not self._models.status().ready:
+        if not (text.strip() or images) or not self._models.status().ready:
             return  # the reply waits for the model, and reports any problem itself
         staging = self._staging(owner)
         scene = staging.scene(self.places.character(owner, place), settings)
-        alone = Conversation([Turn("user", text)], scene, Turn("assistant", start))
+        alone = Conversation([Turn("user", text, images=images)], scene, Turn("assistant", start))
         with self._models.lease() as model:
             size, info = len(staging.fitted(alone, settings)(model).tokens), model.backend.info
         if reply_room(info, size) < 1:

@@ -41,7 +41,11 @@ class Editing:
                 raise BadInput("Stop the reply before you edit it.")
             tree.add(old.parent_id, old, old.created_at)
             details = old.details.model_copy(update={"edited": True, "ending": None})
-            new = {"parts": text_parts(text, old.reasoning), "state": "done", "trace": None}
+            new = {
+                "parts": text_parts(text, old.reasoning, old.images),
+                "state": "done",
+                "trace": None,
+            }
             tree.update(
                 old.model_copy(update={**new, "details": details, "created_at": time.time()})
             )

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+from ..errors import BadInput
 from ..generation.reasoning import MARKS
 from ..store.records import Mode
+from .remote_chat import chat_fields
 from .templates import Template
 from .turns import NEW_REPLY, Turn
 
@@ -37,6 +40,8 @@ class Rendered:
     needs_special_tokens: bool
     stops: tuple[str, ...] = ()
     reply_start: str = ""
+    # As in Wording.
+    chat: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,16 +51,21 @@ class Format:
     template: Template
     # An encoder-decoder answers its input instead of going on with it, so it needs no labels.
     is_bare: bool = False
+    # Whether a remote server gets the turns themselves, and applies its own template.
+    is_remote: bool = False
 
     def __str__(self) -> str:
         template = self.template.name or "the model's template"
         return self.mode if self.mode == "chat" else f"{self.mode}, with {template}"
 
     def render(self, turns: Sequence[Turn], names: Names, unfinished: Turn = NEW_REPLY) -> Rendered:
-        if self.mode == "instruct":
+        # A remote server only writes the assistant's turn.
+        if self.mode == "instruct" and (unfinished.role == "assistant" or not self.is_remote):
             return self._instruct(turns, unfinished)
-        if self.mode == "chat-instruct":
+        if self.mode != "chat":
             return self._chat_instruct(turns, names, unfinished)
+        if any(turn.images for turn in turns):
+            raise BadInput("Images need a template. Choose the mode instruct or chat-instruct.")
         if self.is_bare:
             return Rendered("\n".join(turn.text for turn in turns), needs_special_tokens=True)
         return Rendered(names.script([*turns, unfinished]), True, names.stops, unfinished.text)
@@ -63,6 +73,9 @@ class Format:
     def _instruct(self, turns: Sequence[Turn], unfinished: Turn) -> Rendered:
         is_foreign = self.template.name is not None
         text, start = self.template.render(turns, unfinished)
+        if self.is_remote:
+            chat = chat_fields(turns, unfinished, self.template)
+            return Rendered(text, False, reply_start=unfinished.text, chat=chat)
         stops: tuple[str, ...] = ()
         # Its end tokens close a model's reply in its own template, and perhaps nothing else.
         if unfinished.role != "assistant":
@@ -74,7 +87,11 @@ class Format:
 
     def _chat_instruct(self, turns: Sequence[Turn], names: Names, unfinished: Turn) -> Rendered:
         speaker = names.label(unfinished).removesuffix(":") or "the narrator"
-        command = [Turn("user", COMMAND.format(speaker=speaker, script=names.script(turns)))]
+        text = COMMAND.format(speaker=speaker, script=names.script(turns))
+        command = [Turn("user", text, images=sum((turn.images for turn in turns), ()))]
+        if self.is_remote:  # few servers take the start of a reply, so it gets no name in front
+            rendered = self._instruct(command, Turn("assistant", unfinished.text))
+            return replace(rendered, stops=names.stops)
         rendered = self._instruct(command, replace(NEW_REPLY, reasoning=unfinished.reasoning))
         # A name in front would take the place of the model's thinking.
         thinks = rendered.reply_start and unfinished.role == "assistant" and not unfinished.text

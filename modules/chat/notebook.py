@@ -8,6 +8,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
+from ..boundary import Wording
 from ..errors import BadInput, NotFound
 from ..generation.generate import Prompt, PromptBuilder, Request
 from ..generation.manager import Lease, ModelManager
@@ -182,7 +183,9 @@ def _fitted(text: str, reply_tokens: int) -> PromptBuilder:
             start = marks[index]
             word = WORD_START.search(text, start, start + LONGEST_WORD) if start else None
             rest = text[word.start() if word else start :]
-            return Prompt(rest, model.backend.encode(rest, add_special_tokens=True), format="raw")
+            return Prompt(
+                Wording(rest), model.backend.encode(rest, add_special_tokens=True), format="raw"
+            )
 
         return first_that_fits([len(text) - mark for mark in marks], from_mark, info, reply_tokens)
 

@@ -1,11 +1,12 @@
 """The end of a chat as a page sees it. A chat is stored only with its first message."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pydantic import NonNegativeInt
 
+from ..boundary import Image
 from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.records import (
@@ -54,7 +55,7 @@ class Places:
         return self._staging(owner).character(place.character)
 
     def conversation(
-        self, owner: Owner, place: Place, settings: ChatSettings, draft: str, unfinished: Turn
+        self, owner: Owner, place: Place, settings: ChatSettings, draft: Turn, unfinished: Turn
     ) -> Conversation:
         """As it would stand with the draft sent. Nothing is stored."""
         scene = self._staging(owner).scene(self.character(owner, place), settings)
@@ -63,7 +64,7 @@ class Places:
         else:
             with self._store.opened(owner, place.chat_id) as (chat, tree):
                 turns = turns_of(self._running.freshest(tree.branch(_last(chat, tree, place))))
-        sent = [Turn("user", draft)] if draft.strip() else []
+        sent = [draft] if draft.text.strip() or draft.images else []
         return Conversation([*turns, *sent], scene, unfinished)
 
     @contextmanager
@@ -88,11 +89,14 @@ class Places:
             tree.set_head(head_id := ids[min(place.greeting, len(ids) - 1)] if ids else None)
             yield chat, tree, head_id
 
-    def add(self, chat: Chat, parent_id: int | None, role: Role, text: str) -> Message:
+    def add(
+        self, chat: Chat, parent_id: int | None, role: Role, text: str, images: Sequence[Image] = ()
+    ) -> Message:
         """The first text names the chat."""
         if not chat.title:
             self._store.change(chat, title=title_for(text))
-        return self._store.tree(chat).append(parent_id, Content(role=role, parts=text_parts(text)))
+        content = Content(role=role, parts=text_parts(text, images=images))
+        return self._store.tree(chat).append(parent_id, content)
 
 
 def _last(chat: Chat, tree: MessageTree, place: Place) -> int | None:

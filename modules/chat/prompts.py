@@ -1,13 +1,13 @@
 """Builds a chat's prompt, leaving out example dialogue and then the oldest turns if it must."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate
 from typing import TypeVar
 
 from ..backends.base import Backend
-from ..boundary import ModelInfo
+from ..boundary import ModelInfo, Wording
 from ..errors import BadInput
 from ..generation.budget import reply_room
 from ..generation.generate import Prompt
@@ -21,9 +21,12 @@ REPLY_SHARE = 4
 # Roughly what a template adds around each turn, in bytes.
 TURN_OVERHEAD = 20
 # Only for a first guess at how much fits.
-BYTES_PER_TOKEN = 4
+BYTES_PER_TOKEN, IMAGE_BYTES = 4, 2000
 # The newest user turn stays, unless the chat has gone on for this many turns without one.
 QUESTION_REACH = 4
+
+BLIND = "This model cannot see images. Choose one that can, or leave the image out."
+UNSEEN = "(Here was an image, which you cannot see.)\n"
 
 AnyPrompt = TypeVar("AnyPrompt", bound=Prompt)
 
@@ -64,10 +67,15 @@ class Conversation:
     unfinished: Turn = NEW_REPLY
 
     def whole_prompt(self, backend: Backend, form: Format) -> ChatPrompt:
+        if not backend.info.can_see and any(turn.images for turn in self.turns):
+            raise BadInput(BLIND, "messages")
         return self._prompt(backend, form, self._lore(backend), dropped=0, examples=True)
 
     def fitted_prompt(self, backend: Backend, form: Format, reply_tokens: int) -> ChatPrompt:
         """The character and the newest user turn always stay, even if they do not fit."""
+        if not backend.info.can_see and any(turn.images for turn in self.turns):
+            prompt = self._without_images().fitted_prompt(backend, form, reply_tokens)
+            return replace(prompt, remark="This model cannot see the images in this chat.")
         lore = self._lore(backend)
         cuts = self._cuts(backend.info.context_length)
         choices = [(cut, False) for cut in cuts]
@@ -80,6 +88,13 @@ class Conversation:
             reply_tokens,
         )
 
+    def _without_images(self) -> "Conversation":
+        """A chat can go on with a text model. A question about an image cannot."""
+        if self.turns[-1].images:
+            raise BadInput(BLIND, "images")
+        turns = [replace(t, text=UNSEEN * len(t.images) + t.text, images=()) for t in self.turns]
+        return replace(self, turns=turns)
+
     def _cuts(self, context_length: int) -> dict[int, int]:
         """Where the prompt may start, about every quarter of a context; and the bytes from there.
 
@@ -87,7 +102,10 @@ class Conversation:
         follow-ups start like the last prompt and find it in the cache.
         """
         turns = self.turns
-        sizes = (len(turn.text.encode()) + TURN_OVERHEAD for turn in turns)
+        sizes = (
+            len(turn.text.encode()) + TURN_OVERHEAD + IMAGE_BYTES * len(turn.images)
+            for turn in turns
+        )
         offsets = list(accumulate(sizes, initial=0))
         questions = [index for index, turn in enumerate(turns) if turn.role == "user"]
         recent = (index for index in questions[-1:] if len(turns) - index <= QUESTION_REACH)
@@ -117,9 +135,10 @@ class Conversation:
             raise BadInput("This model only writes whole replies, so it cannot go on from a text.")
         turns = scene.around(self.turns[dropped:], lore, examples, form.mode != "instruct")
         rendered = form.render(turns, scene.names, unfinished)
+        images = sum((turn.images for turn in turns), ())
         return ChatPrompt(
-            rendered.text,
-            backend.encode(rendered.text, rendered.needs_special_tokens),
+            Wording(rendered.text, rendered.needs_special_tokens, images, rendered.chat),
+            backend.encode(rendered.text, rendered.needs_special_tokens, images),
             rendered.stops,
             drops_first_space=not is_begun and not rendered.text[-1:].isspace(),
             reply_start=rendered.reply_start if unfinished.role == "assistant" else None,

@@ -84,6 +84,7 @@ class Reply:
             model=generation.model,
             sampling=generation.sampling.model_dump(),
             format=generation.prompt.format,
+            is_remote=generation.info.is_remote,
             context_length=generation.info.context_length,
             prompt_tokens=len(generation.prompt.tokens) + len(request.forced),
             context_starts_at=generation.prompt.context_starts_at,
@@ -92,7 +93,9 @@ class Reply:
             if self._stopped.is_set():
                 self._stream.cancel()
             done = self._follow(self._stream)
-        self._note(cached_tokens=done.usage.cached_tokens)
+        self._note(prompt_tokens=done.usage.prompt_tokens, cached_tokens=done.usage.cached_tokens)
+        if generation.info.is_remote:
+            self._note(completion_tokens=done.usage.completion_tokens)
         if done.reason == "cancelled":
             return "stopped", self._stop_reason
         return self._judge(done, generation, request.sampling)
@@ -103,7 +106,7 @@ class Reply:
                 return "done", "The reply ends here because the context is full."
             return "done", f"The reply ends here because Length is {asked.max_new_tokens:,} tokens."
         if any(part.type == "text" and part.text.strip() for part in self._written):
-            return "done", None
+            return "done", used.prompt.remark
         if self.message.text.strip():
             return "done", "The model had nothing to add."
         return "error", "The model wrote nothing. Retry, or put it another way."
@@ -163,9 +166,11 @@ class Reply:
         self.finished.set()
 
 
-def _grown(parts: tuple[Part, ...], kind: type[Part], text: str) -> tuple[Part, ...]:
+def _grown(
+    parts: tuple[Part, ...], kind: type[TextPart | ReasoningPart], text: str
+) -> tuple[Part, ...]:
     if not text:
         return parts
-    if parts and isinstance(parts[-1], kind):
-        parts, text = parts[:-1], parts[-1].text + text
+    if parts and isinstance(last := parts[-1], kind):
+        parts, text = parts[:-1], last.text + text
     return (*parts, kind.model_construct(text=text))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ..boundary import ModelInfo
+from ..boundary import Grammar, ModelInfo
 from ..errors import BadInput
 from ..generation.generate import PromptBuilder, Request
 from ..generation.grammars import compile_grammar
@@ -23,7 +23,7 @@ from .templates import Template
 FALLBACK_TEMPLATE = "Alpaca"
 
 
-def checked(settings: ChatSettings) -> tuple[Sampling, str | None]:
+def checked(settings: ChatSettings) -> tuple[Sampling, Grammar | None]:
     """Its sampling and its grammar, or an error that names what is wrong with them."""
     grammar = compile_grammar(settings.output_kind, settings.output_source)
     try:
@@ -85,8 +85,8 @@ class Staging:
         source = self.shelves.templates.load(name) if name else str(info.chat_template)
         # An output format holds from the first token, which leaves no room for thinking.
         thinking = settings.thinking and settings.output_kind == "text"
-        template = Template(source, name, info.special_tokens, thinking)
-        return Format(mode, template, is_bare=info.is_encoder_decoder)
+        template = Template(source, name, info.special_tokens, thinking, info.image_mark)
+        return Format(mode, template, info.is_encoder_decoder, info.is_remote and not name)
 
     def fitted(
         self, conversation: Conversation, settings: ChatSettings

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
 
 from ..errors import BadInput, summarise
 from ..generation.reasoning import end_of_thinking, left_open, marks_of
@@ -22,6 +24,8 @@ class Template:
     name: str | None = None
     special_tokens: Mapping[str, str] = field(default_factory=dict)
     thinking: bool = True
+    # As in ModelInfo.
+    image_mark: str | None = None
 
     def render(self, turns: Sequence[Turn], unfinished: Turn = NEW_REPLY) -> tuple[str, str]:
         """The prompt, which ends inside `unfinished`, and as much of a reply as it holds."""
@@ -59,25 +63,32 @@ class Template:
 
     def _whole(self, turns: list[Turn], asks_for_reply: bool) -> str:
         problem = "it leaves out part of the conversation"
-        for arrangement in arrangements(turns):
+        # Templates for images want a message's content as a list of parts, and some always do.
+        needs_parts = self.image_mark is None and any(turn.images for turn in turns)
+        for in_parts, arrangement in product(
+            [True] if needs_parts else [False, True], arrangements(turns)
+        ):
             try:
-                if self._keeps_every_turn(arrangement, asks_for_reply):
-                    return self._apply(arrangement, asks_for_reply)
+                if self._keeps_every_turn(arrangement, asks_for_reply, in_parts):
+                    return self._apply(arrangement, asks_for_reply, in_parts)
             except Exception as error:  # a template is a program, and can fail in any way
-                problem = summarise(error)
+                problem = problem if in_parts and not needs_parts else summarise(error)
         which = f"The template {self.name}" if self.name else "The model's chat template"
         raise BadInput(f"{which} cannot format this chat: {problem}.", "messages")
 
-    def _keeps_every_turn(self, turns: list[Turn], asks_for_reply: bool) -> bool:
+    def _keeps_every_turn(self, turns: list[Turn], asks_for_reply: bool, in_parts: bool) -> bool:
         """And in order, though a system prompt may go anywhere, as Mistral's goes last."""
         # Markers, because a template may rightly trim a text or strip its reasoning.
         marked = [Turn(turn.role, f"(turn {index})") for index, turn in enumerate(turns)]
-        found = [int(index) for index in MARKER.findall(self._apply(marked, asks_for_reply))]
+        text = self._apply(marked, asks_for_reply, in_parts)
+        if in_parts and "{'type': 'text'" in text:
+            return False  # it has printed the list
+        found = [int(index) for index in MARKER.findall(text)]
         start = leading_system_turns(turns)
         later = [index for index in found if index >= start]
         return len(set(found)) == len(turns) and later == sorted(later)
 
-    def _apply(self, turns: list[Turn], asks_for_reply: bool) -> str:
+    def _apply(self, turns: list[Turn], asks_for_reply: bool, in_parts: bool) -> str:
         # Imported late, to keep the page's start quick. It sandboxes Jinja and does not need torch.
         from transformers.utils.chat_template_utils import render_jinja_template
 
@@ -88,10 +99,14 @@ class Template:
             "enable_thinking": self.thinking,
             "thinking": self.thinking,
         }
-        return render_jinja_template([list(map(_message, turns))], **options)[0][0]  # type: ignore[arg-type]
+        messages = [self._message(turn, in_parts) for turn in turns]
+        return render_jinja_template([messages], **options)[0][0]  # type: ignore[arg-type]
 
-
-def _message(turn: Turn) -> dict[str, str]:
-    # Templates have two names for it.
-    reasoning = dict.fromkeys(("reasoning_content", "thinking"), turn.reasoning)
-    return {"role": turn.role, "content": turn.text, **(reasoning if turn.reasoning else {})}
+    def _message(self, turn: Turn, in_parts: bool) -> dict[str, Any]:
+        content: Any = (self.image_mark or "") * len(turn.images) + turn.text
+        if in_parts:
+            images = [{"type": "image"} for _ in turn.images if self.image_mark is None]
+            content = [*images, {"type": "text", "text": content}]
+        # Templates have two names for it.
+        reasoning = dict.fromkeys(("reasoning_content", "thinking"), turn.reasoning)
+        return {"role": turn.role, "content": content, **(reasoning if turn.reasoning else {})}

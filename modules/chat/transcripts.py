@@ -28,5 +28,6 @@ def as_markdown(chat: PortableChat) -> str:
         sections.append(f"## {speakers[message.role]}")
         if reasoning := message.reasoning.strip():
             sections.append(textwrap.indent(f"*Reasoning*\n\n{reasoning}", "> ", lambda _: True))
+        sections += [f"![An image]({image.url})" for image in message.images]
         sections.append(message.text)
     return "\n\n".join(sections) + "\n"

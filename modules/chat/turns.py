@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from ..boundary import Image
 from ..store.records import Content, Message, Role
 
 # Stands in for the user before a greeting, where a template insists that the user speaks first.
@@ -15,13 +16,15 @@ class Turn:
     text: str
     reasoning: str = ""
     message_id: int | None = None
+    images: tuple[Image, ...] = ()
 
 
 NEW_REPLY = Turn("assistant", "")
 
 
 def turns_of(messages: list[Message]) -> list[Turn]:
-    return [Turn(m.role, text, message_id=m.id) for m in messages if (text := m.text)]
+    turns = (Turn(m.role, m.text, message_id=m.id, images=m.images) for m in messages)
+    return [turn for turn in turns if turn.text or turn.images]
 
 
 def begun(content: Content) -> Turn:
@@ -41,6 +44,11 @@ def arrangements(turns: list[Turn]) -> Iterator[list[Turn]]:
         yield turns
 
 
+def widely_accepted(turns: list[Turn]) -> list[Turn]:
+    """For a template that cannot be tried: a system prompt, then both sides in turn."""
+    return _merge_neighbours(_user_first(_notes_as_user(turns)))
+
+
 def leading_system_turns(turns: list[Turn]) -> int:
     return next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
 
@@ -58,13 +66,16 @@ def _user_first(turns: list[Turn]) -> list[Turn]:
 
 
 def _system_as_user(turns: list[Turn]) -> list[Turn]:
-    return [Turn("user", turn.text) if turn.role == "system" else turn for turn in turns]
+    return [replace(turn, role="user") if turn.role == "system" else turn for turn in turns]
 
 
 def _merge_neighbours(turns: list[Turn]) -> list[Turn]:
     merged: list[Turn] = []
     for turn in turns:
         if merged and merged[-1].role == turn.role:
-            turn = replace(turn, text=f"{merged.pop().text}\n\n{turn.text}")
+            last = merged.pop()
+            turn = replace(
+                turn, text=f"{last.text}\n\n{turn.text}", images=last.images + turn.images
+            )
         merged.append(turn)
     return merged

@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, cast
@@ -11,13 +12,16 @@ import transformers
 from transformers import AutoConfig, AutoTokenizer, PreTrainedModel
 from transformers.modeling_utils import load_state_dict
 
-from ..boundary import Placement
+from ..boundary import LoadOptions, Placement
 from ..callbacks import OnProgress, Progress
 from ..errors import BrokenModel, summarise
-from ..library.model_files import weight_files
+from ..library.facts import CONTEXT_KEYS
+from ..library.model_files import quantisation, read_json, weight_files
+from . import quantising
+from .adapters import with_adapters
 from .device import device_map
+from .vision import Eyes
 
-CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "seq_length", "max_target_positions")
 FALLBACK_CONTEXT = 2048
 
 
@@ -48,8 +52,26 @@ class Checkpoint:
         return getattr(self.config, "quantization_config", None) is not None
 
     @property
+    def takes_images(self) -> bool:
+        """Those that attend to an image anew at every step are run as text models."""
+        text = self.config.get_text_config(decoder=True)
+        return (
+            type(self.config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+            and getattr(self.config, "image_token_id", None) is not None
+            and not (self.config.is_encoder_decoder or hasattr(text, "cross_attention_layers"))
+        )
+
+    def open_eyes(self) -> Eyes:
+        processor = self._read("its image processor", transformers.AutoProcessor)
+        if not hasattr(processor, "image_processor"):
+            raise BrokenModel("it has no preprocessor_config.json.")
+        return Eyes(processor, self.config.image_token_id)
+
+    @property
     def chat_template(self) -> str | None:
         template = self.tokenizer.chat_template
+        if (older := self._folder / "chat_template.json").exists():  # a processor's
+            template = read_json(older).get("chat_template", template)
         return (template.get("default") if isinstance(template, dict) else template) or None
 
     @property
@@ -65,16 +87,20 @@ class Checkpoint:
         trained_on = int(self.tokenizer.model_max_length)
         return self.context_limit or (trained_on if trained_on < 10**7 else FALLBACK_CONTEXT)
 
-    def load_model(self, placement: Placement, on_progress: OnProgress) -> PreTrainedModel:
+    def load_model(
+        self, placement: Placement, options: LoadOptions, on_progress: OnProgress
+    ) -> PreTrainedModel:
         """Raises BrokenModel where the files are at fault; any other error may be the device's."""
-        auto: Any = (
-            transformers.AutoModelForSeq2SeqLM
-            if self.config.is_encoder_decoder
-            else transformers.AutoModelForCausalLM
-        )
+        auto: Any = transformers.AutoModelForCausalLM
+        if self.config.is_encoder_decoder:
+            auto = transformers.AutoModelForSeq2SeqLM
+        elif self.takes_images:
+            auto = transformers.AutoModelForImageTextToText
+        rounding = {} if self.is_quantised else quantising.loading_arguments(options, placement)
+        narrowing = self._narrow_matrices(bool(options.loras)) if placement.kernels else None
         transformers.logging.set_tqdm_hook(_progress_hook(on_progress))
         try:
-            with self._narrow_matrices() if placement.kernels else contextlib.nullcontext():
+            with narrowing or contextlib.nullcontext():
                 model, report = auto.from_pretrained(
                     self._folder,
                     dtype=getattr(torch, placement.dtype),
@@ -83,9 +109,14 @@ class Checkpoint:
                     ignore_mismatched_sizes=True,
                     weights_only=True,
                     output_loading_info=True,
+                    **rounding,
                     **self._reading,
                 )
         except (OSError, ValueError, KeyError, ImportError, pickle.UnpicklingError) as error:
+            if isinstance(error, ImportError) and self.is_quantised:
+                method = quantisation(read_json(self._folder / "config.json"))
+                problem = f"its {method} weights need a package that is not installed"
+                raise BrokenModel(f"{problem}: {summarise(error)}.") from error
             raise _explain("the weights", error) from error
         finally:
             transformers.logging.set_tqdm_hook(None)
@@ -100,9 +131,12 @@ class Checkpoint:
                 f"the shapes of its weights, such as {misfits[0]}, are not those that config.json "
                 "calls for. Download the model again."
             )
+        if options.loras:
+            on_progress(Progress("Applying LoRA"))
+            model = with_adapters(model, options.loras, merges=not (rounding or self.is_quantised))
         return cast(PreTrainedModel, model)
 
-    def _narrow_matrices(self) -> contextlib.AbstractContextManager[None]:
+    def _narrow_matrices(self, takes_adapters: bool) -> contextlib.AbstractContextManager[None]:
         """Keep matrices as the files have them. The config's word for that is not to be trusted."""
         from .cpu.packing import matrices_kept_as
 
@@ -113,7 +147,10 @@ class Checkpoint:
             if name.endswith("weight") and tensor.ndim == 2
         }
         is_narrow = stored in ({torch.bfloat16}, {torch.float16})
-        return matrices_kept_as(stored.pop() if is_narrow else torch.float32)
+        if not is_narrow:
+            return matrices_kept_as(torch.float32)
+        # bf16 would round away much of an adapter's small changes. fp16 is eight times as fine.
+        return matrices_kept_as(torch.float16 if takes_adapters else stored.pop())
 
 
 def _explain(what: str, error: Exception) -> BrokenModel:
@@ -127,6 +164,11 @@ def _explain(what: str, error: Exception) -> BrokenModel:
         return BrokenModel(
             "its .bin weights hold more than tensors, and opening them could run code. Use a "
             "safetensors copy of the model."
+        )
+    if unknown := re.search(r"model type `(.+?)` but Transformers does not recognize", text):
+        return BrokenModel(
+            f"its architecture, {unknown[1]}, is unknown to transformers "
+            f"{transformers.__version__}. Update Inglenook, or try a GGUF copy."
         )
     if "Unrecognized configuration class" in text:
         return BrokenModel("it is not a kind of model that generates text. Choose another.")

@@ -19,7 +19,7 @@ class Chooser:
         if task.grammar:
             tokenizer = vocabulary.for_grammars
             start = [*tokenizer.tokenize_str(task.reply_start), *task.forced]
-            self._constraint = Constraint(tokenizer, task.grammar, start)
+            self._constraint = Constraint(tokenizer, task.grammar.compiled, start)
 
     def choose(self, logits: Floats, history: list[int]) -> tuple[int, tuple[Option, ...]]:
         """With its alternatives, if the task records them."""

@@ -4,18 +4,21 @@ import contextlib
 import ctypes
 import gc
 
-import psutil
 import torch
 from transformers import PreTrainedModel
 
 from ..boundary import LoadOptions, ModelInfo, Placement
 from ..callbacks import OnProgress, Progress
+from ..errors import BrokenModel
+from ..memory import free_ram
+from . import quantising
 from .checkpoint import Checkpoint
 from .runner import Floats, Runner
 from .scheduler import Engine
 from .self_checks import can_batch, can_resume, trial_step
 from .seq2seq_runner import Seq2SeqRunner
 from .torch_runner import TorchRunner
+from .vision import Eyes
 from .vocabulary import Vocabulary
 
 MIN_CACHE_BUDGET = 256 * 2**20
@@ -29,15 +32,16 @@ def load_engine(
 ) -> tuple[Engine, ModelInfo]:
     if options.threads:
         torch.set_num_threads(options.threads)
-    model = checkpoint.load_model(placement, on_progress)
+    model = checkpoint.load_model(placement, options, on_progress)
     text_config = model.config.get_text_config(decoder=True)
     ends = [getattr(c, "eos_token_id", None) for c in (model.generation_config, text_config)]
-    vocabulary = Vocabulary(checkpoint.tokenizer, ends)
+    vocabulary = Vocabulary(checkpoint.tokenizer, ends, checkpoint.chat_template)
     is_encoder_decoder = bool(model.config.is_encoder_decoder)
     runner: Runner = Seq2SeqRunner(model) if is_encoder_decoder else TorchRunner(model)
     weight_bytes, notes = model.get_memory_footprint(), _spread_notes(model)
+    notes += quantising.notes(options, placement)
 
-    method, bytes_per_token = "transformers", None
+    method = "transformers"
     if placement.kernels:
         from .cpu.fast_path import speed_up  # imports numba, which a GPU has no use for
 
@@ -46,10 +50,8 @@ def load_engine(
             "transformers on Inglenook's kernels" if fast.runner is runner else "the fused step"
         )
         method += ", with 8-bit weights" if options.load_in_8bit else ""
-        runner, weight_bytes, bytes_per_token = fast.runner, fast.weight_bytes, fast.bytes_per_token
+        runner, weight_bytes = fast.runner, fast.weight_bytes
         notes += fast.notes
-    elif options.load_in_8bit:
-        notes.append("--load-in-8bit has no effect here: it needs the CPU kernels. Try --cpu.")
 
     on_progress(Progress(f"Trying {placement}"))
     logits = trial_step(runner, vocabulary.probe)
@@ -57,8 +59,9 @@ def load_engine(
         notes += _learn_abilities(runner, vocabulary.probe, logits[-1:])
     _give_back_memory()
 
-    context, context_notes = _context_length(checkpoint, options, bytes_per_token)
-    notes += context_notes
+    context, context_notes = _context_length(checkpoint, options)
+    eyes, eye_notes = _eyes(checkpoint, options)
+    notes += context_notes + eye_notes
     engine = Engine(
         runner,
         vocabulary,
@@ -66,6 +69,7 @@ def load_engine(
         prompt_chunk=_prompt_chunk(model, placement),
         drafts=options.drafts,
         is_encoder_decoder=is_encoder_decoder,
+        eyes=eyes,
     )
     tokens = {name: str(token) for name, token in checkpoint.tokenizer.special_tokens_map.items()}
     template = checkpoint.chat_template
@@ -78,22 +82,22 @@ def load_engine(
         method,
         tuple(notes),
         generation_config=model.generation_config.to_diff_dict(),
+        can_see=eyes is not None,
     )
     return engine, info
 
 
-def _context_length(
-    checkpoint: Checkpoint, options: LoadOptions, bytes_per_token: int | None
-) -> tuple[int, list[str]]:
+def _eyes(checkpoint: Checkpoint, options: LoadOptions) -> tuple[Eyes | None, list[str]]:
+    try:
+        return checkpoint.open_eyes() if checkpoint.takes_images and options.vision else None, []
+    except BrokenModel as error:
+        return None, [f"This model reads only text here, because {error}"]
+
+
+def _context_length(checkpoint: Checkpoint, options: LoadOptions) -> tuple[int, list[str]]:
     context = options.context_length or checkpoint.default_context
     if (limit := checkpoint.context_limit) and context > limit:
         return limit, [f"The context is {limit:,} tokens, the most that this model reads."]
-    if bytes_per_token and not options.context_length:
-        affordable = psutil.virtual_memory().available // 2 // bytes_per_token
-        if (fitting := max(affordable // 1024, 1) * 1024) < context:
-            return fitting, [
-                f"The context is {fitting:,} tokens, to fit in RAM. --ctx-size sets it."
-            ]
     return context, []
 
 
@@ -109,7 +113,7 @@ def _learn_abilities(runner: TorchRunner, probe: list[int], expected: Floats) ->
 def _cache_budget(weight_bytes: int, placement: Placement) -> int:
     """Idle caches may take half as much as the weights, and a quarter of what is free."""
     on_cuda = placement.device == "cuda"
-    free = torch.cuda.mem_get_info()[0] if on_cuda else psutil.virtual_memory().available
+    free = torch.cuda.mem_get_info()[0] if on_cuda else free_ram()
     return int(min(max(MIN_CACHE_BUDGET, weight_bytes // 2), free // 4))
 
 

@@ -4,9 +4,9 @@ import pickle
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
-from ..boundary import LoadOptions, ModelInfo, Placement, Task
+from ..boundary import LoadOptions, ModelInfo, Placement, Task, Wording
 from ..callbacks import Event
 
 
@@ -21,6 +21,13 @@ class Load:
     scratch: Path
     avoid: frozenset[Placement] = frozenset()
     verbose: bool = False
+
+
+@dataclass(frozen=True)
+class Examine:
+    """In place of Load, for `doctor`."""
+
+    subject: Placement | Literal["torch", "llama.cpp"]
 
 
 @dataclass(frozen=True)
@@ -51,13 +58,14 @@ class Serving:
     address: str
     key: str
     device: str
+    # A build without it aborts on such a grammar, and only xllamacpp's is known to have it.
+    has_llguidance: bool
 
 
 @dataclass(frozen=True)
 class Encode:
     call: int
-    text: str
-    add_special_tokens: bool
+    wording: Wording
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .vision import Sight
+
 Floats = NDArray[np.float32]
 
 
@@ -35,6 +37,7 @@ class Feed:
     tokens: list[int]
     # How many of the last positions need logits. None do in the middle of a prompt.
     logit_rows: int
+    sight: Sight | None = None
 
 
 class Runner(Protocol):

@@ -4,18 +4,19 @@ import itertools
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from ..boundary import Task
+from ..boundary import Task, Wording
 from ..callbacks import Callback, Done, Failed, FinishReason, Progress, Usage
 from ..errors import InglenookError
 from .chooser import Chooser
 from .prefix_cache import PrefixCache
 from .runner import Cache, Feed, Floats, Runner
 from .sequence import Sequence
+from .vision import Eyes, Sight
 from .vocabulary import Vocabulary
 
 # A guess takes a row of the step, which is nearly free for one reply and dear in a full batch.
 MIN_CHANCE_PER_REPLY, MAX_MIN_CHANCE = 0.2, 0.7
-READING = "Reading the prompt"
+READING, LOOKING = "Reading the prompt", "Looking at the images"
 # Prompts whose logits are kept, so that a chart follows a slider without the model.
 REMEMBERED_PROMPTS = 16
 # A chart that nobody asked for may cost this many steps.
@@ -33,6 +34,15 @@ class Engine:
     prompt_chunk: int
     drafts: bool
     is_encoder_decoder: bool = False
+    eyes: Eyes | None = None
+
+    def encode(self, wording: Wording) -> list[int]:
+        if self.eyes and wording.images:
+            return self.eyes.encode(wording)
+        return self.vocabulary.encode(wording.text, wording.add_special_tokens)
+
+    def sight(self, task: Task) -> Sight | None:
+        return self.eyes.sight(task) if self.eyes else None
 
 
 class Scheduler:
@@ -88,10 +98,15 @@ class Scheduler:
                 report(Failed(error))
             return True
         held = self._prefixes.held(task.cache_scope, task.prompt)
-        if task.chart == "if quick" and size - held > QUICK_STEPS * self._engine.prompt_chunk:
+        is_slow = size - held > QUICK_STEPS * self._engine.prompt_chunk or self._must_look(task)
+        if task.chart == "if quick" and is_slow:
             report(Done("length", Usage(size, held, 0)))
             return True
         return False
+
+    def _must_look(self, task: Task) -> bool:
+        sight = self._engine.sight(task)
+        return bool(sight and self._prefixes.held(task.cache_scope, task.prompt) < sight.end)
 
     def _admit(self) -> None:
         engine = self._engine
@@ -108,9 +123,12 @@ class Scheduler:
                 self._prefixes.keep(task.cache_scope, cache)
                 self._waiting.pop(call)[1](Failed(error))
                 continue
+            sequence.sight = engine.sight(task)
             self._running[call] = sequence
             del self._waiting[call]
-            if call in self._announced_queue:
+            if sequence.is_looking:
+                report(Progress(LOOKING))
+            elif call in self._announced_queue:
                 report(Progress(READING, 0))
             if reason := sequence.begin():
                 self._finish(call, reason)
@@ -124,6 +142,8 @@ class Scheduler:
             return None
         if twin and shared and twin.cache.can_rewind_to(shared):
             return twin.cache.copy(shared)
+        if self._must_look(task):
+            return self._engine.runner.new_cache()
         return self._prefixes.take(task.cache_scope, task.prompt)
 
     def _announce_places(self) -> None:
@@ -147,18 +167,18 @@ class Scheduler:
             unread = sequence.unread
             if sequence.generated:
                 tokens = unread + (sequence.draft(min_chance) if self._engine.drafts else [])
-                feeds[call] = Feed(sequence.cache, tokens, logit_rows=len(tokens))
+                feeds[call] = Feed(sequence.cache, tokens, len(tokens), sequence.sight)
             elif room:
                 chunk = unread[:room]
                 room -= len(chunk)
-                feeds[call] = Feed(sequence.cache, chunk, logit_rows=int(chunk == unread))
+                feeds[call] = Feed(sequence.cache, chunk, int(chunk == unread), sequence.sight)
         return feeds
 
     def _absorb(self, call: int, logits: Floats) -> None:
         sequence = self._running[call]
         if not len(logits):
             read = len(sequence.cache.tokens) / len(sequence.tokens)
-            sequence.report(Progress(READING, read))
+            sequence.report(Progress(LOOKING) if sequence.is_looking else Progress(READING, read))
             return
         if not sequence.generated:
             self._logits[_key(sequence.task)] = logits[0].copy()

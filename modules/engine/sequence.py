@@ -5,6 +5,7 @@ from ..callbacks import Callback, Done, Drawn, FinishReason, Option, Token, Usag
 from .chooser import Chooser
 from .drafting import MAX_DRAFT, Drafter
 from .runner import Cache, Floats
+from .vision import Sight
 from .vocabulary import TextDecoder, Vocabulary
 
 
@@ -16,6 +17,7 @@ class Sequence:
         self.task = task
         self.report = report
         self.cache = cache
+        self.sight: Sight | None = None
         self.tokens = list(task.prompt)
         self._cached_tokens = len(cache.tokens)
         self._vocabulary = vocabulary
@@ -32,6 +34,10 @@ class Sequence:
     def unread(self) -> list[int]:
         """The tokens that the model has yet to evaluate."""
         return self.tokens[len(self.cache.tokens) :]
+
+    @property
+    def is_looking(self) -> bool:
+        return bool(self.sight and len(self.cache.tokens) < self.sight.end)
 
     def begin(self) -> FinishReason | None:
         """Report the tokens that were chosen beforehand. The last of them may end the reply."""

@@ -43,7 +43,9 @@ class Service:
             self._inbox.put(message)
             return
         try:
-            tokens = self._engine.vocabulary.encode(message.text, message.add_special_tokens)
+            tokens = self._engine.encode(message.wording)
+        except InglenookError as error:
+            self._report(message.call, Failed(error))
         except Exception as error:
             problem = GenerationFailed(f"The tokenizer refused the text: {summarise(error)}.")
             self._report(message.call, Failed(problem))

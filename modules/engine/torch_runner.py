@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, Self, cast
 
 import torch
-from transformers import DynamicCache, PreTrainedModel
+from transformers import BatchFeature, DynamicCache, PreTrainedModel
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from .device import input_device
 from .padded_batch import PaddedBatch
 from .runner import Feed, Floats
+from .vision import Sight
 
 # What a forward pass calls its cache: transformers' name, remote code's, and RWKV's.
 CACHE_ARGUMENTS = ("cache", "past_key_values", "state")
@@ -26,6 +27,8 @@ class TorchCache:
     # Past this length the model changes its position encoding, for the earlier tokens too.
     rope_switch: int | None = None
     can_resume: bool = True
+    # In some models an image takes fewer positions than tokens, which moves all that follows.
+    shift: int = 0
 
     def memory(self) -> dict[int, int]:
         return {id(self): _tensor_bytes(self.state)}
@@ -91,7 +94,7 @@ class TorchRunner:
         # LongRoPE would follow the longest sequence of a batch.
         is_short = 0 < feed.logit_rows <= len(feed.tokens) <= MAX_BATCHED_FEED
         is_plain = self._rope_switch is None and feed.cache.can_take_back(len(feed.tokens))
-        return self.can_batch and is_short and is_plain
+        return self.can_batch and is_short and is_plain and not feed.sight
 
     def _forward_batch(self, feeds: list[Feed]) -> list[Floats]:
         caches = [cast(TorchCache, feed.cache) for feed in feeds]
@@ -113,30 +116,45 @@ class TorchRunner:
         start = len(cache.tokens)
         cache.tokens += feed.tokens
         end = len(cache.tokens)
-        if not feed.logit_rows and not self.can_resume:
+        images_end = feed.sight.end if feed.sight else 0
+        if start < images_end:
+            cache.state = None
+        if not feed.logit_rows and (not self.can_resume or end < images_end):
             return torch.empty(0, 0)
         if cache.state is None or cache.switches_between(start, end):
             start, cache.state = 0, self._empty_state()
 
         device = input_device(self.model)
+        ids = torch.tensor([cache.tokens], device=device)
         optional = {
-            "attention_mask": torch.ones(1, end, dtype=torch.long, device=device),
-            "position_ids": torch.arange(end, device=device)[None],
+            "attention_mask": torch.ones_like(ids),
+            "position_ids": torch.arange(end, device=device)[None] + cache.shift,
             "logits_to_keep": max(feed.logit_rows, 1),
             self._cache_argument: cache.state,
         }
+        given = {name: value for name, value in optional.items() if name in self._accepted}
+        if feed.sight and start == 0:
+            given |= self._images(feed.sight, ids, cache)
         # As in `generate`, the model gets all tokens and cuts out what its architecture needs.
         inputs = self.model.prepare_inputs_for_generation(
-            torch.tensor([cache.tokens], device=device),
+            ids,
             next_sequence_length=end - start,
             is_first_iteration=start == 0,
             use_cache=True,
-            **{name: value for name, value in optional.items() if name in self._accepted},
+            **given,
         )
         output = self.model(**inputs)
         cache.state = output.get(self._cache_argument)
         logits: torch.Tensor = output.logits[0]
         return logits[len(logits) - feed.logit_rows :]
+
+    def _images(self, sight: Sight, ids: torch.Tensor, cache: TorchCache) -> dict[str, Any]:
+        tensors = BatchFeature(sight.inputs(ids.shape[1])).to(ids.device, self.model.dtype)
+        given = {**tensors, "attention_mask": torch.ones_like(ids)}
+        positions = self.model._prepare_position_ids_for_generation(ids, dict(given))
+        # Where they have several axes, the last three are time, height and width.
+        cache.shift = int(positions[-3:].max()) + 1 - ids.shape[1]
+        return {**given, "position_ids": positions}
 
     def _empty_state(self) -> DynamicCache | None:
         """None leaves it to the model to make a cache of its own kind."""

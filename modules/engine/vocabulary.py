@@ -13,17 +13,28 @@ INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 # Enough to reach back to the start of a character that is spelled in byte tokens.
 MAX_CONTEXT_TOKENS = 8
 # Tokens that end a turn in common chat formats, which model configs often fail to declare.
-TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|END_OF_TURN_TOKEN|>")
+TURN_ENDS = (
+    "<|im_end|>",
+    "<|eot_id|>",
+    "<end_of_turn>",
+    "<|END_OF_TURN_TOKEN|>",
+    "<end_of_utterance>",
+)
 
 # The letters that byte-level tokenizers write bytes with.
 BYTE_OF_LETTER = {letter: byte for byte, letter in bytes_to_unicode().items()}
 
 
 class Vocabulary:
-    def __init__(self, tokenizer: Any, declared_ends: Iterable[int | list[int] | None]) -> None:
+    def __init__(
+        self,
+        tokenizer: Any,
+        declared_ends: Iterable[int | list[int] | None],
+        template: str | None = None,
+    ) -> None:
         self._tokenizer = tokenizer
         added = tokenizer.added_tokens_decoder
-        template = str(tokenizer.chat_template or "")
+        template = template or str(tokenizer.chat_template or "")
         ends = {i for i, t in added.items() if t.content in TURN_ENDS and t.content in template}
         for declared in (tokenizer.eos_token_id, *declared_ends):
             if declared is not None:

@@ -1,5 +1,6 @@
 """The entry point of a worker process. It ends when its standard input closes."""
 
+import contextlib
 import logging
 import os
 import shutil
@@ -10,6 +11,8 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from .messages import Channel, Load
 
@@ -37,6 +40,9 @@ class Listener(threading.Thread):
                 self.handle(message)
         except BaseException:
             traceback.print_exc()
+        for child in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                child.kill()
         shutil.rmtree(self._scratch, ignore_errors=True)
         os._exit(0)
 

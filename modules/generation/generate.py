@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from ..boundary import Charting, ModelInfo, Task
+from ..boundary import Charting, Grammar, ModelInfo, Task, Wording
 from ..callbacks import Callback, Cancel, Chart, Done, Event, Failed, Progress, Token, TokenStream
 from ..errors import BadInput
 from ..owners import LOCAL_OWNER, Owner
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Prompt:
-    text: str
+    wording: Wording
     tokens: list[int]
     # What ends a turn in this prompt's format, besides the model's end tokens.
     stops: tuple[str, ...] = ()
@@ -35,6 +35,12 @@ class Prompt:
     format: str | None = None
     # The oldest message in it, if older ones were left out to make room.
     context_starts_at: int | None = None
+    # What the reader of the reply should know about it.
+    remark: str | None = None
+
+    @property
+    def text(self) -> str:
+        return self.wording.text
 
 
 # A prompt depends on the model's template and tokenizer, so it is built once one is in hand.
@@ -52,7 +58,7 @@ class Request:
     min_tokens: int = 0
     forced: tuple[int, ...] = ()
     records: bool = False
-    grammar: str | None = None
+    grammar: Grammar | None = None
     # For a raw prompt: its end, as far as that is the start of what the grammar describes.
     grammar_start: str = ""
     chart: Charting | None = None
@@ -69,7 +75,7 @@ class Generation:
 
 
 def raw_prompt(text: str) -> PromptBuilder:
-    return lambda model: Prompt(text, model.backend.encode(text, add_special_tokens=True))
+    return lambda model: Prompt(Wording(text), model.backend.encode(text, add_special_tokens=True))
 
 
 def generate(
@@ -98,7 +104,9 @@ def generate(
             tokens,
             sampling,
             request.ignore_eos,
-            cache_scope=request.owner,
+            cache_scope=" ".join(
+                [request.owner, *(image.digest for image in prompt.wording.images)]
+            ),
             min_tokens=request.min_tokens,
             watched=(*stops, *marks),
             forced=request.forced,
@@ -106,6 +114,7 @@ def generate(
             grammar=request.grammar,
             reply_start=prompt.reply_start or request.grammar_start,
             chart=request.chart,
+            wording=prompt.wording,
         )
         relay = _Relay(lease, prompt, stops)
         stream = TokenStream(lambda callback: relay.start(task, callback))
@@ -169,7 +178,7 @@ class _Relay:
         if not self._splitter:
             return token
         reasoning, answer = self._splitter.add(token.text)
-        return replace(token, text=answer, reasoning=reasoning)
+        return replace(token, text=answer, reasoning=token.reasoning + reasoning)
 
     def _flush(self) -> None:
         held = self._split(Token(self._scanner.flush()))

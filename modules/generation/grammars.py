@@ -8,13 +8,14 @@ from typing import Any
 
 from llguidance import LLMatcher
 
-from ..boundary import OutputKind
+from ..boundary import Grammar, OutputKind
 from ..errors import BadInput
 from .gbnf import as_lark
 
 MAX_CHARACTERS = 200_000
 # Free white space would let a model write nothing else until its length runs out.
 ONE_LINE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+ANY_OBJECT = {"type": "object"}
 DEFINITIONS = ("$defs", "definitions")
 NAMED_PARTS = ("properties", "patternProperties", *DEFINITIONS)
 LISTED_PARTS = ("anyOf", "oneOf", "allOf", "prefixItems")
@@ -24,15 +25,16 @@ NAMES = {"json_schema": "The JSON Schema", "regex": "The regular expression", "g
 
 
 @lru_cache(maxsize=32)
-def compile_grammar(kind: OutputKind, source: str, field: str = "output") -> str | None:
+def compile_grammar(kind: OutputKind, source: str, field: str = "output") -> Grammar | None:
     if kind == "text":
         return None
     if kind == "json":
-        return _from_schema({"type": "object"})
+        return Grammar(kind, json.dumps(ANY_OBJECT), _from_schema(ANY_OBJECT))
     try:
         if not 0 < len(source.strip()) <= MAX_CHARACTERS:
             raise ValueError(f"it must have from 1 to {MAX_CHARACTERS:,} characters")
-        return {"json_schema": _schema, "regex": _regex, "gbnf": _gbnf}[kind](source)
+        compiler = {"json_schema": _schema, "regex": _regex, "gbnf": _gbnf}[kind]
+        return Grammar(kind, source, compiler(source))
     except (ValueError, RecursionError) as error:
         problem = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
         raise BadInput(f"{NAMES[kind]} cannot be used: {problem.rstrip('.')}.", field) from None

@@ -2,26 +2,24 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Self
 
-import psutil
-
-from ..backends.base import Backend
-from ..boundary import ModelInfo
-from ..callbacks import OnProgress, Progress
-from ..errors import BrokenModel, Busy, Cancelled, InglenookError, NoModel, summarise
-from ..library.models import ModelLibrary, check_model
+from ..backends.base import Backend, Launcher
+from ..boundary import LoadOptions, ModelInfo
+from ..callbacks import Progress
+from ..errors import BrokenModel, Busy, Cancelled, InglenookError, NoModel, TooLarge, summarise
+from ..library.fit import Room
+from .model_settings import Changes
+from .planning import Plan, Planner
 
 log = logging.getLogger(__name__)
 
-Launcher = Callable[[Path, OnProgress, threading.Event], Backend]
-
-# RAM that loading may take: 16-bit weights widened beside their file, and a new process.
-LOAD_FACTOR, LOAD_OVERHEAD_BYTES = 3, 2**30
+# Loading takes more memory than running does.
+LOAD_FACTOR = 2
 POLL_SECONDS = 0.1
 # Replies that may wait behind those that are being written.
 QUEUE_LENGTH = 32
@@ -29,18 +27,34 @@ QUEUE_LENGTH = 32
 
 @dataclass(eq=False)
 class _Loaded:
-    name: str
+    plan: Plan
     backend: Backend
     replies: int = 0
+    used_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def name(self) -> str:
+        return self.plan.name
+
+    @property
+    def memory(self) -> Room:
+        """What unloading it gives back."""
+        if not self.backend.alive:
+            return Room(0)
+        fit, on_gpu = self.plan.fit, self.backend.info.placement.device == "cuda"
+        return Room(self.backend.resident_bytes, fit.needed if fit and on_gpu else 0)
 
 
 @dataclass(eq=False)
 class _Load:
     name: str
-    is_choice: bool = True
+    changes: Changes
+    is_choice: bool
     progress: Progress = field(default_factory=lambda: Progress("Checking the files"))
     cancelled: threading.Event = field(default_factory=threading.Event)
     outcome: Future[None] = field(default_factory=Future)
+    # The model that had to make way for it.
+    displaced: _Loaded | None = None
 
     def report(self, progress: Progress) -> None:
         self.progress = progress
@@ -68,8 +82,11 @@ class ModelStatus:
     alive: bool = False
     loading: str | None = None
     progress: Progress | None = None
-    # Why the last load failed.
+    # Why the last load failed, and whose it was.
     error: InglenookError | None = None
+    failed: str | None = None
+    # What the loaded model was asked to load with.
+    options: LoadOptions | None = None
 
     @property
     def ready(self) -> bool:
@@ -79,14 +96,14 @@ class ModelStatus:
 class ModelManager:
     def __init__(
         self,
-        library: ModelLibrary,
+        planner: Planner,
         launch: Launcher,
         parallel: int,
         on_loaded: Callable[[str], None],
     ) -> None:
         self._capacity = parallel + QUEUE_LENGTH
         self._waiting_for_load = 0
-        self._library = library
+        self._planner = planner
         self._launch = launch
         self._on_loaded = on_loaded
         self._changed = threading.Condition()
@@ -95,6 +112,7 @@ class ModelManager:
         self._retiring: list[_Loaded] = []
         self._load: _Load | None = None
         self._error: InglenookError | None = None
+        self._failed: str | None = None
         self._closed = False
 
     def status(self) -> ModelStatus:
@@ -107,18 +125,47 @@ class ModelManager:
                 loading=load.name if load else None,
                 progress=load.progress if load else None,
                 error=self._error,
+                failed=self._failed if self._error else None,
+                options=current.plan.asked if current else None,
             )
 
-    def switch(self, name: str, is_choice: bool = True) -> Future[None]:
+    def room(self) -> Room:
+        """What a model would have in place of the loaded one."""
+        current = self._current
+        return Room.now() + current.memory if current else Room.now()
+
+    def switch(
+        self, name: str, is_choice: bool = True, changes: Changes | None = None
+    ) -> Future[None]:
         """Load a model in the background. A later one cancels an earlier one.
 
-        Only a choice is remembered for the next start.
+        Only a choice is remembered for the next start. `changes` are options for this load alone.
         """
         with self._changed:
-            if self._load and self._load.name == name:
+            if self._load and (self._load.name, self._load.changes) == (name, changes or {}):
                 return self._load.outcome
             self._error = None
-            return self._begin(name, is_choice).outcome
+            return self._begin(name, changes or {}, is_choice).outcome
+
+    def unload(self) -> None:
+        """Running replies end with that as their reason."""
+        self.cancel_load()
+        with self._one_launch_at_a_time:
+            with self._changed:
+                current, self._current, self._error = self._current, None, None
+            for loaded in filter(None, (current, *self._retiring)):
+                loaded.backend.close()
+
+    def rest_when_idle(self, seconds: float) -> None:
+        """Until it is closed. The model stays the choice, so the next message starts it again."""
+        with self._changed:
+            while not self._closed:
+                current = self._current
+                is_idle = current and current.backend.alive and not current.replies
+                if current and is_idle and time.monotonic() - current.used_at >= seconds:
+                    log.info("%s is idle, so its memory is given back.", current.name)
+                    current.backend.close()
+                self._changed.wait(min(seconds, 1))
 
     def cancel_load(self) -> None:
         with self._changed:
@@ -155,7 +202,7 @@ class ModelManager:
                 return current
             elif current and not revived and not self._closed:
                 revived = True
-                self._begin(current.name)
+                self._revive(current)
             elif awaited and awaited.cancelled.is_set():
                 raise Cancelled("Loading the model was cancelled. Retry to go on with it.")
             else:
@@ -176,13 +223,18 @@ class ModelManager:
         def release() -> None:
             with self._changed:
                 loaded.replies -= 1
+                loaded.used_at = time.monotonic()
                 self._changed.notify_all()
 
         return Lease(loaded.name, loaded.backend, release)
 
-    def _begin(self, name: str, is_choice: bool = True) -> _Load:
+    def _revive(self, loaded: _Loaded) -> None:
+        """As it was, whatever has been saved for it since."""
+        self._begin(loaded.name, vars(loaded.plan.asked), is_choice=False)
+
+    def _begin(self, name: str, changes: Changes, is_choice: bool) -> _Load:
         self.cancel_load()
-        self._load = load = _Load(name, is_choice)
+        self._load = load = _Load(name, changes, is_choice)
         threading.Thread(target=self._run, args=[load], name="model-load", daemon=True).start()
         return load
 
@@ -190,6 +242,8 @@ class ModelManager:
         error: InglenookError | None = None
         try:
             self._replace_current(load)
+        except TooLarge as cause:
+            error = cause
         except BrokenModel as cause:
             error = BrokenModel(f"{load.name} cannot be loaded: {cause}")
         except InglenookError as cause:
@@ -202,7 +256,7 @@ class ModelManager:
                 self._load = None
                 if error:
                     log.error("%s", error)
-                    self._error = error
+                    self._error, self._failed = error, load.name
                     self._restore_after(load)
             self._changed.notify_all()
         if error:
@@ -213,42 +267,48 @@ class ModelManager:
     def _restore_after(self, failed: _Load) -> None:
         """Bring back a model that had to make way for one that then failed."""
         current = self._current
-        if current and not current.backend.alive and current.name != failed.name:
-            self._begin(current.name)
+        if current and not current.backend.alive and failed.displaced is current:
+            self._revive(current)
 
     def _replace_current(self, load: _Load) -> None:
-        status = self.status()
-        if status.name == load.name and status.alive:
+        name = self._planner.fetch(load.name, load.report, load.cancelled)
+        if self._holds(name, load.changes):
             with self._one_launch_at_a_time:
-                if self.status().alive:
+                if self._holds(name, load.changes):
                     return
-        path = self._library.fetch(load.name, load.report, load.cancelled)
-        size = check_model(path)
+        plan = self._planner.plan(name, load.changes, self.room())
         with self._one_launch_at_a_time:
             previous = self._current
-            if previous and not _fits_beside(previous.backend, size):
+            if previous and previous.backend.alive and not _fits_beside(previous.backend, plan):
                 load.report(Progress("Waiting for replies to finish"))
                 self._wait_until(lambda: not previous.replies or load.cancelled.is_set())
                 _check_wanted(load)
+                load.displaced = previous
                 previous.backend.close()
             _check_wanted(load)
-            backend = self._launch(path, load.report, load.cancelled)
+            backend = self._launch(plan.source, plan.options, load.report, load.cancelled)
+            backend.info = info = replace(backend.info, notes=(*backend.info.notes, *plan.notes))
             with self._changed:
                 if wanted := not load.cancelled.is_set():
-                    self._current = _Loaded(load.name, backend)
+                    self._current = _Loaded(plan, backend)
             if not wanted:
                 backend.close()
                 raise Cancelled("Loading was cancelled.")
             if previous:
                 self._retiring.append(previous)
                 threading.Thread(target=self._retire, args=[previous], daemon=True).start()
-        log.info(
-            "%s is ready: %s, through %s.", load.name, backend.info.placement, backend.info.method
-        )
-        for note in backend.info.notes:
+        log.info("%s is ready: %s, through %s.", name, info.placement, info.method)
+        for note in info.notes:
             log.warning("%s", note)
         if load.is_choice:
-            self._on_loaded(load.name)
+            self._on_loaded(name)
+
+    def _holds(self, name: str, changes: Changes) -> bool:
+        status = self.status()
+        is_same = status.name == name and status.options == self._planner.book.options(
+            name, changes
+        )
+        return status.alive and is_same
 
     def _retire(self, loaded: _Loaded) -> None:
         self._wait_until(lambda: not loaded.replies)
@@ -265,7 +325,8 @@ def _check_wanted(load: _Load) -> None:
         raise Cancelled("Loading was cancelled.")
 
 
-def _fits_beside(backend: Backend, weight_bytes: int) -> bool:
+def _fits_beside(backend: Backend, plan: Plan) -> bool:
     """On a GPU nothing does: the old model's memory would push the new one into offloading."""
-    needed = LOAD_FACTOR * weight_bytes + LOAD_OVERHEAD_BYTES
-    return backend.info.placement.device == "cpu" and psutil.virtual_memory().available > needed
+    if plan.fit is None or backend.info.is_remote:
+        return True
+    return backend.info.placement.device == "cpu" and Room.now().ram > LOAD_FACTOR * plan.fit.needed

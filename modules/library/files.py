@@ -65,7 +65,7 @@ def safe_name(name: str) -> str:
     return name[:MAX_NAME_LENGTH].strip(". ")
 
 
-def write_bytes(path: Path, data: bytes) -> None:
+def write_bytes(path: Path, data: bytes, is_secret: bool = False) -> None:
     """Replace the file in one step, so that a failure leaves the old one whole."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -75,6 +75,8 @@ def write_bytes(path: Path, data: bytes) -> None:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
+            if is_secret:
+                draft.chmod(0o600)
             draft.replace(path)
     except OSError as error:
         raise StorageFailed(f"Cannot save {path}: {error.strerror}.") from error

@@ -3,13 +3,18 @@
 import json
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
+from ..errors import BrokenModel
 from .gguf_files import shards, writes_text
+from .model_files import read_json, weight_files
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin")
 FOLDER_DEPTH = 2
 OLLAMA_WEIGHTS = "application/vnd.ollama.image.model"
+ADAPTER_CONFIG = "adapter_config.json"
+GENERATING_CLASSES = ("CausalLM", "LMHeadModel", "ConditionalGeneration", "Seq2SeqLM")
 
 Found = Iterator[tuple[str, Path]]
 
@@ -31,10 +36,32 @@ def _models_in(folder: Path, prefix: str, depth: int) -> Found:
     yield from files
     has_config = not files and any(child.name == "config.json" for child in children)
     if has_config or any(child.suffix in WEIGHT_SUFFIXES for child in children):
-        yield prefix.removesuffix("/"), folder
+        if _generates_text(folder) is not False:
+            yield prefix.removesuffix("/"), folder
     elif depth:
         for child in children:
             yield from _models_in(child, f"{prefix}{child.name}/", depth - 1)
+
+
+def _generates_text(folder: Path) -> bool | None:
+    """None if its files do not say."""
+    try:
+        if (folder / ADAPTER_CONFIG).exists() or (folder / "modules.json").exists():
+            return False  # the second marks an embedding model
+        config = folder / "config.json"
+        return _names_a_generator(config, config.stat().st_mtime_ns)
+    except (OSError, BrokenModel):
+        return None
+
+
+@lru_cache(maxsize=1024)
+def _names_a_generator(path: Path, _modified: int) -> bool | None:
+    config = read_json(path)
+    if not config.get("architectures"):
+        return None
+    classes = f"{config['architectures']} {config.get('auto_map')}"
+    hears = "num_mel_bins" in config or "audio_encoder" in config
+    return not hears and any(name in classes for name in GENERATING_CLASSES)
 
 
 def _gguf_files(paths: list[Path], prefix: str) -> Found:
@@ -43,6 +70,44 @@ def _gguf_files(paths: list[Path], prefix: str) -> Found:
     for first in dict.fromkeys(first for [first] in firsts):
         if writes_text(first):
             yield prefix + first.name, first
+
+
+def in_hub_cache() -> Found:
+    """Only what is whole: programs fetch a model's config or tokenizer alone all the time."""
+    from huggingface_hub import constants
+
+    for repository in _children(Path(constants.HF_HUB_CACHE)):
+        kind, _, name = repository.name.partition("--")
+        try:
+            main = (repository / "refs" / "main").read_text(encoding="ascii").strip()
+        except (OSError, ValueError):
+            main = None
+        # Each file may have been fetched at another commit.
+        snapshots = sorted(_children(repository / "snapshots"), key=lambda path: path.name != main)
+        found: dict[str, Path] = {}
+        for snapshot in snapshots if kind == "models" else ():
+            for model, path in _models_in(snapshot, f"{name.replace('--', '/')}/", depth=1):
+                if _is_whole(path) and (path == snapshot or not path.is_dir()):
+                    found.setdefault(model, path)
+        yield from found.items()
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        files = weight_files(path) if path.is_dir() else shards(path)
+    except BrokenModel:
+        return False
+    is_model = not path.is_dir() or _generates_text(path)
+    return bool(is_model) and all(file.exists() for file in files)
+
+
+def adapters_under(root: Path, prefix: str = "", depth: int = FOLDER_DEPTH) -> Found:
+    """LoRA adapters: peft's folders, and GGUF files."""
+    for child in _children(root):
+        if child.suffix.lower() == ".gguf" or os.path.isfile(child / ADAPTER_CONFIG):  # noqa: PTH113
+            yield prefix + child.name, child
+        elif depth:
+            yield from adapters_under(child, f"{prefix}{child.name}/", depth - 1)
 
 
 def in_lm_studio(home: Path) -> Found:

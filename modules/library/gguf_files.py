@@ -7,6 +7,7 @@ import math
 import re
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
@@ -18,8 +19,24 @@ MAGIC = b"GGUF"
 NUMBER_FORMATS = dict(zip([*range(8), 10, 11, 12], "BbHhIif?Qqd", strict=True))
 STRING, ARRAY = 8, 9
 MAX_STRING_BYTES = 2**26
+# Some settings are given for each layer.
+MAX_KEPT_NUMBERS = 1024
 DEFAULT_ALIGNMENT = 32
 SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Header:
+    fields: dict[str, Any]
+    size: int
+    parameters: int
+
+    @property
+    def architecture(self) -> str:
+        return str(self.fields.get("general.architecture"))
+
+    def setting(self, name: str) -> Any:
+        return self.fields.get(f"{self.architecture}.{name}")
 
 
 class _Reader:
@@ -33,23 +50,24 @@ class _Reader:
         return struct.unpack(f"<{code}", self._file.read(struct.calcsize(code)))[0]
 
     def fields(self) -> Iterator[tuple[str, Any]]:
-        """An array's value is None."""
+        """The value of a long array, or one of strings, is None."""
         for _ in range(self._fields):
             key = self._value(STRING)
             yield key, self._value(self.number("I"))
 
-    def size_of_whole(self, alignment: int) -> int:
-        """Call it after reading all fields."""
+    def totals(self, alignment: int) -> tuple[int, int]:
+        """The size that the file should have, and its parameters. Read all fields first."""
         from gguf.constants import GGML_QUANT_SIZES  # imported late, for the page's start
 
-        end = 0
+        end = parameters = 0
         for _ in range(self._tensors):
             self._value(STRING)
             count = math.prod(self.number("Q") for _ in range(self.number("I")))
             # A newer type counts as nothing, and llama.cpp judges it.
             block, block_bytes = GGML_QUANT_SIZES.get(self.number("I"), (1, 0))
             end = max(end, self.number("Q") + count // block * block_bytes)
-        return end and -(-self._file.tell() // alignment) * alignment + end
+            parameters += count
+        return end and -(-self._file.tell() // alignment) * alignment + end, parameters
 
     def _value(self, kind: int) -> Any:
         if kind == STRING:
@@ -59,6 +77,8 @@ class _Reader:
         if kind != ARRAY:
             return self.number(NUMBER_FORMATS[kind])
         kind, count = self.number("I"), self.number("Q")
+        if kind != STRING and count <= MAX_KEPT_NUMBERS:
+            return [self.number(NUMBER_FORMATS[kind]) for _ in range(count)]
         if kind != STRING:
             self._file.seek(count * struct.calcsize(NUMBER_FORMATS[kind]), 1)
         for _ in range(count if kind == STRING else 0):
@@ -77,27 +97,45 @@ def shards(path: Path) -> list[Path]:
     return [path.with_name(SHARD.sub(f"-{n:05}-of-{found[2]}", path.name)) for n in numbers]
 
 
-def check_gguf(path: Path) -> tuple[dict[str, Any], int]:
-    """Its fields and its size in bytes; or BrokenModel, naming the file at fault."""
-    fields = [_check_shard(shard) for shard in shards(path)]
-    return fields[0], sum(shard.stat().st_size for shard in shards(path))
+def check_gguf(path: Path) -> Header:
+    """Of all its shards together; or BrokenModel, naming the file at fault."""
+    parts = []
+    for shard in shards(path):
+        if not read_start(shard).startswith(MAGIC):
+            raise BrokenModel(f"{shard.name} is not a GGUF file. {FETCH_AGAIN}")
+        status = shard.stat()
+        parts.append(_read_shard(shard, status.st_size, status.st_mtime_ns))
+    return Header(parts[0].fields, sum(p.size for p in parts), sum(p.parameters for p in parts))
 
 
-def _check_shard(path: Path) -> dict[str, Any]:
-    if not read_start(path).startswith(MAGIC):
-        raise BrokenModel(f"{path.name} is not a GGUF file. {FETCH_AGAIN}")
+@lru_cache(maxsize=1024)
+def _read_shard(path: Path, size: int, _modified: int) -> Header:
     try:
         with path.open("rb") as file:
             reader = _Reader(file)
             fields = dict(reader.fields())
-            needed = reader.size_of_whole(fields.get("general.alignment", DEFAULT_ALIGNMENT))
+            needed, parameters = reader.totals(fields.get("general.alignment", DEFAULT_ALIGNMENT))
     except DAMAGE:
         raise BrokenModel(f"{path.name} has a damaged header. {FETCH_AGAIN}") from None
-    if (size := path.stat().st_size) < needed:
+    if size < needed:
         raise BrokenModel(
             f"{path.name} is cut short, at {size:,} of {needed:,} bytes. {FETCH_AGAIN}"
         )
-    return fields
+    return Header(fields, size, parameters)
+
+
+def projector_beside(path: Path) -> Path | None:
+    """Only in a folder that holds one model, in any quantisations: nothing else pairs them."""
+    files = sorted(path.parent.glob("*.gguf"))
+    projectors = [file for file in files if "mmproj" in file.name.lower()]
+    if not projectors:
+        return None
+    try:
+        models = [check_gguf(shards(file)[0]) for file in files if writes_text(file)]
+    except BrokenModel:
+        return None
+    is_one_model = len({(model.architecture, model.parameters) for model in models}) == 1
+    return projectors[0] if is_one_model else None
 
 
 def writes_text(path: Path) -> bool:

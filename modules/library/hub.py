@@ -1,124 +1,181 @@
-"""Fetches a model from the Hugging Face Hub: only the files needed, and never half of them."""
+"""Asks the Hugging Face Hub what a repository offers: only the files that are needed."""
 
 import re
-import shutil
-import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping
+from dataclasses import dataclass
 from fnmatch import fnmatch
-from http import HTTPStatus
-from pathlib import Path
-from typing import Any
+from pathlib import PurePosixPath
+from typing import Self
+from urllib.parse import unquote, urlsplit
 
-from ..callbacks import OnProgress, Progress
-from ..errors import Cancelled, DownloadFailed, InglenookError, summarise
+from ..errors import BadInput, DownloadFailed, summarise
+from .finding import ADAPTER_CONFIG
+from .gguf_files import SHARD
 
 TIMEOUT_SECONDS = 30
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-# A folder separator or a drive, on any system.
-UNSAFE_IN_NAME = re.compile(r"[/\\:]")
+HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
+# One folder at most, and nothing that any system would take for a way out of it.
+SAFE_PATH = re.compile(r"([^./\\:][^/\\:]*/)?[^./\\:][^/\\:]*")
 SUPPORT_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.spm", "*.py")
-WEIGHT_FORMATS = ("model*.safetensors", "pytorch_model*.bin")
+WEIGHT_FORMATS = {"safetensors": "model*.safetensors", "PyTorch": "pytorch_model*.bin"}
+ADAPTER, ADAPTER_WEIGHTS = "LoRA", "adapter_model.safetensors"
+QUANTISATION = re.compile(r"(?<![a-z0-9])(UD-)?([IT]?Q\d\w*|BF16|FP?16|FP?32|MXFP4\w*)", re.I)
+# The usual choices, best first.
+RECOMMENDED = ("safetensors", "Q4_K_M", "Q4_K_S", "MXFP4", "Q4_0", "Q5_K_M", "Q8_0")
 
 
-def cached_folder(hub_id: str) -> Path | None:
-    """Where the Hub's shared cache has this model, whole or in part. Makes no request."""
-    from huggingface_hub import try_to_load_from_cache
+@dataclass(frozen=True)
+class Reference:
+    repository: str
+    revision: str | None = None
+    # A quantisation's label, or the name of a file or folder.
+    wanted: str | None = None
 
-    try:
-        config = try_to_load_from_cache(hub_id, "config.json")
-    except ValueError:  # not an id that the Hub allows
-        return None
-    return Path(config).parent if isinstance(config, str) else None
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """An id, perhaps followed by a colon and a quantisation; or the address of a page."""
+        text, revision = text.strip(), None
+        address = urlsplit(text if "://" in text else f"//{text}") if "[" not in text else None
+        if address and address.hostname in HUB_HOSTS:
+            parts = address.path.strip("/").split("/")
+            text, rest = "/".join(parts[:2]), [unquote(part) for part in parts[2:]]
+            if len(rest) > 1 and rest[0] in ("blob", "resolve", "tree"):
+                text, revision = f"{text}:{'/'.join(rest[2:])}", rest[1]
+        repository, _, wanted = text.partition(":")
+        if not HUB_ID.fullmatch(repository):
+            raise BadInput(
+                "Give a Hugging Face id, such as HuggingFaceTB/SmolLM2-360M-Instruct, or the "
+                "address of a model's page there.",
+                "reference",
+            )
+        return cls(repository, revision, wanted or None)
 
 
-def needed_files(names: Iterable[str]) -> list[str]:
-    """Top-level support files, and the weights in one format. Empty if there are no weights."""
-    top_level = [name for name in names if not UNSAFE_IN_NAME.search(name)]
-    support = [name for name in top_level if any(fnmatch(name, p) for p in SUPPORT_FILES)]
-    for pattern in WEIGHT_FORMATS:
-        if weights := [name for name in top_level if fnmatch(name, pattern)]:
-            return support + weights
-    return []
+@dataclass(frozen=True)
+class Offer:
+    """A model's weights in one format or quantisation, and what goes with them."""
+
+    repository: str
+    commit: str
+    label: str
+    # With their sizes. For GGUF, the first is the one that names the model.
+    files: dict[str, int]
+
+    @property
+    def size(self) -> int:
+        return sum(self.files.values())
+
+    @property
+    def is_gguf(self) -> bool:
+        return next(iter(self.files)).lower().endswith(".gguf")
+
+    @property
+    def name(self) -> str:
+        """What the library will call it."""
+        first = PurePosixPath(next(iter(self.files))).name
+        return f"{self.repository}/{first}" if self.is_gguf else self.repository
 
 
-def download(
-    hub_id: str, destination: Path, on_progress: OnProgress, cancelled: threading.Event
-) -> None:
-    """The folder appears only when it is complete. Another try goes on where this one stopped."""
+def look_up(reference: Reference) -> list[Offer]:
     from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_url
 
-    on_progress(Progress("Downloading"))
+    name = reference.repository
     try:
-        repository = HfApi().model_info(hub_id, timeout=TIMEOUT_SECONDS)
-        names = needed_files(file.rfilename for file in repository.siblings or [])
-        if "config.json" not in names:
-            raise DownloadFailed(f"{hub_id} holds no model in transformers' format.")
-        urls = {name: hf_hub_url(hub_id, name, revision=repository.sha) for name in names}
-        sizes = {name: get_hf_file_metadata(url).size or 0 for name, url in urls.items()}
-        staging = _staging_folder(destination, str(repository.sha))
-        finished, total = 0, sum(sizes.values())
-        for name, size in sizes.items():
-            for received in _fetch(urls[name], staging / name, size):
-                if cancelled.is_set():
-                    raise Cancelled("The download was cancelled.")
-                fraction = (finished + received) / total
-                on_progress(Progress(f"Downloading {megabytes(total)}", fraction))
-            finished += size
-        staging.rename(destination)
-    except InglenookError:
-        raise
+        found = HfApi().model_info(
+            name, revision=reference.revision, files_metadata=True, timeout=TIMEOUT_SECONDS
+        )
+        listed = {file.rfilename: file.size for file in found.siblings or []}
+        offers = offers_in(name, str(found.sha), {k: size or 0 for k, size in listed.items()})
+        for offer in offers:
+            for file in offer.files:
+                if listed[file] is None:  # a mirror may not list sizes
+                    url = hf_hub_url(name, file, revision=offer.commit)
+                    listed[file] = get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS).size
+                offer.files[file] = listed[file] or 0
     except Exception as error:
-        raise DownloadFailed(f"{hub_id} could not be downloaded: {_explain(error)}") from error
+        raise failure(name, error) from error
+    if not offers:
+        raise DownloadFailed(f"{name} holds no model in transformers' format, and no GGUF file.")
+    return offers
 
 
-def megabytes(size: int) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+def choose(offers: list[Offer], wanted: str | None) -> Offer:
+    """Without a wish, the usual choice."""
+    if not wanted:
+        ranks = {label: rank for rank, label in enumerate(RECOMMENDED)}
+        return min(offers, key=lambda offer: ranks.get(offer.label, len(ranks)))
+    for offer in offers:
+        if wanted.lower() == offer.label.lower():
+            return offer
+    for offer in offers:
+        if any(wanted in (file, file.partition("/")[0]) for file in offer.files):
+            return offer
+    labels = ", ".join(offer.label for offer in offers)
+    raise BadInput(f"{offers[0].repository} has no {wanted}. It has: {labels}.", "reference")
 
 
-def _staging_folder(destination: Path, commit: str) -> Path:
-    """Hidden, and for one commit: the halves of two versions must not be joined."""
-    prefix = f".{destination.name}.partial-"
-    staging = destination.with_name(prefix + commit[:12])
-    for stale in set(destination.parent.glob(f"{prefix}*")) - {staging}:
-        shutil.rmtree(stale)
-    staging.mkdir(parents=True, exist_ok=True)
-    return staging
+def offers_in(repository: str, commit: str, sizes: Mapping[str, int]) -> list[Offer]:
+    names = sorted(filter(SAFE_PATH.fullmatch, sizes))
+    groups = {**_folder_groups([name for name in names if "/" not in name]), **_gguf_groups(names)}
+    offers = (
+        Offer(repository, commit, label, {name: sizes[name] for name in files})
+        for label, files in groups.items()
+    )
+    return sorted(offers, key=lambda offer: (offer.is_gguf, offer.size))
 
 
-def _fetch(url: str, path: Path, size: int) -> Iterator[int]:
-    """Complete the file, yielding its size as it grows.
+def _folder_groups(names: list[str]) -> dict[str, list[str]]:
+    if {ADAPTER_CONFIG, ADAPTER_WEIGHTS} <= set(names):
+        return {ADAPTER: [ADAPTER_CONFIG, ADAPTER_WEIGHTS]}
+    support = [name for name in names if any(fnmatch(name, p) for p in SUPPORT_FILES)]
+    for label, pattern in WEIGHT_FORMATS.items():
+        if "config.json" in names and (weights := [n for n in names if fnmatch(n, pattern)]):
+            return {label: support + weights}
+    return {}
 
-    `hf_hub_download` would start again from nothing, and over Xet it cannot be interrupted.
-    """
-    from huggingface_hub import get_session
-    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 
-    with path.open("ab") as file:
-        yield file.tell()
-        if file.tell() == size:
-            return
-        headers = {**build_hf_headers(), "Accept-Encoding": "identity"}
-        if 0 < file.tell() < size:
-            headers["Range"] = f"bytes={file.tell()}-"
-        options: dict[str, Any] = {"headers": headers, "timeout": TIMEOUT_SECONDS}
-        with get_session().stream("GET", url, follow_redirects=True, **options) as response:
-            hf_raise_for_status(response)
-            if response.status_code != HTTPStatus.PARTIAL_CONTENT:
-                file.seek(file.truncate(0))
-            for chunk in response.iter_bytes():
-                file.write(chunk)
-                yield file.tell()
-        if file.tell() != size:
-            raise ConnectionError(f"{path.name} arrived with {file.tell()} of {size} bytes")
+def _gguf_groups(names: list[str]) -> dict[str, list[str]]:
+    files = [name for name in names if name.lower().endswith(".gguf") and "imatrix." not in name]
+    projectors = [name for name in files if "mmproj" in name.lower()]
+    projectors.sort(key=lambda name: _label(name) != "F16")
+    models: dict[str, list[str]] = {}
+    for name in files:
+        if name not in projectors:
+            models.setdefault(SHARD.sub("", name), []).append(name)
+    labels = [_label(name) for name in models]
+    return {
+        label if labels.count(label) == 1 else name: [*models[name], *projectors[:1]]
+        for label, name in zip(labels, models, strict=True)
+    }
+
+
+def _label(file: str) -> str:
+    found = list(QUANTISATION.finditer(PurePosixPath(file).stem))
+    return found[-1][0].upper() if found else PurePosixPath(file).stem
+
+
+def failure(repository: str, error: Exception) -> DownloadFailed:
+    return DownloadFailed(f"{repository} could not be downloaded: {_explain(error)}")
 
 
 def _explain(error: Exception) -> str:
+    from huggingface_hub import errors
+
     status = getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(error, errors.GatedRepoError):
+        return "it is gated. Accept its terms on its page at the Hub, and run `hf auth login`."
     if status in (401, 403, 404):
         return (
-            "the Hub has no such model, or it is private or gated. Check the spelling; for a gated "
-            "model, accept its terms on the Hub and run `hf auth login`."
+            "the Hub has no such model. Check the spelling; for a private one, run `hf auth login`."
         )
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.strerror} ({error.filename})."
-    return f"{summarise(error)}. Check the connection and the disk's free space, then try again."
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return "HF_HUB_OFFLINE is set. Unset it, and start Inglenook again."
+    if type(error).__name__ in (
+        "ConnectError",
+        "ConnectTimeout",
+    ):  # of whichever HTTP client it has
+        return "the Hub cannot be reached. This computer may be offline; check its connection."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}. Check the disk, then try again."
+    return f"{summarise(error)}. Try again, and it goes on from where it stopped."

@@ -14,12 +14,17 @@ WEIGHT_NAMES = ("model.safetensors", "pytorch_model.bin")
 TOKENIZER_PATTERNS = ("tokenizer.json", "*.model", "vocab.*", "*.tiktoken", "tekken.json", "*.spm")
 # Tokenizers that work on bytes, and so have no vocabulary file.
 BYTE_TOKENIZERS = ("ByT5Tokenizer",)
+EXLLAMA_METHODS = ("exl2", "exl3")
 FETCH_AGAIN = "Download the model again."
 
 
 def check_model_folder(folder: Path) -> int:
     """Returns the size of the weights in bytes, or raises BrokenModel naming the file at fault."""
-    _read_json(folder / "config.json")
+    if (method := quantisation(read_json(folder / "config.json"))) in EXLLAMA_METHODS:
+        raise BrokenModel(
+            f"it is in ExLlama's format {method.upper()}, which Inglenook does not run. Use a GGUF "
+            "copy, or serve it with TabbyAPI and add that as a remote server in Settings."
+        )
     weights = weight_files(folder)
     for path in weights:
         _check_weights(path)
@@ -27,7 +32,13 @@ def check_model_folder(folder: Path) -> int:
     return sum(path.stat().st_size for path in weights)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def quantisation(config: dict[str, Any]) -> str:
+    """The method, or nothing."""
+    described = config.get("quantization_config")
+    return str(described.get("quant_method", "quantised")) if isinstance(described, dict) else ""
+
+
+def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
     except FileNotFoundError:
@@ -45,7 +56,7 @@ def weight_files(folder: Path) -> list[Path]:
         if (folder / name).exists():
             return [folder / name]
         if (index := folder / f"{name}.index.json").exists():
-            shards = _read_json(index).get("weight_map")
+            shards = read_json(index).get("weight_map")
             if not shards or not isinstance(shards, dict):
                 raise BrokenModel(f"{index.name} lists no weights. {FETCH_AGAIN}")
             return [folder / shard for shard in sorted(set(map(str, shards.values())))]
@@ -87,6 +98,6 @@ def _check_tokenizer(folder: Path) -> None:
     if any(any(folder.glob(pattern)) for pattern in TOKENIZER_PATTERNS):
         return
     config_path = folder / "tokenizer_config.json"
-    config = _read_json(config_path) if config_path.exists() else {}
+    config = read_json(config_path) if config_path.exists() else {}
     if config.get("tokenizer_class") not in BYTE_TOKENIZERS and "auto_map" not in config:
         raise BrokenModel(f"it has no tokenizer.json or other tokenizer file. {FETCH_AGAIN}")

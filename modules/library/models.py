@@ -2,48 +2,51 @@
 
 import difflib
 import os
+import shutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..callbacks import OnProgress
-from ..errors import BrokenModel, NotFound
+from ..callbacks import OnProgress, Progress
+from ..errors import BadInput, NotFound, StorageFailed
+from ..settings import Settings
 from . import finding, hub
-from .gguf_files import check_gguf
-from .model_files import check_model_folder
+from .downloads import Downloads
+from .gguf_files import projector_beside, shards, writes_text
 
-STARTER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-STARTER_BYTES = 727_051_918
+OWN = "Inglenook"
 
 
 class ModelLibrary:
     """A model is a folder or a GGUF file. Its name is its path below a root, so a Hub id is one."""
 
-    def __init__(self, roots: Sequence[Path], download_dir: Path, home: Path | None = None) -> None:
-        """Other programs keep their models under `home`."""
-        self._home = home
-        self._roots = roots
-        self._download_dir = download_dir
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._elsewhere: dict[str, Path] = {}
-        self._downloading = threading.Lock()
+        self.downloads = Downloads(settings.download_dir, settings.lora_roots[-1])
 
     def installed(self) -> dict[str, Path]:
-        entries = [entry for root in self._roots for entry in finding.models_under(root)]
-        entries += self._elsewhere.items()
-        if self._home:
-            entries += [*finding.in_lm_studio(self._home), *finding.in_ollama(self._home)]
-        found: dict[str, Path] = {}
+        return {name: path for name, (path, _) in self.with_keepers().items()}
+
+    def with_keepers(self) -> dict[str, tuple[Path, str]]:
+        """Each with the program, or the folder, that it belongs to."""
+        found: dict[str, tuple[Path, str]] = {}
         seen = set()
-        for name, path in entries:
-            if (real_path := path.resolve()) not in seen:
-                seen.add(real_path)
-                found[_unused_name(name, found)] = path
+        for keeper, entries in self._places():
+            for name, path in entries:
+                if (real_path := path.resolve()) not in seen:
+                    seen.add(real_path)
+                    found[_unused_name(name, list(found))] = path, keeper
         return dict(sorted(found.items(), key=lambda item: item[0].casefold()))
 
-    def admit(self, reference: str) -> str:
-        """The name for a model name, a path or a Hub id. A path joins the library.
+    def adapters(self) -> dict[str, Path]:
+        roots = reversed(self._settings.lora_roots)
+        return dict(sorted({n: p for r in roots for n, p in finding.adapters_under(r)}.items()))
 
-        Only for what the machine's owner typed: a visitor must not name paths.
+    def admit(self, reference: str) -> str:
+        """The name for a model's name or path, or for what names one on the Hub.
+
+        A path joins the library. So it is only for what the machine's owner typed.
         """
         if reference in self.installed():
             return reference
@@ -51,59 +54,99 @@ class ModelLibrary:
         if os.path.exists(folder):  # noqa: PTH110 - Path.exists raises on a name that is too long
             return self._adopt(folder.absolute().name or folder.resolve().name, folder.absolute())
         if not hub.HUB_ID.fullmatch(reference):
-            raise self._not_found(reference)
-        self.adopt_cached(reference)
-        return reference
-
-    def adopt_cached(self, hub_id: str) -> None:
-        """List a Hub model that another program has already downloaded whole."""
-        if hub_id not in self.installed() and (folder := hub.cached_folder(hub_id)):
-            try:
-                check_model_folder(folder)
-            except BrokenModel:
-                return
-            self._adopt(hub_id, folder)
+            raise self.not_found(reference)
+        return self._downloaded_as(reference) or reference
 
     def require(self, name: str) -> Path:
-        if hub.HUB_ID.fullmatch(name):
-            self.adopt_cached(name)
-        if folder := self.installed().get(name):
-            return folder
-        raise self._not_found(name)
+        if path := self.installed().get(name):
+            return path
+        raise self.not_found(name)
 
-    def fetch(self, name: str, on_progress: OnProgress, cancelled: threading.Event) -> Path:
-        """Like `require`, but downloads a Hub model that is not here."""
-        if hub.HUB_ID.fullmatch(name) and name not in self.installed():
-            with self._downloading:
-                if name not in self.installed():
-                    hub.download(name, self._download_dir / name, on_progress, cancelled)
-        return self.require(name)
+    def fetch(self, name: str, on_progress: OnProgress, cancelled: threading.Event) -> str:
+        """Downloads a Hub model that is not here. Returns its name, which for GGUF is longer."""
+        if name in self.installed() or not hub.HUB_ID.fullmatch(name):
+            return name
+        on_progress(Progress("Downloading"))
+        offer = hub.choose(hub.look_up(hub.Reference(name)), None)
+        self.downloads.fetch(offer, on_progress, cancelled)
+        return offer.name
+
+    def deletable(self, name: str) -> Path:
+        path = self.require(name)
+        if (keeper := self.with_keepers()[name][1]) != OWN:
+            raise BadInput(f"{name} belongs to {keeper}, which Inglenook never changes.")
+        return path
+
+    def delete(self, name: str) -> None:
+        """A link goes, and what it leads to stays."""
+        path = self.deletable(name)
+        roots = self._settings.own_model_roots
+        try:
+            if path.is_symlink():
+                path.unlink()
+            elif not any(root.resolve() in path.resolve().parents for root in roots):
+                raise BadInput(f"Other things may be stored with {name}. Delete {path} yourself.")
+            else:
+                _remove(path)
+            for folder in path.parents:
+                if folder in roots or any(folder.iterdir()):
+                    break
+                folder.rmdir()
+        except OSError as error:
+            raise StorageFailed(f"Cannot delete {path}: {error.strerror}.") from error
+
+    def not_found(self, name: str, others: Sequence[str] = ()) -> NotFound:
+        names = [*self.installed(), *others]
+        if close := difflib.get_close_matches(name, names, n=1):
+            hint = f"Did you mean {close[0]!r}?"
+        elif names:
+            hint = f"Installed: {', '.join(names)}."
+        else:
+            hint = f"Put its folder or GGUF file in {self._settings.download_dir}."
+        return NotFound(f"There is no model named {name!r}. {hint}", "model")
+
+    def _places(self) -> Iterator[tuple[str, finding.Found]]:
+        settings = self._settings
+        for root in settings.model_dirs:
+            yield str(root), finding.models_under(root)
+        for root in settings.own_model_roots:
+            yield OWN, finding.models_under(root)
+        for name, path in self._elsewhere.items():
+            yield str(path.parent), iter([(name, path)])
+        yield "the Hugging Face cache", finding.in_hub_cache()
+        if settings.home_folder:
+            yield "LM Studio", finding.in_lm_studio(settings.home_folder)
+            yield "Ollama", finding.in_ollama(settings.home_folder)
+
+    def _downloaded_as(self, hub_id: str) -> str | None:
+        return next((name for name in self.installed() if name.startswith(f"{hub_id}/")), None)
 
     def _adopt(self, name: str, folder: Path) -> str:
         installed = self.installed()
         for known_name, known in installed.items():
             if known.resolve() == folder.resolve():
                 return known_name
-        name = _unused_name(name, installed)
+        name = _unused_name(name, list(installed))
         self._elsewhere = {**self._elsewhere, name: folder}
         return name
 
-    def _not_found(self, name: str) -> NotFound:
-        names = list(self.installed())
-        if close := difflib.get_close_matches(name, names, n=1):
-            hint = f"Did you mean {close[0]!r}?"
-        elif names:
-            hint = f"Installed: {', '.join(names)}."
-        else:
-            hint = f"Put its folder or GGUF file in {self._download_dir}."
-        return NotFound(f"There is no model named {name!r}. {hint}", "model")
+
+def _remove(path: Path) -> None:
+    """Neither format takes the other's files along. A projector goes with its last model."""
+    if not path.is_dir():
+        projector = projector_beside(path)
+        for shard in shards(path):
+            shard.unlink(missing_ok=True)
+        if projector and not any(map(writes_text, path.parent.glob("*.gguf"))):
+            projector.unlink()
+    elif any(path.glob("*.gguf")):
+        for child in path.iterdir():
+            if not child.is_dir() and child.suffix != ".gguf":
+                child.unlink()
+    else:
+        shutil.rmtree(path)
 
 
-def check_model(path: Path) -> int:
-    """Returns the size of the weights in bytes, or raises BrokenModel naming the file at fault."""
-    return check_model_folder(path) if path.is_dir() else check_gguf(path)[1]
-
-
-def _unused_name(name: str, taken: dict[str, Path]) -> str:
+def _unused_name(name: str, taken: list[str]) -> str:
     choices = (name, *(f"{name} ({number})" for number in range(2, len(taken) + 2)))
     return next(choice for choice in choices if choice not in taken)

@@ -92,9 +92,9 @@ def as_png(data: bytes, file_name: str) -> bytes:
     """A sound picture as a PNG that holds no card. A PNG keeps everything else."""
     if data.startswith(PNG_SIGNATURE):
         data = _join([c for c in _chunks(data, file_name) if _keyword(*c) not in CARD_KEYWORDS])
-        _open(data, file_name)
+        open_picture(data, file_name)
         return data
-    return _encode(_open(data, file_name), "PNG")
+    return encode_picture(open_picture(data, file_name), "PNG")
 
 
 def thumbnail(data: bytes, file_name: str) -> bytes:
@@ -102,7 +102,9 @@ def thumbnail(data: bytes, file_name: str) -> bytes:
     if data.startswith(PNG_SIGNATURE):
         data = _join([chunk for chunk in _chunks(data, file_name) if not _keyword(*chunk)])
     size = (THUMBNAIL_PIXELS, THUMBNAIL_PIXELS)
-    return _encode(ImageOps.fit(_open(data, file_name), size, centering=(0.5, 0.15)), "WEBP")
+    return encode_picture(
+        ImageOps.fit(open_picture(data, file_name), size, centering=(0.5, 0.15)), "WEBP"
+    )
 
 
 def placeholder(name: str) -> bytes:
@@ -111,10 +113,10 @@ def placeholder(name: str) -> bytes:
     if name[:1].isascii():  # Pillow's own font has little else
         middle, font = (picture.width / 2, picture.height / 2), ImageFont.load_default(240)
         ImageDraw.Draw(picture).text(middle, name[:1].upper(), "white", font, anchor="mm")
-    return _encode(picture, "PNG")
+    return encode_picture(picture, "PNG")
 
 
-def _open(data: bytes, file_name: str) -> Image.Image:
+def open_picture(data: bytes, file_name: str) -> Image.Image:
     too_large = BadInput(f"{file_name} is larger than the limit of {MAX_MEGAPIXELS} megapixels.")
     try:
         picture = Image.open(io.BytesIO(data), formats=FORMATS)
@@ -127,6 +129,6 @@ def _open(data: bytes, file_name: str) -> Image.Image:
         raise BadInput(f"{file_name} is not a whole PNG, JPEG, WebP or GIF picture.") from None
 
 
-def _encode(picture: Image.Image, kind: str) -> bytes:
-    picture.save(buffer := io.BytesIO(), kind)
+def encode_picture(picture: Image.Image, kind: str, **options: Any) -> bytes:
+    picture.save(buffer := io.BytesIO(), kind, **options)
     return buffer.getvalue()

@@ -114,8 +114,8 @@ def unpack(store: ChatStore, owner: Owner, portable: PortableChat) -> Unpacked:
         return Unpacked(chat.id, "added")
 
 
-def _said(message: Content) -> tuple[str, str, str]:
-    return message.role, message.text, message.reasoning
+def _said(message: Content) -> tuple[object, ...]:
+    return message.role, message.text, message.reasoning, message.images
 
 
 def _apart_if_changed(notebook: PortableChat, here: list[Message]) -> PortableChat:

@@ -1,11 +1,12 @@
 """Chats and messages as they are stored. New fields need defaults, so that old rows still load."""
 
-from collections.abc import Mapping
+import base64
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..boundary import OutputKind
+from ..boundary import Image, OutputKind
 from ..callbacks import Drawn
 from ..owners import Owner
 
@@ -15,6 +16,7 @@ Kind = Literal["chat", "notebook"]
 Mode = Literal["chat", "chat-instruct", "instruct"]
 
 TEMPORARY_PREFIX = "temporary"
+BASE64 = r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}(==|[A-Za-z0-9+/]=))?$"
 
 
 class Record(BaseModel):
@@ -32,7 +34,23 @@ class ReasoningPart(Record):
     text: str
 
 
-Part = Annotated[TextPart | ReasoningPart, Field(discriminator="type")]
+class ImagePart(Record):
+    """The image is in the message itself, so it goes wherever that goes, and nowhere else."""
+
+    type: Literal["image"] = "image"
+    media_type: Literal["image/png", "image/jpeg"]
+    data: str = Field(pattern=BASE64, repr=False)
+
+    @classmethod
+    def of(cls, image: Image) -> Self:
+        return cls.model_validate({"media_type": image.media_type, "data": image.base64})
+
+    @property
+    def image(self) -> Image:
+        return Image(self.media_type, base64.b64decode(self.data))
+
+
+Part = Annotated[TextPart | ReasoningPart | ImagePart, Field(discriminator="type")]
 
 
 class ReplyDetails(Record):
@@ -57,6 +75,8 @@ class ReplyDetails(Record):
     # The words that it was told to start with.
     start: str = ""
     edited: bool = False
+    # A remote model names no tokens, so there are none to inspect.
+    is_remote: bool = False
     output_kind: OutputKind = "text"
 
 
@@ -85,6 +105,10 @@ class Content(Record):
     def reasoning(self) -> str:
         return "".join(part.text for part in self.parts if part.type == "reasoning")
 
+    @property
+    def images(self) -> tuple[Image, ...]:
+        return tuple(part.image for part in self.parts if part.type == "image")
+
     def stopped(self, ending: str | None = None) -> Self:
         """As it stands, if it is still growing."""
         if self.state != "streaming":
@@ -102,8 +126,9 @@ class Content(Record):
         )
 
 
-def text_parts(text: str, reasoning: str = "") -> tuple[Part, ...]:
-    return (*([ReasoningPart(text=reasoning)] if reasoning else []), TextPart(text=text))
+def text_parts(text: str, reasoning: str = "", images: Sequence[Image] = ()) -> tuple[Part, ...]:
+    thoughts = [ReasoningPart(text=reasoning)] if reasoning else []
+    return (*map(ImagePart.of, images), *thoughts, TextPart(text=text))
 
 
 class Message(Content):

@@ -25,3 +25,8 @@ class TrialRecord:
                 "DELETE FROM failed_trials WHERE model = ? AND device = ? AND dtype = ?",
                 [model, passed.device, passed.dtype],
             )
+
+    def all_failures(self) -> list[str]:
+        with self._database.transaction() as sql:
+            rows = sql.execute("SELECT * FROM failed_trials")
+            return ["{model}, on {device} in {dtype}: {reason}".format_map(row) for row in rows]

@@ -44,7 +44,7 @@ def build_layout() -> gr.Blocks:
                     controls["character"] = _dropdown("Character")
                     _markup("sampling-toggle")
                 chat = _markup("chat", script="boot")
-                for name in ("notebook", "compare", "library", "overlays"):
+                for name in ("notebook", "compare", "library", "models", "settings", "overlays"):
                     _markup(name)
             with gr.Column(elem_id="sampling-panel"):
                 _markup("panel-tabs")

@@ -11,7 +11,6 @@ from fastapi.staticfiles import StaticFiles
 
 from ..app import App
 from ..errors import NotFound
-from ..library.models import STARTER_MODEL
 from ..web.server import new_server
 from .layout import MARKUP, build_layout
 from .routes import GROUPS
@@ -40,7 +39,6 @@ def build_page(app: App) -> FastAPI:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     # Some Windows registries call .js plain text, and browsers refuse such modules.
     mimetypes.add_type("text/javascript", ".js")
-    app.library.adopt_cached(STARTER_MODEL)
 
     server = new_server(app.settings)
     for routes in GROUPS:

@@ -70,6 +70,10 @@ def message_view(message: Message) -> Json:
         if message.role == "assistant"
         else None,
         "reasoning": _rendered(reasoning),
+        "images": [
+            f"page/chats/{message.chat_id}/messages/{message.id}/images/{number}"
+            for number in range(sum(part.type == "image" for part in message.parts))
+        ],
         "createdAt": message.created_at,
         "details": message.details.model_dump(),
     }

@@ -9,10 +9,10 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 
-from ..errors import BadInput, Busy, InglenookError, summarise
+from ..errors import BadInput, Busy, Forbidden, InglenookError, summarise
 from ..owners import LOCAL_OWNER, Owner
 from ..settings import Settings
-from .guard import SameSiteGuard
+from .guard import SameSiteGuard, is_loopback
 
 RETRY_SECONDS = 5
 
@@ -26,7 +26,15 @@ async def _identify() -> Owner:
     return LOCAL_OWNER
 
 
+async def _identify_admin(request: Request) -> Owner:
+    if not (request.client and is_loopback(request.client.host)):
+        raise Forbidden("This can only be done on the computer that Inglenook runs on.")
+    return LOCAL_OWNER
+
+
 Caller = Annotated[Owner, Depends(_identify)]
+# One who may download and delete models, and change how they are loaded.
+Admin = Annotated[Owner, Depends(_identify_admin)]
 
 
 def new_server(settings: Settings) -> FastAPI:

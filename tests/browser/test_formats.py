@@ -6,8 +6,8 @@ from ..conftest import SMOLLM, hub_model
 from ..support.servers import Command
 
 
-def test_one_chat_goes_from_safetensors_to_gguf_and_shows_what_is_unavailable(
-    visit, smollm_gguf, tmp_path
+def test_one_chat_goes_from_safetensors_to_gguf_to_a_remote_server(
+    visit, smollm_gguf, llama_cpp_url, tmp_path
 ):
     flags = ["--model", hub_model(SMOLLM), "--model-dir", smollm_gguf.parent, "--api"]
     with Command(*flags, "--user-data-dir", tmp_path) as server:
@@ -25,3 +25,16 @@ def test_one_chat_goes_from_safetensors_to_gguf_and_shows_what_is_unavailable(
         tab.button("More cuts").click()
         tab.number("Tail-free").fill("0.9")
         tab.shows("llama.cpp lacks these, so they have no effect: Tail-free.")
+
+        chat_url = tab.page.url
+        tab.button("Settings").click()
+        tab.field("Address").fill(llama_cpp_url)
+        tab.field("Name").fill("Lab")
+        tab.button("Add server").click()
+        tab.shows("1 model")
+        tab.go(chat_url).choose("Model", "@ Lab")
+        tab.shows("Remote · Lab · ready")
+        tab.send("And of Spain?", seconds=60)
+        expect(tab.bodies).to_contain_text(["France", "Paris", "Italy", "Rome", "Spain", "Madrid"])
+        expect(tab.reply).to_contain_text("@ Lab")
+        tab.shows("context about")

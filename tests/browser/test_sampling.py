@@ -31,7 +31,7 @@ def test_every_kind_of_control_reaches_the_reply_and_is_marked(tab, stage):
     tab.go().send("After a reload")
     used, (first, second, *rest) = stage.tasks[-1].sampling, SAMPLERS
     assert (used.xtc_probability, used.logit_bias, used.temperature_last) == (0.5, "5: -1", True)
-    assert (used.sampler_priority.split(), "a(b)" in stage.tasks[-1].grammar) == (
+    assert (used.sampler_priority.split(), "a(b)" in stage.tasks[-1].grammar.source) == (
         [second, first, *rest],
         True,
     )

@@ -28,15 +28,15 @@ class Chatter:
 
     @property
     def finished(self):
-        eventually(lambda: all(message.state != "streaming" for message in self.shown))
+        eventually(lambda: all(message.state != "streaming" for message in self.shown), 120)
         return self.shown
 
     @property
     def texts(self):
         return [message.text for message in self.finished]
 
-    def send(self, text, start=""):
-        self.id = self.app.dialogue.send(ME, self.place, self.settings, text, start)
+    def send(self, text, start="", images=()):
+        self.id = self.app.dialogue.send(ME, self.place, self.settings, text, start, images)
         return self
 
     def insert(self, role, text):

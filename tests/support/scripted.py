@@ -28,8 +28,9 @@ class ScriptedBackend:
         self._stage = stage
         self.info = stage.info
         self.alive = True
+        self.resident_bytes = 0
 
-    def encode(self, text, add_special_tokens):
+    def encode(self, text, add_special_tokens, images=()):
         if not self.alive:
             raise GenerationFailed("The model was unloaded.")
         return [ord(character) for character in text]
@@ -83,9 +84,10 @@ class Stage:
         self.may_load = threading.Event()
         self.may_load.set()
         self.load_errors = {}
-        self.backends, self.tasks, self.endings = [], [], []
+        self.backends, self.options, self.tasks, self.endings = [], [], [], []
 
-    def __call__(self, folder, on_progress, cancelled):
+    def __call__(self, folder, options, on_progress, cancelled):
+        self.options.append(options)
         on_progress(Progress("Loading weights", 0.5))
         while not self.may_load.wait(0.005):
             if cancelled.is_set():

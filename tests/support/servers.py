@@ -35,6 +35,23 @@ def serving(application):
             thread.join()
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def llama_cpp_server(model):
+    port = free_port()
+    command = [sys.executable, str(ROOT / "benchmarks" / "yardstick.py"), str(model), str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        try:
+            assert any(line.startswith(b"listening") for line in process.stdout)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            process.kill()
+
+
 class Command(contextlib.AbstractContextManager):
     def __init__(self, *flags, program=SERVER, env=None, cwd=None):
         self._folder = tempfile.TemporaryDirectory()

@@ -74,7 +74,7 @@ def router(app: App) -> APIRouter:
     def models(caller: Caller) -> Json:
         """The loaded model comes first, because many clients take the first."""
         loaded = app.models.status().name
-        folders = app.library.installed()
+        folders = app.planner.names()
         entries = [
             {"id": name, "object": "model", "created": 0, "owned_by": "local"}
             for name in sorted(folders, key=lambda name: name != loaded)

@@ -4,16 +4,18 @@ import asyncio
 import contextlib
 import logging
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 import httpx
 
-from ...boundary import ModelInfo, Placement, Task
-from ...callbacks import Callback, Cancel, Done, Failed, Progress
+from ...boundary import Image, ModelInfo, Placement, Task
+from ...callbacks import Callback, Cancel, Done, Progress
 from ...engine.messages import Serving
-from ...errors import GenerationFailed, InglenookError, summarise
-from ..process import EXIT_GRACE_SECONDS, UNLOADED, ChildProcess, obituary
+from ...errors import GenerationFailed, summarise
+from ..base import UNLOADED
+from ..process import EXIT_GRACE_SECONDS, ChildProcess, obituary
+from ..streaming import ReplyLoop
 from .exchange import Exchange, refusal
 from .requests import UNAVAILABLE
 
@@ -21,19 +23,19 @@ log = logging.getLogger(__name__)
 
 # Replies share one context. One starts once there is room for its prompt and this much more.
 EXPECTED_REPLY_TOKENS = 256
+# It does not say what an image costs until it has read it.
+EXPECTED_IMAGE_TOKENS = 512
+OLDER_IMAGE_MARK = "<__media__>"
 
 
 class LlamaBackend:
-    """Replies run on an event loop of their own, where cancelling one closes its connection."""
-
     def __init__(self, worker: ChildProcess, serving: Serving, context: int, parallel: int) -> None:
         self.worker = worker
         self._parallel = parallel
+        self._has_llguidance = serving.has_llguidance
         self._closing = False
-        self._farewell: str | None = None
-        self._lock = threading.Lock()
         self._reserved: list[int] = []
-        self._line, self._room, self._ended = asyncio.Lock(), asyncio.Event(), asyncio.Event()
+        self._line, self._room = asyncio.Lock(), asyncio.Event()
         connection: dict[str, Any] = {
             "base_url": serving.address,
             "headers": {"Authorization": f"Bearer {serving.key}"},
@@ -42,12 +44,9 @@ class LlamaBackend:
             # llama.cpp closes idle connections, which a request could run into.
             "limits": httpx.Limits(max_keepalive_connections=0),
         }
-        self._client, self._async_client = (
-            httpx.Client(**connection),
-            httpx.AsyncClient(**connection),
-        )
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._run_loop, name="llama-replies", daemon=True).start()
+        self._client = httpx.Client(**connection)
+        self._async_client = httpx.AsyncClient(**connection)
+        self._replies = ReplyLoop(self._async_client, self._explain)
         self._watcher = threading.Thread(target=self._watch, name="llama-watcher", daemon=True)
         self._watcher.start()
 
@@ -55,62 +54,45 @@ class LlamaBackend:
         special = {name: props[name] for name in ("bos_token", "eos_token")}
         self._bos_id, self._end_id = (self._single_token(text) for text in special.values())
         self.info = ModelInfo(
-            Placement(serving.device, props["model_ftype"].split()[0]),
+            Placement(serving.device, "GGUF"),
             context,
             special_tokens=special,
             method="llama.cpp",
             unavailable=UNAVAILABLE,
             can_chart=False,
+            can_see=bool(props.get("modalities", {}).get("vision")),
+            image_mark=props.get("media_marker", OLDER_IMAGE_MARK),
         )
 
     @property
     def alive(self) -> bool:
-        return self._farewell is None and self.worker.alive
+        return self._replies.farewell is None and self.worker.alive
 
-    def encode(self, text: str, add_special_tokens: bool) -> list[int]:
+    @property
+    def resident_bytes(self) -> int:
+        return self.worker.resident_bytes
+
+    def encode(
+        self, text: str, add_special_tokens: bool, images: Sequence[Image] = ()
+    ) -> list[int]:
         tokens = self._tokenize(text, add_special_tokens)
         # A text that spells out its own BOS must not get a second one.
-        return tokens[1:] if add_special_tokens and tokens[:2] == [self._bos_id] * 2 else tokens
+        is_doubled = add_special_tokens and tokens[:2] == [self._bos_id] * 2
+        return [0] * (EXPECTED_IMAGE_TOKENS * len(images)) + tokens[is_doubled:]
 
     def generate(self, task: Task, callback: Callback) -> Cancel:
-        cancelled = asyncio.Event()
+        exchange = Exchange(self._async_client, task, callback)
 
-        def cancel() -> None:
-            with contextlib.suppress(RuntimeError):  # the loop has closed
-                self._loop.call_soon_threadsafe(cancelled.set)
+        async def run() -> Done:
+            async with self._turn(task, callback):
+                return await exchange.run(self.info, self._end_id, self._has_llguidance)
 
-        with self._lock:
-            if (farewell := self._farewell) is None:
-                asyncio.run_coroutine_threadsafe(self._reply(task, callback, cancelled), self._loop)
-        if farewell:
-            callback(Failed(GenerationFailed(farewell)))
-        return cancel
+        return self._replies.start(run, lambda: exchange.done("cancelled"), callback)
 
     def close(self) -> None:
         self._closing = True
         self.worker.kill()
         self._watcher.join()
-
-    async def _reply(self, task: Task, callback: Callback, cancelled: asyncio.Event) -> None:
-        exchange = Exchange(self._async_client, task, callback)
-
-        async def run() -> Done:
-            async with self._turn(task, callback):
-                return await exchange.run(self.info.context_length, self._end_id)
-
-        work, stop = asyncio.ensure_future(run()), asyncio.ensure_future(cancelled.wait())
-        stop.add_done_callback(lambda _: work.cancel())
-        ending: Done | Failed
-        try:
-            ending = await work
-        except asyncio.CancelledError:
-            ending = exchange.done("cancelled")
-        except InglenookError as error:
-            ending = Failed(error)
-        except Exception as error:
-            ending = Failed(await asyncio.to_thread(self._explain, error))
-        stop.cancel()
-        callback(ending)
 
     @contextlib.asynccontextmanager
     async def _turn(self, task: Task, callback: Callback) -> AsyncIterator[None]:
@@ -153,25 +135,13 @@ class LlamaBackend:
         """A broken connection usually means that the process has ended, which says more."""
         self._watcher.join(EXIT_GRACE_SECONDS)
         return GenerationFailed(
-            self._farewell or f"llama.cpp failed: {summarise(error)}. Try again."
+            self._replies.farewell or f"llama.cpp failed: {summarise(error)}. Try again."
         )
 
     def _watch(self) -> None:
         self.worker.channel.receive()
         fate = self.worker.reap()
-        with self._lock:
-            self._farewell = UNLOADED if self._closing else obituary(fate)
+        self._replies.end(UNLOADED if self._closing else obituary(fate))
         if not self._closing:
-            log.warning(self._farewell)
+            log.warning(self._replies.farewell)
         self._client.close()
-        self._loop.call_soon_threadsafe(self._ended.set)
-
-    def _run_loop(self) -> None:
-        async def until_the_end() -> None:
-            await self._ended.wait()
-            if replies := asyncio.all_tasks() - {asyncio.current_task()}:
-                await asyncio.wait(replies)
-            await self._async_client.aclose()
-
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(until_the_end())

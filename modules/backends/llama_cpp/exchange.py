@@ -7,11 +7,12 @@ from typing import Any
 
 import httpx
 
-from ...boundary import Task
+from ...boundary import ModelInfo, Task
 from ...callbacks import Callback, Done, Drawn, FinishReason, Option, Progress, Token, Usage
 from ...errors import BadInput, GenerationFailed
 from ...param_kinds import read_words
-from .requests import completion
+from ..streaming import event_data
+from .requests import completion, output_format
 
 Json = dict[str, Any]
 
@@ -34,14 +35,18 @@ class Exchange:
         self._client = client
         self._task = task
         self._report = report
+        self._prompt_tokens = len(task.prompt)
         self._cached_tokens = self._tokens = 0
 
     def done(self, reason: FinishReason) -> Done:
-        return Done(reason, Usage(len(self._task.prompt), self._cached_tokens, self._tokens))
+        return Done(reason, Usage(self._prompt_tokens, self._cached_tokens, self._tokens))
 
-    async def run(self, context_length: int, end_id: int | None) -> Done:
+    async def run(self, info: ModelInfo, end_id: int | None, has_llguidance: bool) -> Done:
         task = self._task
-        body = completion(task, context_length, await self._banned_ids())
+        body = completion(task, info.context_length, await self._banned_ids())
+        body |= output_format(task, has_llguidance)
+        if task.wording.images:
+            body["prompt"] = await self._with_images(info)
         ends_at_once = bool(task.forced) and task.forced[-1] == end_id
         await self._tell_forced(task.forced[:-1] if ends_at_once else task.forced)
         if ends_at_once:
@@ -49,7 +54,7 @@ class Exchange:
         reason: FinishReason | None = None
         async for chunk in self._chunks(body):
             if progress := chunk.get("prompt_progress"):
-                self._cached_tokens = progress["cache"]
+                self._prompt_tokens, self._cached_tokens = progress["total"], progress["cache"]
                 self._report(
                     Progress("Reading the prompt", progress["processed"] / progress["total"])
                 )
@@ -66,14 +71,18 @@ class Exchange:
         async with self._client.stream("POST", "/completion", json=body) as response:
             if response.is_error:
                 raise refusal(json.loads(await response.aread())["error"])
-            # Not by lines: httpx would also break at the separators that Unicode has.
-            rest = b""
-            async for data in response.aiter_bytes():
-                *lines, rest = (rest + data).split(b"\n")
-                for line in filter(lambda line: line.startswith(b"data:"), lines):
-                    if "error" in (chunk := json.loads(line.removeprefix(b"data:"))):
-                        raise refusal(chunk["error"])
-                    yield chunk
+            async for data in event_data(response):
+                if "error" in (chunk := json.loads(data)):
+                    raise refusal(chunk["error"])
+                yield chunk
+
+    async def _with_images(self, info: ModelInfo) -> Json:
+        """This form takes text alone, to which llama.cpp adds a BOS if the model has one."""
+        wording, forced = self._task.wording, list(self._task.forced)
+        text = wording.text + (await self._decode(forced) if forced else "")
+        if (await self._post("/tokenize", content="", add_special=True))["tokens"]:
+            text = text.removeprefix(info.special_tokens["bos_token"])
+        return {"prompt_string": text, "multimodal_data": [each.base64 for each in wording.images]}
 
     async def _tell(self, chunk: Json) -> None:
         text, [token] = chunk["content"], chunk["tokens"]

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...boundary import LoadOptions
+from ...boundary import LoadOptions, Placement
 from ...callbacks import Failed, OnProgress, Progress
 from ...engine.messages import Load, Serving
 from ...errors import BrokenModel, Cancelled
+from ...library.facts import read_facts
+from ...library.fit import GGUF_CONTEXT
 from ...library.gguf_files import check_gguf
 from ..process import ENGINE, ChildProcess
 from .backend import LlamaBackend
 
-# llama.cpp takes the memory for all of the context at once.
-DEFAULT_CONTEXT = 8192
 # What a GGUF file may recommend under `general.sampling`, in transformers' names.
 RECOMMENDED = {"temp": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p"}
 
@@ -28,10 +28,10 @@ class LlamaLauncher:
     def __call__(
         self, path: Path, on_progress: OnProgress, cancelled: threading.Event
     ) -> LlamaBackend:
-        fields, _ = check_gguf(path)
-        context, notes = self._context(fields)
+        fields, facts = check_gguf(path).fields, read_facts(path)
+        context, notes = self._context(facts.context_length)
         on_progress(Progress("Loading weights"))
-        worker = ChildProcess(f"{ENGINE}.llama_worker", self.scratch_root)
+        worker = ChildProcess(f"{ENGINE}.llama.worker", self.scratch_root)
         options = replace(self.options, context_length=context)
         worker.channel.send(Load(path, options, worker.scratch, verbose=self.verbose))
         with worker.killed_if(cancelled):
@@ -42,6 +42,7 @@ class LlamaLauncher:
             template = fields.get("tokenizer.chat_template")
             backend.info = replace(
                 backend.info,
+                placement=Placement(answer.device, facts.quantisation),
                 chat_template=template,
                 notes=notes,
                 generation_config=_recommended(fields),
@@ -56,9 +57,9 @@ class LlamaLauncher:
             raise answer.error
         raise BrokenModel(f"llama.cpp {fate}. Try a smaller --ctx-size, or fewer --gpu-layers.")
 
-    def _context(self, fields: dict[str, Any]) -> tuple[int, tuple[str, ...]]:
-        wanted = self.options.context_length or DEFAULT_CONTEXT
-        limit = fields.get(f"{fields.get('general.architecture')}.context_length") or wanted
+    def _context(self, limit: int | None) -> tuple[int, tuple[str, ...]]:
+        wanted = self.options.context_length or GGUF_CONTEXT
+        limit = limit or wanted
         if wanted > limit and self.options.context_length:
             return limit, (f"The context is {limit:,} tokens, the most that this model reads.",)
         return min(wanted, limit), ()

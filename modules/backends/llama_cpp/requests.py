@@ -1,6 +1,8 @@
 """A task as the body of llama.cpp's /completion."""
 
+import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from ...boundary import Task
@@ -33,15 +35,22 @@ NO_BREAKER = ["\0"]
 
 
 def completion(task: Task, context_length: int, banned_ids: list[int]) -> dict[str, Any]:
+    return {
+        **sampling_fields(task, context_length, banned_ids),
+        "prompt": task.prompt,
+        "n_predict": task.sampling.max_new_tokens,
+        "preserved_tokens": sorted({tag for text in task.watched for tag in TAG.findall(text)}),
+        "n_probs": ALTERNATIVES if task.records else 0,
+        **dict.fromkeys(("stream", "cache_prompt", "return_tokens", "return_progress"), True),
+    }
+
+
+def sampling_fields(task: Task, context_length: int, banned: Sequence[int | str]) -> dict[str, Any]:
     sampling = task.sampling
-    if task.grammar and (task.reply_start or task.forced):
-        raise BadInput("With llama.cpp, an output format cannot go on from a reply that has begun.")
     reach = min(sampling.repetition_penalty_range or context_length, context_length)
     return {
         **{name: getattr(sampling, name) for name in SAME_NAMES},
         **_shape(sampling),
-        "prompt": task.prompt,
-        "n_predict": sampling.max_new_tokens,
         "seed": sampling.seed % SEEDS,
         "ignore_eos": task.ignore_eos,
         "repeat_penalty": sampling.repetition_penalty,
@@ -50,12 +59,20 @@ def completion(task: Task, context_length: int, banned_ids: list[int]) -> dict[s
         "dry_sequence_breakers": read_words(sampling.dry_sequence_breakers) or NO_BREAKER,
         "top_n_sigma": sampling.top_n_sigma or -1,
         "adaptive_target": sampling.adaptive_target or -1,
-        "logit_bias": [*read_biases(sampling.logit_bias), *((id_, False) for id_ in banned_ids)],
-        "grammar": task.grammar or "",
-        "preserved_tokens": sorted({tag for text in task.watched for tag in TAG.findall(text)}),
-        "n_probs": ALTERNATIVES if task.records else 0,
-        **dict.fromkeys(("stream", "cache_prompt", "return_tokens", "return_progress"), True),
+        "logit_bias": [*read_biases(sampling.logit_bias), *((each, False) for each in banned)],
     }
+
+
+def output_format(task: Task, has_llguidance: bool) -> dict[str, Any]:
+    if not (grammar := task.grammar):
+        return {}
+    if task.reply_start or task.forced:
+        raise BadInput("With llama.cpp, an output format cannot go on from a reply that has begun.")
+    if has_llguidance or grammar.kind == "gbnf":
+        return {"grammar": grammar.compiled if has_llguidance else grammar.source}
+    if grammar.kind == "regex":
+        raise BadInput("This llama.cpp cannot follow a regular expression. Use a GBNF grammar.")
+    return {"json_schema": json.loads(grammar.source)}
 
 
 def _shape(sampling: Sampling) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from transformers import PreTrainedModel
 
 from ...callbacks import OnProgress, Progress
-from ...library.hub import megabytes
+from ...memory import megabytes
 from ..runner import Runner
 from ..self_checks import agree, trial_step
 from .fused_runner import FusedRunner, is_llama_family
@@ -20,8 +20,6 @@ class FastPath:
     runner: Runner
     weight_bytes: int
     notes: tuple[str, ...] = ()
-    # Of one sequence's cache, where that is known.
-    bytes_per_token: int | None = None
 
 
 @cache_dropped_on_error()
@@ -47,9 +45,7 @@ def speed_up(
         try:
             fused = FusedRunner(model, threads)
             if agree(trial_step(fused, probe), reference):
-                return FastPath(
-                    fused, packed_bytes, bytes_per_token=fused.new_cache().bytes_per_token
-                )
+                return FastPath(fused, packed_bytes)
             reason = "it disagreed with transformers"
         except NotImplementedError as lack:
             reason = f"it does not know {lack}"

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_map_only
 from transformers.pytorch_utils import Conv1D
 
 from ...callbacks import OnProgress, Progress
+from .mapped import MappedFiles
 from .matrix import Arena, Matrix
 
 MATRIX_MODULES = (nn.Linear, nn.Embedding, Conv1D)
@@ -132,10 +133,11 @@ def pack_model(model: nn.Module, in_8bit: bool, threads: int, on_progress: OnPro
         return weight.T if isinstance(modules[0], Conv1D) else weight, dtype
 
     nbytes = sum(Arena.room_for(*source(modules)) for modules in users.values())
-    arena = Arena(nbytes)
+    arena, files = Arena(nbytes), MappedFiles()
     for index, modules in enumerate(users.values()):
         on_progress(Progress("Packing weights", index / len(users)))
         weight = PackedWeight(arena.pack(*source(modules)), isinstance(modules[0], Conv1D), threads)
+        files.let_go(modules[0].weight)
         for module in modules:
             module._parameters["weight"] = weight
     # While any tensor is left in the checkpoint's mapped file, all of that file stays resident.

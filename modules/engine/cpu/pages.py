@@ -21,10 +21,6 @@ class PagedCache:
         # Another cache may hold this many of the first pages too, so they must not be written.
         self._shared_pages = 0
 
-    @property
-    def bytes_per_token(self) -> int:
-        return math.prod(self._page_shape) * 4 // PAGE
-
     def memory(self) -> dict[int, int]:
         return {id(page): page.nbytes for page in self.pages}
 

@@ -40,7 +40,7 @@ def router(app: App) -> APIRouter:
     def variant(caller: Owner, setup: Setup, value: str) -> Variant:
         settings = setup.settings
         if setup.varied == "model":
-            app.library.require(value)
+            app.planner.source(value)
             return Variant(value, settings, model=value)
         if setup.varied == "preset":
             sampling = app.preset(caller, value).sampling.changes()
@@ -62,7 +62,7 @@ def router(app: App) -> APIRouter:
     def start(caller: Caller, setup: Setup) -> str:
         variants = [variant(caller, setup, value) for value in setup.values]
         if setup.varied != "model":
-            app.load_obvious_model()
+            app.keeper.load_obvious()
         seed = None if setup.seed == RANDOM_SEED else setup.seed
         comparison_id = comparisons.start(
             caller, setup.place, setup.text, variants, setup.length, seed, setup.blind

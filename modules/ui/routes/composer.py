@@ -1,10 +1,14 @@
 """What the composer does at the end of a chat, which may not be stored yet."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
 
 from ...app import App
+from ...boundary import Image
 from ...chat.places import Place
 from ...generation.generate import generate
+from ...library.images import MAX_PER_MESSAGE, read_encoded_image, read_image
 from ...store.records import Role
 from ...web.events import EventStream
 from ...web.server import Caller
@@ -18,6 +22,12 @@ class Composed(WithSettings):
     text: str = ""
     # The first words of the reply.
     start: str = ""
+    # Data URLs.
+    images: list[str] = Field(default=[], max_length=MAX_PER_MESSAGE)
+
+    @property
+    def attached(self) -> tuple[Image, ...]:
+        return tuple(map(read_encoded_image, self.images))
 
 
 class Inserted(Composed):
@@ -30,14 +40,23 @@ def router(app: App) -> APIRouter:
 
     @routes.post("/send")
     def send(caller: Caller, body: Composed) -> Json:
-        app.load_obvious_model()
-        chat_id = dialogue.send(caller, body.place, body.settings, body.text, body.start)
+        app.keeper.load_obvious()
+        chat_id = dialogue.send(
+            caller, body.place, body.settings, body.text, body.start, body.attached
+        )
         return opened(app, caller, chat_id)
 
     @routes.post("/insert")
     def insert(caller: Caller, body: Inserted) -> Json:
-        chat_id = dialogue.insert(caller, body.place, body.settings, body.role, body.text)
+        chat_id = dialogue.insert(
+            caller, body.place, body.settings, body.role, body.text, body.attached
+        )
         return opened(app, caller, chat_id)
+
+    @routes.post("/image")
+    async def prepare_image(request: Request, caller: Caller, name: str) -> str:
+        """Nothing is stored: it becomes part of the draft."""
+        return (await run_in_threadpool(read_image, await request.body(), name)).url
 
     @routes.post("/begin")
     def begin(caller: Caller, body: Composed) -> Json:
@@ -45,17 +64,21 @@ def router(app: App) -> APIRouter:
 
     @routes.post("/impersonate")
     def impersonate(caller: Caller, body: Composed) -> EventStream:
-        app.load_obvious_model()
+        app.keeper.load_obvious()
         request = dialogue.impersonation(caller, body.place, body.settings, body.text)
         stream = generate(app.models, request).stream
         return EventStream(draft(stream), stream.cancel)
 
     @routes.post("/prompt")
     def next_prompt(caller: Caller, body: Composed) -> Json:
-        prompt = dialogue.next_prompt(caller, body.place, body.settings, body.text, body.start)
+        prompt = dialogue.next_prompt(
+            caller, body.place, body.settings, body.text, body.start, body.attached
+        )
+        info = app.models.status().info
         return {
             "text": prompt.text,
             "tokens": len(prompt.tokens),
+            "isEstimate": bool(info and info.is_remote),
             "format": prompt.format,
             "stops": prompt.stops,
             "droppedMessages": prompt.dropped_messages,

@@ -1,6 +1,6 @@
 """What can be done with one message. Each action answers with the stretch of chat to draw."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from pydantic import NonNegativeInt
 
 from ...app import App
@@ -27,25 +27,25 @@ def router(app: App) -> APIRouter:
 
     @routes.post("/resend")
     def resend(caller: Caller, chat_id: str, message_id: int, body: WithText) -> Json:
-        app.load_obvious_model()
+        app.keeper.load_obvious()
         app.dialogue.resend(caller, chat_id, message_id, body.settings, body.text)
         return opened(app, caller, chat_id)
 
     @routes.post("/retry")
     def retry(caller: Caller, chat_id: str, message_id: int, body: WithSettings) -> Json:
-        app.load_obvious_model()
+        app.keeper.load_obvious()
         app.dialogue.retry(caller, chat_id, message_id, body.settings)
         return opened(app, caller, chat_id)
 
     @routes.post("/continue")
     def go_on(caller: Caller, chat_id: str, message_id: int, body: WithSettings) -> Json:
-        app.load_obvious_model()
+        app.keeper.load_obvious()
         app.dialogue.go_on(caller, chat_id, message_id, body.settings)
         return opened(app, caller, chat_id)
 
     @routes.post("/branch")
     def branch(caller: Caller, chat_id: str, message_id: int, body: Alternative) -> Json:
-        app.load_obvious_model()
+        app.keeper.load_obvious()
         app.dialogue.branch(caller, chat_id, message_id, body.settings, body.position, body.token)
         return opened(app, caller, chat_id)
 
@@ -55,8 +55,18 @@ def router(app: App) -> APIRouter:
         message = found.message if isinstance(found, Reply) else found
         if not message.trace:
             raise NotFound("No tokens were recorded for this message.")
-        given = "".join(part.text for part in message.parts[: message.trace.given_parts])
+        given = "".join(
+            p.text for p in message.parts[: message.trace.given_parts] if p.type != "image"
+        )
         return {"given": given, "tokens": message.trace.tokens}
+
+    @routes.get("/images/{number}")
+    def image(caller: Caller, chat_id: str, message_id: int, number: NonNegativeInt) -> Response:
+        found = app.chats.message(caller, chat_id, message_id)
+        for image in (found.message if isinstance(found, Reply) else found).images[number:]:
+            headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+            return Response(image.data, headers=headers, media_type=image.media_type)
+        raise NotFound("This message has no such image.")
 
     @routes.post("/revise")
     def revise(caller: Caller, chat_id: str, message_id: int, body: WithText) -> Json:

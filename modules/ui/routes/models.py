@@ -1,13 +1,18 @@
-"""The Model dropdown."""
+"""The Model dropdown, and the list on the Models page."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from fastapi import APIRouter
 
 from ...app import App
-from ...library.hub import megabytes
-from ...library.models import STARTER_BYTES, STARTER_MODEL
-from ...web.server import Body, Caller
+from ...errors import BrokenModel, TooLarge
+from ...generation.model_settings import Changes, ModelSettings
+from ...library.fit import Room
+from ...library.models import OWN
+from ...library.starters import FIRST
+from ...memory import megabytes
+from ...web.server import Admin, Body, Caller
 from ..views import Json
 
 
@@ -15,17 +20,22 @@ class Choice(Body):
     name: str
 
 
+class NamedSettings(Choice):
+    settings: ModelSettings
+
+
 def router(app: App) -> APIRouter:
     routes = APIRouter(prefix="/models")
+    book = app.planner.book
 
     @routes.get("")
     def status(caller: Caller) -> Json:
-        status, installed = app.models.status(), list(app.library.installed())
-        starter = {"name": STARTER_MODEL, "size": megabytes(STARTER_BYTES)}
+        status, names = app.models.status(), app.planner.names()
+        starter = {"name": FIRST.reference, "size": megabytes(FIRST.size)}
         return {
-            "installed": installed,
-            "offer": None if STARTER_MODEL in installed else starter,
-            "selected": status.loading or status.name or app.obvious_model(),
+            "installed": names,
+            "offer": None if FIRST.reference in names else starter,
+            "selected": status.loading or status.name or app.keeper.obvious(),
             "loaded": status.info
             and {
                 "name": status.name,
@@ -35,17 +45,31 @@ def router(app: App) -> APIRouter:
                 "contextLength": status.info.context_length,
                 "unavailable": status.info.unavailable,
                 "notes": status.info.notes,
+                "canSee": status.info.can_see,
+                "isRemote": status.info.is_remote,
             },
             "progress": status.progress,
             "error": status.error and str(status.error),
+            "tooLarge": status.failed if isinstance(status.error, TooLarge) else None,
         }
 
     @routes.post("/load")
     def load(caller: Caller, body: Choice) -> Json:
-        if body.name != STARTER_MODEL:
-            app.library.require(body.name)
+        if body.name != FIRST.reference:
+            app.planner.source(body.name)
         app.models.switch(body.name)
         return status(caller)
+
+    @routes.post("/load-anyway")
+    def load_anyway(admin: Admin, body: Choice) -> Json:
+        app.planner.source(body.name)
+        app.models.switch(body.name, changes={"fit_check": False})
+        return status(admin)
+
+    @routes.post("/unload")
+    def unload(admin: Admin) -> Json:
+        app.models.unload()
+        return status(admin)
 
     @routes.post("/cancel")
     def cancel(caller: Caller) -> Json:
@@ -55,5 +79,54 @@ def router(app: App) -> APIRouter:
     @routes.post("/dismiss")
     def dismiss_error(caller: Caller) -> None:
         app.models.dismiss_error()
+
+    def described(name: str, path: Path, changes: Changes, room: Room) -> Json:
+        try:
+            plan = app.planner.draft(name, path, changes, room)
+        except BrokenModel as error:
+            return {"problem": f"It cannot be loaded: {error}"}
+        assert plan.facts and plan.fit
+        fit = {"verdict": plan.fit.verdict, "needed": plan.fit.needed, "details": str(plan.fit)}
+        return {"facts": plan.facts, "fit": fit, "loras": plan.asked.loras}
+
+    @routes.get("/all")
+    def every_model(caller: Caller) -> Json:
+        room = app.models.room()
+        local = [
+            {"name": name, "keeper": None if keeper == OWN else keeper}
+            | described(name, path, {}, room)
+            for name, (path, keeper) in app.library.with_keepers().items()
+        ]
+        remote = [
+            {"name": name, "server": each.server.name, "contextLength": each.model.context_length}
+            for name, each in app.remotes.models().items()
+        ]
+        return {"room": room, "models": local + remote}
+
+    @routes.get("/settings")
+    def settings(admin: Admin, name: str) -> Json:
+        source = app.planner.source(name)
+        kind = "remote" if not isinstance(source, Path) else "folder" if source.is_dir() else "gguf"
+        adapters = app.library.adapters().items()
+        return {
+            "kind": kind,
+            "saved": book.saved(name),
+            "flags": {k: v for k, v in book.flags(name).items() if k in ModelSettings.model_fields},
+            "adapters": [each for each, path in adapters if path.is_dir() == (kind == "folder")],
+            "adapterFolder": app.settings.lora_roots[-1],
+        }
+
+    @routes.post("/estimate")
+    def estimate(admin: Admin, body: NamedSettings) -> Json:
+        changes = dict(body.settings) | book.flags(body.name)
+        return described(body.name, app.library.require(body.name), changes, app.models.room())
+
+    @routes.post("/settings")
+    def save_settings(admin: Admin, body: NamedSettings) -> None:
+        app.keeper.save_settings(body.name, body.settings)
+
+    @routes.delete("")
+    def delete(admin: Admin, name: str) -> None:
+        app.keeper.delete(name)
 
     return routes

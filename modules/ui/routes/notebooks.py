@@ -53,7 +53,7 @@ def router(app: App) -> APIRouter:
 
     @routes.post("/{notebook_id}/steps/{step_id}/generate")
     def generate(caller: Caller, notebook_id: str, step_id: int, body: WithSettings) -> Json:
-        app.load_obvious_model()
+        app.keeper.load_obvious()
         notebooks.generate(caller, notebook_id, step_id, body.settings)
         return view(caller, notebook_id)
 

@@ -1,5 +1,6 @@
 // The message box. A draft is kept for each chat until the server has accepted it.
 
+import { Attachments } from "./attachments.js";
 import { byId, count, growWithText, isPlainEnter, showText } from "./dom.js";
 import { recall, remember } from "./memory.js";
 import { openMenu } from "./menu.js";
@@ -10,6 +11,7 @@ const PAUSE_MS = 600;
 export class Composer {
   #box = byId("composer").querySelector("textarea");
   #start = byId("reply-start").querySelector("input");
+  #attachments = new Attachments({ changed: () => this.#setImages(this.#attachments.urls), problem: (text) => this.showProblem(text) });
   #draftKey = null;
   #pauseTimer = null;
   #sending = false;
@@ -22,7 +24,7 @@ export class Composer {
    * `viewPrompt()`, `stop()`, and `paused()` for when typing has paused.
    */
   constructor(actions) {
-    const send = () => this.#box.value.trim() || this.draft.start ? this.#submit(actions.send) : null;
+    const send = () => this.#attachments.settled.then(() => this.#isEmpty || this.#submit(actions.send));
     const insert = (role) => () => this.#submit(actions.insert, { role, start: "" });
     for (const field of [this.#box, this.#start]) {
       field.addEventListener("input", () => {
@@ -44,7 +46,7 @@ export class Composer {
       openMenu(target, [
         ["Start the reply with…", () => this.#offerStart()],
         ["Write my message for me", () => this.#impersonate(actions.impersonate)],
-        ["Let the model speak next", () => this.#submit(actions.send, { text: "" })],
+        ["Let the model speak next", () => this.#submit(actions.send, { text: "", images: [] })],
         null,
         ["Add as my message, with no reply", insert("user")],
         ["Add as the model's message", insert("assistant")],
@@ -71,7 +73,11 @@ export class Composer {
   }
 
   get draft() {
-    return { text: this.#box.value, start: this.#start.value };
+    return { text: this.#box.value, start: this.#start.value, images: this.#attachments.urls };
+  }
+
+  set canSee(value) {
+    this.#attachments.canSee = value;
   }
 
   /** With `keepText`, what is in the box moves along to that chat. */
@@ -81,9 +87,10 @@ export class Composer {
     this.stopWriting();
     const [previous, typedWhileLoading] = [this.#draftKey, this.#draftKey ? "" : this.#box.value];
     this.#draftKey = key;
-    if (keepText) for (const old of [previous, `${previous}.start`]) remember(old, null);
+    if (keepText) for (const old of [previous, `${previous}.start`, `${previous}.images`]) remember(old, null);
     else this.#box.value = (recall(key) ?? "") + typedWhileLoading;
     this.#setStart(keepText ? this.#start.value : (recall(`${key}.start`) ?? ""));
+    this.#setImages(keepText ? this.#attachments.urls : (recall(`${key}.images`) ?? []));
   }
 
   /** Bring along the draft of a chat that no longer exists. */
@@ -121,16 +128,27 @@ export class Composer {
     if (byId("composer-problem").textContent === text) this.showProblem("");
   }
 
-  showContext(used, length) {
+  showContext(used, length, isEstimate) {
     const [meter, label] = byId("context").children;
     byId("context").style.visibility = length ? "" : "hidden";
     if (!length) return;
     Object.assign(meter, { max: length, value: used });
-    label.textContent = `context ${count(used)} of ${count(length)}`;
+    label.textContent = `context ${isEstimate ? "about " : ""}${count(used)} of ${count(length)}`;
   }
 
   get #isBusy() {
     return this.#replying || this.#writing !== null;
+  }
+
+  get #isEmpty() {
+    const { text, start, images } = this.draft;
+    return !(text + start).trim() && images.length === 0;
+  }
+
+  #setImages(urls) {
+    this.#attachments.urls = urls;
+    if (this.#draftKey) remember(`${this.#draftKey}.images`, urls.length > 0 ? urls : null);
+    this.#edited();
   }
 
   #edited() {
@@ -139,7 +157,7 @@ export class Composer {
       remember(this.#draftKey, text || null);
       remember(`${this.#draftKey}.start`, start || null);
     }
-    byId("send").classList.toggle("idle", !(text + start).trim());
+    byId("send").classList.toggle("idle", this.#isEmpty);
     growWithText(this.#box);
   }
 
@@ -199,12 +217,14 @@ export class Composer {
   }
 
   /** Drop the text that was sent, but not what was typed since. */
-  #forget({ text: sent, start }, key) {
+  #forget({ text: sent, start, images }, key) {
     const without = (draft) => (draft.startsWith(sent) ? draft.slice(sent.length) : draft);
     if (key === this.#draftKey) {
       this.#box.value = without(this.#box.value);
       this.#setStart(start ? "" : this.#start.value);
+      this.#setImages(this.#attachments.urls.filter((url) => !images.includes(url)));
     } else {
+      if (images.length > 0) remember(`${key}.images`, null);
       if (start) remember(`${key}.start`, null);
       remember(key, without(recall(key) ?? "") || null);
     }

@@ -19,7 +19,7 @@ export class Conversation {
   // Counts changes of chat and actions, so that a slow answer cannot undo a newer one.
   #turn = 0;
   #visit = 0;
-  #contextLength = null;
+  #model = null;
   // The token that is selected in an inspector: its `message_id` and `position`.
   #selected = null;
   #page;
@@ -63,6 +63,7 @@ export class Conversation {
     if (this.#transcript.view(this.#selected?.message_id)) {
       return about(`Token ${this.#selected.position + 1} of the reply`, this.#selected);
     }
+    if (draft.images.length > 0) return { hint: "Send the images, and this shows how the reply to them starts." };
     if ((draft.text + draft.start).trim()) return about("To start the reply to your draft", draft);
     if (last?.role === "assistant" && last.parent) return about("To start the last reply", { message_id: last.id });
     if (last && last.role !== "assistant") return about("To start the reply", {});
@@ -132,8 +133,9 @@ export class Conversation {
     this.#reporting(post("composer/prompt", this.#body(this.#composer.draft)).then(showPrompt));
   }
 
-  setContextLength(length) {
-    this.#contextLength = length;
+  setModel(model) {
+    this.#model = model;
+    this.#composer.canSee = model?.canSee ?? null;
     this.#showUsage();
   }
 
@@ -294,7 +296,7 @@ export class Conversation {
     const used = details ? details.prompt_tokens + details.completion_tokens : 0;
     // Imported and inserted messages have not been counted.
     const isKnown = details || this.#transcript.messages.length === 0;
-    this.#composer.showContext(used, isKnown && (this.#contextLength ?? details?.context_length));
+    this.#composer.showContext(used, isKnown && (this.#model?.contextLength ?? details?.context_length), this.#model?.isRemote);
     this.#transcript.markContextStart(details?.context_starts_at);
   }
 }

@@ -6,7 +6,7 @@ import { byId, showText } from "./dom.js";
  * `name` adds a text field with that value. `onConfirm` gets the field's text; if it throws, the
  * dialog stays open and shows the error, with the error's `action` as the new button label.
  */
-export function ask({ title, explanation, action, name, onConfirm }) {
+export function ask({ title, explanation, action, name, isSecret, onConfirm }) {
   const dialog = byId("dialog");
   const [input, problem] = ["input", ".problem"].map((part) => dialog.querySelector(part));
   const [cancel, confirm] = dialog.querySelectorAll("button");
@@ -18,7 +18,8 @@ export function ask({ title, explanation, action, name, onConfirm }) {
   byId("dialog-title").textContent = title;
   showText(dialog.querySelector(".explanation"), explanation);
   input.hidden = name === undefined;
-  input.value = name ?? "";
+  Object.assign(input, { value: name ?? "", type: isSecret ? "password" : "text", ariaLabel: isSecret ? "Key" : "Name" });
+  dialog.onclose = () => dialog.open || (input.value = "");
   input.oninput = reset;
   cancel.onclick = () => dialog.close();
   dialog.querySelector("form").onsubmit = async (event) => {

@@ -10,12 +10,14 @@ import { byId, isComposing, showText } from "./dom.js";
 import { Importer } from "./importer.js";
 import { Library } from "./library/library.js";
 import { ModelBar } from "./model-bar.js";
+import { Models } from "./models/models.js";
 import { Notebook } from "./notebook.js";
 import * as panels from "./panels.js";
 import { PromptPanel } from "./prompt-panel.js";
 import { Chart } from "./sampling/chart.js";
 import { SamplingPanel } from "./sampling/panel.js";
 import { get, post } from "./server.js";
+import { Settings } from "./settings/settings.js";
 
 const SAVE_SETTINGS_MS = 250;
 const RETRY_MS = 1500;
@@ -38,9 +40,12 @@ class Page {
     this.notebook = new Notebook(this);
     this.compare = new Compare(this);
     this.shelves = new Library(this);
+    this.stock = new Models(this);
+    this.setup = new Settings(this);
     this.chart = new Chart(this);
     this.models = new ModelBar(controls, (model) => {
-      this.conversation.setContextLength(model?.contextLength ?? null);
+      this.conversation.setModel(model);
+      this.#reporting(this.stock.refresh());
       this.prompt.refreshFormat();
       this.sampling.modelChanged(model);
       this.notebook.count();
@@ -70,6 +75,8 @@ class Page {
       go({ compare: "new", chat: id, character: !id && character?.id, temporary: temporary && "yes" });
     };
     byId("open-library").onclick = () => go({ shelf: "characters" });
+    byId("open-models").onclick = () => go({ models: "all" });
+    byId("open-settings").onclick = () => go({ settings: "all" });
     byId("open-notebook").onclick = () => this.#reporting(this.#goToLastNotebook());
     byId("view-prompt").onclick = () => this.conversation.viewPrompt();
     followLinksInPage();
@@ -94,6 +101,8 @@ class Page {
       if (place.chat || place.notebook) await saved;
       if (visit !== this.#visits) return;
       if (place.shelf) await this.#enter("library", this.shelves).open(place);
+      else if (place.models) await this.#enter("models", this.stock).open();
+      else if (place.settings) await this.#enter("settings", this.setup).open();
       else if (place.compare) await this.#useSettings(await this.#enter("compare", this.compare).open(place));
       else if (place.notebook) await this.#openNotebook(place);
       else await this.#openChat(place, () => visit === this.#visits);

@@ -4,6 +4,7 @@ import {
   copyText,
   describeProgress,
   fromTemplate,
+  make,
   morphChildren,
   parseBlock,
   shortName,
@@ -46,16 +47,17 @@ export class MessageView {
 
     this.#showSpeaker(role === "assistant" ? character : null);
     if (!isGrowing && (previous?.state !== state || previous.text !== text)) {
-      morphChildren(this.#body, blocks?.map(parseBlock) ?? [new Text(text)]);
+      morphChildren(this.#body, blocks?.map(parseBlock) ?? (text ? [new Text(text)] : []));
       this.#showReasoning(0, reasoning);
       if ((this.#inspectsOnceWhole && state !== "error") || this.#part(".inspector")) this.#toggleInspector();
     }
+    if (`${previous?.images}` !== `${message.images}`) this.#showImages(message.images);
     if (!isGrowing || !previous) this.#showProgress(null);
     showText(this.#part(".ending"), details.ending ?? (state === "stopped" && "Stopped."));
     this.#action("copy").hidden = !text;
     this.#action("continue").hidden = !text && reasoning.length === 0;
     for (const name of ["edit", "retry", "delete"]) this.#action(name).hidden = isGrowing;
-    this.#action("inspect").hidden = isGrowing || !details.completion_tokens || details.edited;
+    this.#action("inspect").hidden = isGrowing || !details.completion_tokens || details.edited || details.is_remote;
     this.#neighbours = showVersions(this.#part(".versions"), message.versions, id);
     this.#showStats();
     if (!previous && hasUnsavedEdit(message)) this.#openEditor();
@@ -113,6 +115,12 @@ export class MessageView {
     picture.hidden = !character?.picture;
     if (character?.picture) picture.src = character.picture;
     speaker.classList.toggle("for-screen-readers", !character && role !== "system");
+  }
+
+  #showImages(urls) {
+    const link = (src, index) => make("a", { href: src, target: "_blank" }, make("img", { src, alt: `Attached image ${index + 1}` }));
+    this.#part(".images").replaceChildren(...urls.map(link));
+    this.#part(".images").hidden = urls.length === 0;
   }
 
   #showReasoning(kept, blocks) {

@@ -22,7 +22,7 @@ function summary({ progress, loaded }) {
   return ["ready", `${loaded.placement} · ready`];
 }
 
-function welcome({ selected, offer, progress }) {
+function welcome({ selected, offer, progress, loaded }) {
   if (!selected) return "Choose a model at the top, then type a message.";
   if (selected === offer?.name && !progress) {
     return (
@@ -30,7 +30,8 @@ function welcome({ selected, offer, progress }) {
       `(${offer.size}) from Hugging Face, and it answers as soon as it is here.`
     );
   }
-  return `Ask ${shortName(selected)} anything. What you write stays on this computer.`;
+  const place = loaded?.isRemote ? "goes to that server" : "stays on this computer";
+  return `Ask ${shortName(selected)} anything.${loaded?.name === selected ? ` What you write ${place}.` : ""}`;
 }
 
 const readiness = ({ loaded, progress }) => JSON.stringify([loaded, !progress]);
@@ -47,9 +48,10 @@ export class ModelBar {
   constructor(controls, onLoaded) {
     this.#controls = controls;
     this.#onLoaded = onLoaded;
-    controls.onInput("model", (name) => this.#choose(name));
+    controls.onInput("model", (name) => this.choose(name));
     byId("cancel-load").onclick = () => this.#ask(post("models/cancel"));
-    byId("model-notice").querySelector("button").onclick = () => {
+    byId("load-anyway").onclick = () => this.#ask(post("models/load-anyway", { name: this.#status.tooLarge }));
+    byId("model-notice").querySelector(".close").onclick = () => {
       this.#dismissed = byId("model-notice").firstElementChild.textContent;
       byId("model-notice").hidden = true;
       if (this.#status?.error) post("models/dismiss").then(() => this.refresh(), reportError);
@@ -60,7 +62,11 @@ export class ModelBar {
     return this.#ask(get("models"));
   }
 
-  async #choose(name) {
+  unload() {
+    return this.#ask(post("models/unload"));
+  }
+
+  async choose(name) {
     if (!name || (name === this.#status?.selected && this.#status.loaded?.alive)) return;
     this.#dismissed = null;
     await this.#ask(post("models/load", { name }));
@@ -98,6 +104,7 @@ export class ModelBar {
     const text = status.error ?? (status.progress ? "" : (status.loaded?.notes.join(" ") ?? ""));
     notice.firstElementChild.textContent = text;
     notice.classList.toggle("problem", Boolean(status.error));
+    byId("load-anyway").hidden = !status.tooLarge;
     notice.hidden = !text || text === this.#dismissed;
 
     byId("welcome").querySelector("p").textContent = welcome(status);

@@ -45,7 +45,7 @@ function loreLine({ book, title, key, tokens, included }) {
   return make("li", {}, make(included ? "strong" : "s", {}, title), " ", about);
 }
 
-export function showPrompt({ text, tokens, format, stops, droppedMessages, droppedExamples, lore }) {
+export function showPrompt({ text, tokens, isEstimate, format, stops, droppedMessages, droppedExamples, lore }) {
   const dropped = [
     droppedExamples && "the example dialogue",
     droppedMessages && `the oldest ${plural(droppedMessages, "message")}`,
@@ -54,7 +54,7 @@ export function showPrompt({ text, tokens, format, stops, droppedMessages, dropp
   showSheet(
     "The next prompt",
     facts([
-      ["Length", plural(tokens, "token")],
+      ["Length", `${isEstimate ? "About " : ""}${plural(tokens, "token")}`],
       ["Format", format],
       ["Stops at", stops.map((stop) => JSON.stringify(stop)).join("  ")],
       ["No room for", dropped.filter(Boolean).join(" and ")],

@@ -1,0 +1,87 @@
+"""A model on another server."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import httpx
+
+from ...boundary import REMOTE, Image, LoadOptions, ModelInfo, Placement, Task
+from ...callbacks import Callback, Cancel, Done, OnProgress, Progress
+from ...errors import BrokenModel, GenerationFailed
+from ...library.remotes import RemoteSource
+from ..base import UNLOADED
+from ..streaming import ReplyLoop
+from .exchange import Exchange
+from .requests import KINDS, LLAMA_CPP, STRANGER, request_for
+from .server import broken_off, connection, with_models
+
+# Prose has more, and code fewer.
+BYTES_PER_TOKEN = 3.5
+IMAGE_TOKENS = 768
+# The server applies the real template. This one is for counting, and for showing what is sent.
+OUTLINE = (
+    "{% for m in messages %}[{{ m.role }}]\n{{ m.content }}\n\n{% endfor %}"
+    "{% if add_generation_prompt %}[assistant]\n{% endif %}"
+)
+THINKING_SWITCH = "{% if not enable_thinking %}(without thinking)\n{% endif %}"
+
+
+def connect(source: RemoteSource, options: LoadOptions, on_progress: OnProgress) -> "RemoteBackend":
+    """Asks the server first, so that one that is down does not replace a working model."""
+    on_progress(Progress(f"Reaching {source.server.name}"))
+    listed = {model.id: model for model in with_models(source.server).models}
+    if source.model.id not in listed:
+        raise BrokenModel("its server no longer has it. Refresh that server in Settings.")
+    return RemoteBackend(source.model_copy(update={"model": listed[source.model.id]}), options)
+
+
+class RemoteBackend:
+    resident_bytes = 0
+
+    def __init__(self, source: RemoteSource, options: LoadOptions) -> None:
+        self._server, self._model = server, model = source.server, source.model
+        self._kind = kind = KINDS.get(model.owner, STRANGER)
+        self._client = httpx.AsyncClient(**connection(server))
+        self._replies = ReplyLoop(self._client, partial(broken_off, server))
+        stated = list(filter(None, (options.context_length, model.context_length)))
+        guess = (
+            f"{server.name} does not say how long this model's context is, so it is taken to be "
+            f"{kind.context_length:,} tokens. Set it under Models."
+        )
+        self.info = ModelInfo(
+            Placement(REMOTE, server.name),
+            min(stated, default=kind.context_length),
+            chat_template=OUTLINE + (THINKING_SWITCH if kind.extras else ""),
+            method=f"{kind.title} at {server.name}",
+            notes=() if stated else (guess,),
+            unavailable=kind.unavailable,
+            can_chart=False,
+            can_see=model.can_see and options.vision,
+            image_mark="[image]\n",
+        )
+
+    @property
+    def alive(self) -> bool:
+        return self._replies.farewell is None
+
+    def encode(
+        self, text: str, add_special_tokens: bool, images: Sequence[Image] = ()
+    ) -> list[int]:
+        """Only the length means anything, and that is an estimate."""
+        if self._replies.farewell:
+            raise GenerationFailed(self._replies.farewell)
+        return [0] * (math.ceil(len(text.encode()) / BYTES_PER_TOKEN) + IMAGE_TOKENS * len(images))
+
+    def generate(self, task: Task, callback: Callback) -> Cancel:
+        echoes = self._kind is LLAMA_CPP and task.wording.chat is not None
+        exchange = Exchange(self._server, task, callback, task.reply_start if echoes else "")
+
+        async def run() -> Done:
+            path, body = request_for(task, self._kind, self.info)
+            return await exchange.run(self._client, path, {"model": self._model.id, **body})
+
+        return self._replies.start(run, lambda: exchange.done("cancelled"), callback)
+
+    def close(self) -> None:
+        self._replies.end(UNLOADED)

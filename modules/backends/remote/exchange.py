@@ -1,0 +1,76 @@
+"""One reply from a remote server, as our events."""
+
+import json
+from typing import Any
+
+import httpx
+
+from ...boundary import Task
+from ...callbacks import UNNAMED, Callback, Done, FinishReason, Progress, Token, Usage
+from ...errors import RemoteFailed
+from ...library.remotes import Remote
+from ..streaming import event_data
+from .server import quoted, refusal
+
+Json = dict[str, Any]
+
+
+class Exchange:
+    def __init__(self, server: Remote, task: Task, report: Callback, echo: str = "") -> None:
+        """The server may repeat `echo` before it goes on."""
+        self._server = server
+        self._report = report
+        self._echo = echo
+        self._usage: Usage | None = None
+        self._prompt_tokens, self._pieces = len(task.prompt), 0
+        self._reason: FinishReason | None = None
+
+    def done(self, reason: FinishReason) -> Done:
+        return Done(reason, self._usage or Usage(self._prompt_tokens, 0, self._pieces))
+
+    async def run(self, client: httpx.AsyncClient, path: str, body: Json) -> Done:
+        name = self._server.name
+        self._report(Progress(f"Waiting for {name}"))
+        async with client.stream("POST", path, json=body) as response:
+            if not response.is_success:
+                await response.aread()
+                raise refusal(self._server, response)
+            if "json" in response.headers.get("content-type", ""):  # it does not stream
+                self._take(await response.aread())
+            else:
+                async for data in event_data(response):
+                    if data == b"[DONE]":
+                        return self.done(self._reason or "stop")
+                    self._take(data)
+        if self._reason is None:
+            raise RemoteFailed(f"{name} broke off the reply. Try again.")
+        return self.done(self._reason)
+
+    def _take(self, data: bytes) -> None:
+        chunk = json.loads(data or b"{}")
+        if chunk.get("error") or chunk.get("object") == "error":
+            raise RemoteFailed(f"{self._server.name} says: {quoted(self._server, data)}.")
+        if usage := chunk.get("usage"):
+            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+            self._usage = Usage(usage["prompt_tokens"], cached or 0, usage["completion_tokens"])
+        for choice in (chunk.get("choices") or [])[:1]:
+            new = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
+            self._tell(new)
+            if (reason := choice.get("finish_reason")) == "content_filter":
+                raise RemoteFailed(f"The content filter of {self._server.name} ended the reply.")
+            if reason:
+                self._reason = "length" if reason == "length" else "stop"
+
+    def _tell(self, new: Json) -> None:
+        text = _sound(new.get("content") or new.get("refusal"))
+        reasoning = _sound(new.get("reasoning_content") or new.get("reasoning"))
+        if text and self._echo:
+            text, self._echo = text.removeprefix(self._echo), ""
+        if text or reasoning:
+            self._pieces += 1
+            self._report(Token(text, UNNAMED, reasoning))
+
+
+def _sound(text: str | None) -> str:
+    """JSON can hold half a surrogate pair, which could not be stored."""
+    return (text or "").encode(errors="replace").decode()

@@ -1,0 +1,21 @@
+"""A conversation as the fields of OpenAI's chat request, for a server that has its own template."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .templates import Template
+from .turns import Turn, widely_accepted
+
+
+def chat_fields(turns: Sequence[Turn], unfinished: Turn, template: Template) -> dict[str, Any]:
+    begun = [unfinished] if unfinished.text else []
+    fields: dict[str, Any] = {"messages": list(map(_message, widely_accepted([*turns, *begun])))}
+    if not template.thinking and template.offers_thinking:
+        fields["chat_template_kwargs"] = {"enable_thinking": False}
+    return fields
+
+
+def _message(turn: Turn) -> dict[str, Any]:
+    images = [{"type": "image_url", "image_url": {"url": image.url}} for image in turn.images]
+    content = [*images, {"type": "text", "text": turn.text}] if images else turn.text
+    return {"role": turn.role, "content": content}

@@ -1,0 +1,38 @@
+"""The server's command and the others. Each imports late, so that --help answers at once."""
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+
+from ..errors import InglenookError
+from . import doctor, download, importing
+from .flags import read_settings
+
+# Each gets its arguments, and returns the exit status.
+COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
+    "doctor": doctor.run,
+    "download": download.run,
+    "import": importing.run,
+}
+
+
+def _serve(arguments: Sequence[str]) -> int:
+    settings = read_settings(arguments)
+    package = __name__.partition(".")[0]
+    logging.getLogger(package).setLevel(logging.DEBUG if settings.verbose else logging.INFO)
+    from ..hosting import host
+
+    host(settings)
+    return 0
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    arguments = sys.argv[1:]
+    command = COMMANDS.get(arguments[0]) if arguments else None
+    try:
+        sys.exit(command(arguments[1:]) if command else _serve(arguments))
+    except InglenookError as error:
+        sys.exit(f"inglenook: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,92 @@
+"""`inglenook doctor`: what a bug report needs. It holds no chats, keys or user's name."""
+
+import contextlib
+import os
+import platform
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from .. import __version__
+from ..backends.process import ENGINE, ChildProcess
+from ..engine.messages import Examine
+from ..memory import free_ram, free_vram, megabytes
+from ..settings import Settings, default_user_data
+from ..store.database import Database
+from ..store.trials import TrialRecord
+from .values import Parser, path
+
+PACKAGES = (
+    *("torch", "transformers", "accelerate", "gradio", "numba", "xllamacpp", "peft"),
+    "bitsandbytes",
+)
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = Parser(
+        prog="inglenook doctor", description="Describe this computer, for a bug report."
+    )
+    parser.add_argument("--user-data-dir", type=path, metavar="DIR", help="the data folder")
+    settings = Settings(user_data=parser.parse_args(arguments).user_data_dir or default_user_data())
+    sections = {
+        "Versions": _versions(),
+        "Memory": _memory(),
+        "Devices, and a trial step on each": _devices(),
+        "Trials that models have failed here": _failed_trials(settings),
+    }
+    for title, lines in sections.items():
+        print(f"## {title}", flush=True)
+        for line in lines:
+            safe = line.replace(str(Path.home()), "~").encode("ascii", "replace").decode()
+            print(f"- {safe}", flush=True)
+    return 0
+
+
+def _versions() -> Iterator[str]:
+    yield f"Inglenook {__version__}, Python {sys.version.split()[0]}, {platform.platform()}"
+    for package in PACKAGES:
+        try:
+            yield f"{package} {metadata.version(package)}"
+        except metadata.PackageNotFoundError:
+            yield f"{package} is not installed"
+
+
+def _memory() -> Iterator[str]:
+    yield f"RAM: {megabytes(free_ram())} free of {megabytes(psutil.virtual_memory().total)}"
+    if (vram := free_vram()) is not None:
+        yield f"VRAM: {megabytes(vram)} free"
+    yield f"{psutil.cpu_count(logical=False)} cores, {os.cpu_count()} threads"
+
+
+def _devices() -> Iterator[str]:
+    if isinstance(found := _ask("torch"), str):
+        yield f"torch {found}"
+    else:
+        lines, placements = found
+        yield from lines
+        for placement in placements:
+            yield f"Trial on {str(placement).replace(' · ', ' in ')}: {_ask(placement)}"
+    yield f"llama.cpp: {_ask('llama.cpp')}"
+
+
+def _ask(subject: Any) -> Any:
+    """Each in a process of its own, since a driver may abort."""
+    with tempfile.TemporaryDirectory() as scratch:
+        child = ChildProcess(f"{ENGINE}.examination", Path(scratch))
+        child.channel.send(Examine(subject))
+        answer = child.channel.receive()
+        fate = child.reap()
+    return fate if answer is None else answer
+
+
+def _failed_trials(settings: Settings) -> Iterator[str]:
+    failures = []
+    if settings.database.exists():
+        with contextlib.closing(Database(settings.database)) as database:
+            failures = TrialRecord(database).all_failures()
+    yield from failures or ["none"]

@@ -1,0 +1,57 @@
+"""`inglenook download`. It works while the server runs."""
+
+import os
+import sys
+import threading
+from collections.abc import Sequence
+
+from ..callbacks import Progress
+from ..library import hub
+from ..library.models import ModelLibrary
+from ..memory import megabytes
+from ..settings import Settings, default_user_data
+from .values import Parser, path
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = Parser(
+        prog="inglenook download",
+        description="Download a model or a LoRA adapter from the Hugging Face Hub.",
+        epilog="Ctrl+C stops it. The same command goes on from there.",
+    )
+    add = parser.add_argument
+    add("reference", metavar="ID", help="an id or an address; ID:Q8_0 picks a GGUF quantisation")
+    add("--list", action="store_true", help="only list the choices")
+    add("--user-data-dir", type=path, metavar="DIR", help="the data folder to download into")
+    flags = parser.parse_args(arguments)
+
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    reference = hub.Reference.parse(flags.reference)
+    offers = hub.look_up(reference)
+    offer = hub.choose(offers, reference.wanted)
+    if flags.list or (len(offers) > 1 and not reference.wanted):
+        for each in offers:
+            print(f"{'*' if each is offer else ' '} {each.label:<14}{megabytes(each.size):>9}")
+        print(f"For another than the one marked, name {reference.repository}:LABEL.")
+    if flags.list:
+        return 0
+    library = ModelLibrary(Settings(user_data=flags.user_data_dir or default_user_data()))
+    transfer = library.downloads.transfer(offer)
+    if not transfer.is_done:
+        transfer.run(_Meter(), threading.Event())
+    print(f"{offer.name} is in {transfer.destination}.")
+    return 0
+
+
+class _Meter:
+    """One line that grows on a terminal, and a line for each tenth in a log."""
+
+    def __init__(self) -> None:
+        self._shown = -1
+
+    def __call__(self, progress: Progress) -> None:
+        is_terminal, percent = sys.stdout.isatty(), int(100 * (progress.fraction or 0))
+        if (step := percent if is_terminal else percent // 10) != self._shown:
+            self._shown = step
+            end = "\r" if is_terminal and percent < 100 else "\n"
+            print(f"{progress.stage}: {percent}%", end=end, flush=True)

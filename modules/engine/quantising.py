@@ -1,0 +1,36 @@
+"""What --load-in-4bit and --load-in-8bit mean on each placement."""
+
+from importlib.util import find_spec
+from typing import Any
+
+from ..boundary import LoadOptions, Placement
+from ..errors import BrokenModel
+
+INSTALL = "Install it with Inglenook's own pip: `pip install bitsandbytes`."
+
+
+def loading_arguments(options: LoadOptions, placement: Placement) -> dict[str, Any]:
+    """For `from_pretrained`. On a CPU, the kernels round to 8 bits themselves."""
+    if placement.device != "cuda" or not (options.load_in_4bit or options.load_in_8bit):
+        return {}
+    if not find_spec("bitsandbytes"):
+        raise BrokenModel(f"4-bit and 8-bit weights on a GPU need bitsandbytes. {INSTALL}")
+    from transformers import BitsAndBytesConfig
+
+    if options.load_in_4bit:
+        config = BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=placement.dtype
+        )
+    else:
+        config = BitsAndBytesConfig(load_in_8bit=True, llm_int8_enable_fp32_cpu_offload=True)
+    return {"quantization_config": config}
+
+
+def notes(options: LoadOptions, placement: Placement) -> list[str]:
+    if placement.device == "cuda":
+        return []
+    if options.load_in_4bit:
+        return ["--load-in-4bit has no effect here: it needs CUDA. Use a 4-bit GGUF copy."]
+    if options.load_in_8bit and not placement.kernels:
+        return ["--load-in-8bit has no effect here: it needs CUDA or the CPU kernels. Try --cpu."]
+    return []

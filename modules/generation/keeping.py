@@ -1,0 +1,99 @@
+"""Looks after the stock of models: what the owner changes there reaches the loaded one."""
+
+import contextlib
+import logging
+from concurrent.futures import Future
+
+from ..backends.remote.server import with_models
+from ..errors import InglenookError, NotFound, RemoteFailed
+from ..library.models import ModelLibrary
+from ..library.remotes import Remote, Remotes
+from ..library.starters import FIRST
+from ..settings import Settings
+from .manager import ModelManager
+from .model_settings import ModelSettings
+from .planning import Planner
+
+log = logging.getLogger(__name__)
+
+
+class Keeper:
+    def __init__(
+        self, library: ModelLibrary, remotes: Remotes, planner: Planner, models: ModelManager
+    ) -> None:
+        self._library = library
+        self._remotes = remotes
+        self._planner = planner
+        self._models = models
+
+    def load_first(self, settings: Settings, last: str | None) -> Future[None] | None:
+        """--model; or else the first of --remote; or else `last`, if it is still here."""
+        served = [name for url in settings.remote_urls for name in self._reach(url, settings)]
+        if settings.model:
+            by_id = {source.model.id: name for name, source in self._remotes.models().items()}
+            is_known = settings.model in self._planner.names()
+            name = settings.model if is_known else by_id.get(settings.model)
+            self._planner.book.flagged_model = name = name or self._library.admit(settings.model)
+            return self._models.switch(name)
+        with contextlib.suppress(NotFound):
+            if name := next(iter(served), last):
+                self._planner.source(name)
+                return self._models.switch(name)
+        return None
+
+    def obvious(self) -> str | None:
+        """What a first message should load: the only model, or the starter if there is none."""
+        names = self._planner.names() or [FIRST.reference]
+        return names[0] if len(names) == 1 else None
+
+    def load_obvious(self) -> None:
+        status = self._models.status()
+        if not status.name and not status.loading and (name := self.obvious()):
+            self._models.switch(name)
+
+    def save_settings(self, name: str, settings: ModelSettings) -> None:
+        self._planner.draft(name, self._planner.source(name), dict(settings), self._models.room())
+        self._planner.book.save(name, settings)
+        if self._models.status().name == name:
+            self._models.switch(name)
+
+    def delete(self, name: str) -> None:
+        self._library.deletable(name)
+        self._let_go([name])
+        self._library.delete(name)
+
+    def add_remote(self, server: Remote) -> None:
+        self._remotes.add(with_models(server))
+
+    def refresh_remote(self, name: str, key: str | None = None) -> None:
+        """Without a key, it keeps the one that it has."""
+        old = self._remotes.get(name)
+        self._remotes.update(with_models(old if key is None else Remote.at(old.url, name, key)))
+        if key is not None and (loaded := self._models.status().name) in self._models_of(name):
+            self._models.unload()
+            self._models.switch(str(loaded))
+
+    def remove_remote(self, name: str) -> None:
+        self._let_go(self._models_of(name))
+        self._remotes.remove(name)
+
+    def _models_of(self, server: str) -> list[str]:
+        return [name for name, each in self._remotes.models().items() if each.server.name == server]
+
+    def _let_go(self, names: list[str]) -> None:
+        status = self._models.status()
+        if status.loading in names:
+            self._models.cancel_load()
+        if status.name in names:
+            self._models.unload()
+
+    def _reach(self, url: str, settings: Settings) -> list[str]:
+        server = Remote.at(url, key=settings.remote_key)
+        self._remotes.passing[server.name] = server
+        try:
+            self.refresh_remote(server.name)
+        except InglenookError as error:
+            if settings.page_port is None:
+                raise RemoteFailed(str(error)) from None
+            log.warning("%s", error)  # the page can try it again
+        return self._models_of(server.name)

@@ -1,0 +1,92 @@
+"""All that can be settled before a model is loaded: its files, its options, and whether it fits."""
+
+import os
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..backends.base import Source
+from ..boundary import LoadOptions
+from ..callbacks import OnProgress
+from ..errors import BrokenModel, TooLarge
+from ..library.facts import GGUF, Facts, read_facts
+from ..library.fit import Fit, Room, estimate, remedies
+from ..library.gguf_files import check_gguf, projector_beside
+from ..library.models import ModelLibrary
+from ..library.remotes import Remotes
+from .model_settings import Changes, SettingsBook
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    source: Source
+    # As they were asked for, and with every choice made.
+    asked: LoadOptions
+    options: LoadOptions
+    # A remote model has neither.
+    facts: Facts | None = None
+    fit: Fit | None = None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if not (self.fit and self.fit.is_shortened):
+            return ()
+        return (f"The context is {self.fit.context:,} tokens, to fit in memory.",)
+
+
+class Planner:
+    def __init__(self, library: ModelLibrary, remotes: Remotes, book: SettingsBook) -> None:
+        self._library = library
+        self._remotes = remotes
+        self.book = book
+
+    def names(self) -> list[str]:
+        """Of every model that can be chosen."""
+        return [*self._library.installed(), *self._remotes.models()]
+
+    def source(self, name: str) -> Source:
+        remote = self._remotes.models()
+        if source := self._library.installed().get(name) or remote.get(name):
+            return source
+        raise self._library.not_found(name, list(remote))
+
+    def fetch(self, name: str, on_progress: OnProgress, cancelled: threading.Event) -> str:
+        return self._library.fetch(name, on_progress, cancelled)
+
+    def plan(self, name: str, changes: Changes, room: Room) -> Plan:
+        """Raises TooLarge for a model that cannot fit, unless the options say to try."""
+        plan = self.draft(name, self.source(name), changes, room)
+        if plan.facts and plan.fit and plan.fit.verdict == "too large" and plan.asked.fit_check:
+            way_out = remedies(plan.facts, plan.asked, plan.fit)
+            raise TooLarge(f"{name} needs about {plan.fit}. {way_out}")
+        return plan
+
+    def draft(self, name: str, source: Source, changes: Changes, room: Room) -> Plan:
+        asked = self.book.options(name, changes)
+        if not isinstance(source, Path):
+            return Plan(name, source, asked, asked)
+        facts = read_facts(source)
+        trusted = self.book.flags(name).get("loras", ())
+        loras = [self._adapter(each, facts, each in trusted) for each in asked.loras]
+        options = replace(asked, loras=tuple(map(str, loras)), mmproj=None)
+        if facts.format == GGUF and asked.vision:
+            options = replace(options, mmproj=asked.mmproj or projector_beside(source))
+        projector = check_gguf(options.mmproj).size if options.mmproj else 0
+        fit = estimate(facts, options, room, projector)
+        if not asked.context_length and (fit.is_shortened or facts.format == GGUF):
+            options = replace(options, context_length=fit.context)
+        return Plan(name, source, asked, options, facts, fit)
+
+    def _adapter(self, name: str, model: Facts, may_be_path: bool) -> Path:
+        adapters = self._library.adapters()
+        path = adapters.get(name)
+        if not path and may_be_path and os.path.exists(name):  # noqa: PTH110 - it never raises
+            path = Path(name).absolute()
+        if not path:
+            known = f"Installed: {', '.join(adapters)}." if adapters else "None is installed."
+            raise BrokenModel(f"there is no LoRA named {name!r}. {known}")
+        if path.is_dir() == (model.format == GGUF):
+            needed = "a GGUF file" if path.is_dir() else "a folder in peft's format"
+            raise BrokenModel(f"the LoRA {name} is in another format. This model needs {needed}.")
+        return path

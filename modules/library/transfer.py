@@ -1,0 +1,153 @@
+"""Fetches an offer's files. They appear once all are whole. Another try goes on from the last."""
+
+import hashlib
+import json
+import shutil
+import threading
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from http import HTTPStatus
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..callbacks import OnProgress, Progress
+from ..errors import Cancelled, DownloadFailed, InglenookError
+from ..memory import megabytes
+from .files import write_bytes
+from .hub import ADAPTER, TIMEOUT_SECONDS, Offer, failure
+
+# Hidden, so that nothing in it is listed.
+STAGING, RECORD = ".partial", "offer"
+# So that chats can still be saved.
+SPARE_DISK_BYTES = 200 * 10**6
+
+
+@dataclass(frozen=True)
+class Transfer:
+    offer: Offer
+    models: Path
+    adapters: Path
+
+    @property
+    def destination(self) -> Path:
+        return (self.adapters if self.offer.label == ADAPTER else self.models) / (
+            self.offer.repository
+        )
+
+    @property
+    def is_done(self) -> bool:
+        return all((self.destination / name).exists() for name in self._local_names.values())
+
+    @property
+    def received(self) -> int:
+        return sum(_size(self._files / name) for name in self._local_names.values())
+
+    def run(self, on_progress: OnProgress, cancelled: threading.Event) -> None:
+        stage = f"Downloading {megabytes(self.offer.size)}"
+        try:
+            with FileLock(self._staging.with_suffix(".lock")).acquire(blocking=False):
+                self._prepare()
+                for received in self._receive():
+                    if cancelled.is_set():
+                        raise Cancelled("The download was cancelled.")
+                    on_progress(Progress(stage, received / self.offer.size))
+                self._publish()
+        except Timeout:
+            raise DownloadFailed(f"{self.offer.name} is being downloaded already.") from None
+        except InglenookError:
+            raise
+        except Exception as error:
+            raise failure(self.offer.repository, error) from error
+
+    def discard(self) -> None:
+        shutil.rmtree(self._staging, ignore_errors=True)
+
+    @property
+    def _local_names(self) -> dict[str, str]:
+        return {file: PurePosixPath(file).name for file in self.offer.files}
+
+    @property
+    def _staging(self) -> Path:
+        return self.models / STAGING / hashlib.sha256(self.offer.name.encode()).hexdigest()[:16]
+
+    @property
+    def _files(self) -> Path:
+        return self._staging / "files"
+
+    def _prepare(self) -> None:
+        if _recorded(self._staging) != self.offer:
+            self.discard()  # the halves of two versions must not be joined
+        self._files.mkdir(parents=True, exist_ok=True)
+        needed, free = self.offer.size - self.received, shutil.disk_usage(self._files).free
+        if needed + SPARE_DISK_BYTES > free:
+            raise DownloadFailed(
+                f"{self.offer.name} needs {megabytes(needed)} more on the disk of {self.models}, "
+                f"which has {megabytes(free)} free. Make room, or choose a smaller one."
+            )
+        write_bytes(self._staging / RECORD, json.dumps(asdict(self.offer)).encode())
+
+    def _receive(self) -> Iterator[int]:
+        from huggingface_hub import hf_hub_url
+
+        offer, finished = self.offer, 0
+        for file, name in self._local_names.items():
+            url = hf_hub_url(offer.repository, file, revision=offer.commit)
+            for size in _fetch(url, self._files / name, offer.files[file]):
+                yield finished + size
+            finished += offer.files[file]
+
+    def _publish(self) -> None:
+        self.destination.parent.mkdir(parents=True, exist_ok=True)
+        if self.destination.exists():  # it holds another quantisation
+            for name in reversed(self._local_names.values()):
+                (self._files / name).replace(self.destination / name)
+        else:
+            self._files.rename(self.destination)
+        self.discard()
+
+
+def unfinished(models: Path) -> list[Offer]:
+    return list(filter(None, map(_recorded, sorted((models / STAGING).glob("*")))))
+
+
+def _recorded(staging: Path) -> Offer | None:
+    try:
+        return Offer(**json.loads((staging / RECORD).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
+
+
+def _fetch(url: str, path: Path, size: int) -> Iterator[int]:
+    """Complete the file, yielding its size as it grows.
+
+    `hf_hub_download` would start again from nothing, and over Xet it cannot be interrupted.
+    """
+    from huggingface_hub import get_session
+    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+
+    with path.open("ab") as file:
+        yield file.tell()
+        if file.tell() == size:
+            return
+        headers = {**build_hf_headers(), "Accept-Encoding": "identity"}
+        if 0 < file.tell() < size:
+            headers["Range"] = f"bytes={file.tell()}-"
+        options: dict[str, Any] = {"headers": headers, "timeout": TIMEOUT_SECONDS}
+        with get_session().stream("GET", url, follow_redirects=True, **options) as response:
+            hf_raise_for_status(response)
+            if response.status_code != HTTPStatus.PARTIAL_CONTENT:
+                file.seek(file.truncate(0))
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+                yield file.tell()
+        if file.tell() != size:
+            raise ConnectionError(f"{path.name} arrived with {file.tell()} of {size} bytes")

@@ -1,0 +1,78 @@
+"""Getting models from the Hugging Face Hub."""
+
+from fastapi import APIRouter
+
+from ...app import App
+from ...errors import Cancelled
+from ...library import hub
+from ...library.starters import STARTERS
+from ...web.server import Admin, Body, Caller
+from ..views import Json
+
+
+class Wish(Body):
+    reference: str
+    label: str | None = None
+
+
+class Named(Body):
+    name: str
+
+
+def router(app: App) -> APIRouter:
+    routes = APIRouter(prefix="/downloads")
+    downloads = app.library.downloads
+
+    @routes.get("")
+    def pending(caller: Caller) -> list[Json]:
+        return [
+            {
+                "name": name,
+                "size": job.transfer.offer.size,
+                "received": job.transfer.received,
+                "isRunning": not job.ended.is_set(),
+                "error": None if isinstance(job.error, Cancelled | None) else str(job.error),
+            }
+            for name, job in downloads.pending().items()
+        ]
+
+    @routes.get("/starters")
+    def starters(caller: Caller) -> list[Json]:
+        names = [f"{name}/" for name in (*app.library.installed(), *downloads.pending())]
+        return [
+            vars(starter)
+            for starter in STARTERS
+            if not any(name.startswith(f"{starter.reference.partition(':')[0]}/") for name in names)
+        ]
+
+    @routes.post("/look-up")
+    def look_up(admin: Admin, body: Wish) -> Json:
+        reference = hub.Reference.parse(body.reference)
+        offers = hub.look_up(reference)
+        return {
+            "repository": reference.repository,
+            "chosen": hub.choose(offers, reference.wanted).label,
+            "offers": [
+                {"label": each.label, "size": each.size, "isHere": downloads.transfer(each).is_done}
+                for each in offers
+            ],
+        }
+
+    @routes.post("")
+    def start(admin: Admin, body: Wish) -> None:
+        reference = hub.Reference.parse(body.reference)
+        downloads.start(hub.choose(hub.look_up(reference), body.label or reference.wanted))
+
+    @routes.post("/stop")
+    def stop(admin: Admin, body: Named) -> None:
+        downloads.stop(body.name)
+
+    @routes.post("/resume")
+    def resume(admin: Admin, body: Named) -> None:
+        downloads.resume(body.name)
+
+    @routes.delete("")
+    def discard(admin: Admin, name: str) -> None:
+        downloads.discard(name)
+
+    return routes

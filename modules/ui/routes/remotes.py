@@ -1,0 +1,44 @@
+"""Remote servers, in Settings. A key comes in here, and never goes out."""
+
+from fastapi import APIRouter
+
+from ...app import App
+from ...library.remotes import Remote
+from ...web.server import Admin, Body
+from ..views import Json
+
+
+class NewServer(Body):
+    url: str
+    name: str = ""
+    key: str = ""
+
+
+class Refresh(Body):
+    name: str
+    key: str | None = None
+
+
+def router(app: App) -> APIRouter:
+    routes = APIRouter(prefix="/remotes")
+
+    @routes.get("")
+    def servers(admin: Admin) -> list[Json]:
+        return [
+            {"name": s.name, "url": s.url, "hasKey": bool(s.key), "models": len(s.models)}
+            for s in app.remotes.servers().values()
+        ]
+
+    @routes.post("")
+    def add(admin: Admin, body: NewServer) -> None:
+        app.keeper.add_remote(Remote.at(body.url, body.name, body.key))
+
+    @routes.post("/refresh")
+    def refresh(admin: Admin, body: Refresh) -> None:
+        app.keeper.refresh_remote(body.name, body.key)
+
+    @routes.delete("")
+    def remove(admin: Admin, name: str) -> None:
+        app.keeper.remove_remote(name)
+
+    return routes

@@ -1,0 +1,98 @@
+// How one model is loaded, with what that would take of the memory.
+
+import { showSheet } from "../dialog.js";
+import { button, byId, make, showText } from "../dom.js";
+import { get, post } from "../server.js";
+import { fitLine, hint } from "./rows.js";
+
+const AUTOMATIC = [null, "Automatic"];
+const ROUNDINGS = ["load_in_8bit", "load_in_4bit"];
+
+// `none` is what an empty number stands for.
+const FIELDS = [
+  { key: "context_length", label: "Context, in tokens", for: "folder gguf remote", min: 16, none: null },
+  { key: "threads", label: "CPU threads", for: "folder gguf", min: 1, none: null },
+  { key: "device", label: "Device", for: "folder", choices: [AUTOMATIC, ["cuda", "CUDA"], ["mps", "MPS"], ["cpu", "CPU"]] },
+  { key: "dtype", label: "Number format", for: "folder", choices: [AUTOMATIC, ["bfloat16", "bf16"], ["float16", "fp16"], ["float32", "fp32"]] },
+  { key: "rounding", label: "Weights", for: "folder", choices: [[null, "As stored"], [ROUNDINGS[0], "8-bit"], [ROUNDINGS[1], "4-bit, on CUDA"]] },
+  { key: "gpu_layers", label: "Layers on the GPU", for: "gguf", min: 0, none: -1 },
+  { key: "cache_type", label: "Cache", for: "gguf", choices: [["fp16", "fp16"], ["q8_0", "q8_0: half the size"], ["q4_0", "q4_0: a quarter"]] },
+];
+
+const withRounding = (options) => {
+  const rounding = ROUNDINGS.find((key) => options[key]);
+  return rounding ? { ...options, rounding } : { ...options };
+};
+
+function control({ choices, min, none }, value, set) {
+  if (!choices) {
+    const oninput = ({ target }) => set(target.value === "" ? none : +target.value);
+    return make("input", { type: "number", min, placeholder: "Automatic", value: value === none ? "" : value, oninput });
+  }
+  const options = choices.map(([each, label]) => make("option", { selected: each === (value ?? null) }, label));
+  return make("select", { onchange: ({ target }) => set(choices[target.selectedIndex][0]) }, options);
+}
+
+const tick = (label, checked, disabled, set) =>
+  make("label", { className: "tick" }, make("input", { type: "checkbox", checked, disabled, onchange: ({ target }) => set(target.checked) }), label);
+
+export async function editSettings(name, onSaved) {
+  const { kind, saved, flags: given, adapters, adapterFolder } = await get("models/settings", { name });
+  const [values, flags] = [withRounding(saved), withRounding(given)];
+  const [estimate, problem] = [make("p", { role: "status" }), make("p", { className: "problem", role: "alert", hidden: true })];
+  let requests = 0;
+
+  const body = () => {
+    const { rounding, ...rest } = values;
+    return { name, settings: { ...rest, ...Object.fromEntries(ROUNDINGS.map((key) => [key, key === rounding])) } };
+  };
+  const showEstimate = async () => {
+    const number = ++requests;
+    if (kind === "remote" || !form.checkValidity()) return;
+    const { fit, problem } = await post("models/estimate", body()).catch(({ message }) => ({ problem: message }));
+    if (number === requests) estimate.replaceChildren(fit ? fitLine(fit, true) : make("span", { className: "fault" }, problem));
+  };
+  const setter = (key) => (value) => {
+    values[key] = value;
+    showEstimate();
+  };
+  const field = (each) => {
+    const [key, disabled] = [each.key, each.key in flags];
+    const input = Object.assign(control(each, flags[key] ?? values[key], setter(key)), { disabled });
+    return make("label", { className: "field" }, make("span", {}, each.label), input, disabled && hint("Set by a flag."));
+  };
+  const adapter = (each) =>
+    tick(each, (flags.loras ?? values.loras).includes(each), "loras" in flags, (isOn) =>
+      setter("loras")([...values.loras.filter((other) => other !== each), ...(isOn ? [each] : [])]),
+    );
+
+  const loras = [...new Set([...adapters, ...(flags.loras ?? values.loras)])];
+  const form = make(
+    "form",
+    {},
+    make("div", { className: "pairs" }, FIELDS.filter((each) => each.for.includes(kind)).map(field)),
+    tick("Let it see images, if it can", values.vision, false, setter("vision")),
+    kind !== "remote" &&
+      make(
+        "fieldset",
+        { className: "field" },
+        make("legend", {}, "LoRA adapters"),
+        loras.length > 0 ? loras.map(adapter) : hint(`Download one like a model, or put it in ${adapterFolder}.`),
+      ),
+    estimate,
+    problem,
+    make("div", { className: "buttons" }, button("button", "Cancel", () => byId("sheet").close()), make("button", { className: "button primary" }, "Save")),
+  );
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    try {
+      await post("models/settings", body());
+      byId("sheet").close();
+      onSaved();
+    } catch (error) {
+      showText(problem, error.message);
+    }
+  };
+  showSheet(name, form);
+  await showEstimate();
+}

@@ -1,0 +1,90 @@
+// The Models page: what is here, and whether it fits.
+
+import { href } from "../address.js";
+import { ask } from "../dialog.js";
+import { byId, count, make } from "../dom.js";
+import { get, remove } from "../server.js";
+import { toast, toastError } from "../toast.js";
+import { Downloads } from "./downloads.js";
+import { editSettings } from "./model-settings.js";
+import { action, bytes, drawRows, fitLine, hint, more, row } from "./rows.js";
+
+const parameters = (number) =>
+  number && `${new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format(number)} parameters`;
+
+const context = (length) => length && `reads ${count(length)} tokens`;
+
+function description({ facts, fit, loras, problem, keeper, server, contextLength }) {
+  if (server) return [hint(`On the server ${server}`, context(contextLength))];
+  if (problem) return [make("span", { className: "fault" }, problem)];
+  const { format, quantisation, size, context_length: length } = facts;
+  const origin = [loras.length > 0 && `with ${loras.join(" and ")}`, keeper && `in ${keeper}`];
+  return [hint(format, quantisation, bytes(size), parameters(facts.parameters), context(length), ...origin), fitLine(fit)];
+}
+
+export class Models {
+  #downloads = new Downloads(() => this.#changed());
+  #isOpen = false;
+  #requests = 0;
+  #page;
+
+  /** `page` has `models`, the bar at the top, and `showTitle(title)`. */
+  constructor(page) {
+    this.#page = page;
+  }
+
+  async open() {
+    this.#isOpen = true;
+    this.#page.showTitle("Models");
+    await this.refresh();
+  }
+
+  close() {
+    this.#isOpen = false;
+  }
+
+  async refresh() {
+    if (!this.#isOpen) return;
+    const number = ++this.#requests;
+    const [{ room, models }, { loaded }] = await Promise.all([get("models/all"), get("models")]);
+    if (number !== this.#requests) return;
+    const free = [room.vram !== null && `${bytes(room.vram)} on the GPU`, `${bytes(room.ram)} of RAM`];
+    byId("free-memory").textContent = `Room for ${free.filter(Boolean).join(" and ")}`;
+    const elsewhere = make("a", { className: "link", href: href({ settings: "all" }) }, "add a remote server");
+    const none = row([make("span", {}, "There are none yet. Get one below, or ", elsewhere, ".")]);
+    drawRows(byId("model-rows"), models.length > 0 ? models.map((model) => this.#row(model, loaded)) : [none]);
+    await this.#downloads.refresh(room);
+  }
+
+  showProblem(text) {
+    if (text) toast(text);
+  }
+
+  focus() {}
+
+  #row(model, loaded) {
+    const { name, keeper, server } = model;
+    const [bar, isLoaded] = [this.#page.models, loaded?.name === name && loaded.alive];
+    return row(
+      [make("strong", {}, name, isLoaded && make("span", { className: "tag" }, "Loaded")), ...description(model)],
+      isLoaded ? action("Unload", name, () => bar.unload()) : action("Load", name, () => bar.choose(name)),
+      more(name, [
+        ["Settings…", () => editSettings(name, () => this.#changed()).catch(toastError)],
+        !keeper && !server && ["Delete…", () => this.#askToDelete(model)],
+      ]),
+    );
+  }
+
+  #askToDelete({ name, facts }) {
+    ask({
+      title: `Delete ${name}?`,
+      explanation: `Its files${facts ? `, ${bytes(facts.size)},` : ""} are removed for good. Your chats stay.`,
+      action: "Delete",
+      onConfirm: () => remove("models", { name }).then(() => this.#changed()),
+    });
+  }
+
+  #changed() {
+    return Promise.all([this.#page.models.refresh(), this.refresh()]).catch(toastError);
+  }
+}
