@@ -1,6 +1,7 @@
 """Reaches a remote server, lists its models, and puts its failures into words."""
 
 import json
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -97,7 +98,7 @@ def quoted(server: Remote, body: bytes) -> str:
 
 
 def broken_off(server: Remote, error: Exception) -> RemoteFailed:
-    name, reason = server.name, _without_key(server, summarise(error))
+    name, reason = server.name, _without_key(server, re.sub(r"\[.*?\] ", "", summarise(error)))
     if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.InvalidURL):
         return RemoteFailed(f"{name} cannot be reached at {server.url} ({reason}). Is it running?")
     if isinstance(error, httpx.TimeoutException):

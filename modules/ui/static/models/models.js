@@ -46,13 +46,13 @@ export class Models {
   async refresh() {
     if (!this.#isOpen) return;
     const number = ++this.#requests;
-    const [{ room, models }, { loaded }] = await Promise.all([get("models/all"), get("models")]);
+    const [{ room, models }, status] = await Promise.all([get("models/all"), get("models")]);
     if (number !== this.#requests) return;
     const free = [room.vram !== null && `${bytes(room.vram)} on the GPU`, `${bytes(room.ram)} of RAM`];
     byId("free-memory").textContent = `Room for ${free.filter(Boolean).join(" and ")}`;
     const elsewhere = make("a", { className: "link", href: href({ settings: "all" }) }, "add a remote server");
     const none = row([make("span", {}, "There are none yet. Get one below, or ", elsewhere, ".")]);
-    drawRows(byId("model-rows"), models.length > 0 ? models.map((model) => this.#row(model, loaded)) : [none]);
+    drawRows(byId("model-rows"), models.length > 0 ? models.map((model) => this.#row(model, status)) : [none]);
     await this.#downloads.refresh(room);
   }
 
@@ -62,11 +62,12 @@ export class Models {
 
   focus() {}
 
-  #row(model, loaded) {
+  #row(model, { loaded, progress, selected }) {
     const { name, keeper, server } = model;
     const [bar, isLoaded] = [this.#page.models, loaded?.name === name && loaded.alive];
+    const tag = progress && selected === name ? "Loading…" : isLoaded && "Loaded";
     return row(
-      [make("strong", {}, name, isLoaded && make("span", { className: "tag" }, "Loaded")), ...description(model)],
+      [make("strong", {}, name, tag && make("span", { className: "tag" }, tag)), ...description(model)],
       isLoaded ? action("Unload", name, () => bar.unload()) : action("Load", name, () => bar.choose(name)),
       more(name, [
         ["Settings…", () => editSettings(name, () => this.#changed()).catch(toastError)],
