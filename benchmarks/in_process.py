@@ -19,9 +19,10 @@ from numpy.typing import NDArray
 from modules.boundary import LoadOptions, Placement, Task
 from modules.engine.checkpoint import Checkpoint
 from modules.engine.loader import load_engine
+from modules.engine.model import Engine
 from modules.engine.runner import Feed, Floats
 from modules.engine.sampling.chain import TokenPicker
-from modules.engine.scheduler import Engine, Scheduler
+from modules.engine.scheduler import Scheduler
 from modules.params import Sampling
 
 WINDOW, WINDOWS = 512, 16

@@ -1,6 +1,7 @@
 """The fit estimate against a worker's true peak, and the memory after many switches. Linux only."""
 
 import contextlib
+import gc
 import itertools
 import re
 import tempfile
@@ -59,6 +60,7 @@ def switch_about(models: list[Path]) -> tuple[int, int, int]:
             app.models.switch(app.library.admit(str(model))).result()
             _answer(app, 8)
         app.models.unload()
+        gc.collect()
         return process.memory_info().rss, process.num_fds(), len(process.children(recursive=True))
 
     with _app() as app:

@@ -40,6 +40,9 @@ class Replay:
     def encode(self, text: str, add_special_tokens: bool, images: object = ()) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
 
+    def decode(self, tokens: list[int]) -> str:
+        return str(self._tokenizer.decode(tokens))
+
     def generate(self, task: Task, callback: Callback) -> Cancel:
         cancelled, tokens = threading.Event(), self.encode(REPLY, add_special_tokens=False)
 

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import Future
 
 from .backends.base import Launcher
+from .backends.embedder import Embedder
 from .backends.launchers import Launchers
 from .chat.cast import Cast
 from .chat.chats import Chats
@@ -35,7 +36,7 @@ LAST_MODEL = "last_model"
 class App:
     def __init__(self, settings: Settings, launch: Launcher | None = None) -> None:
         self.settings = settings
-        self._database = Database(settings.database)
+        self._database = Database(settings.database if settings.has_database else None)
         self._preferences = Preferences(self._database)
         launch = launch or Launchers(settings, TrialRecord(self._database))
         self.library = ModelLibrary(settings)
@@ -49,6 +50,7 @@ class App:
         self.keeper = Keeper(self.library, self.remotes, self.planner, self.models)
         if seconds := 60 * settings.idle_minutes:
             threading.Thread(target=self.models.rest_when_idle, args=[seconds], daemon=True).start()
+        self.embedder = Embedder(settings)
         self.store = ChatStore(self._database)
         self._running = RunningReplies(self.store, self.models)
         self.chats = Chats(self.store, self._running)
@@ -83,6 +85,7 @@ class App:
         self.comparisons.close()
         self._running.close()
         self.models.close()
+        self.embedder.close()
 
     def close(self) -> None:
         self.stop_work()

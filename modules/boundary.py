@@ -33,6 +33,11 @@ class LoadOptions:
     # Names; in a plan, paths.
     loras: tuple[str, ...] = ()
     vision: bool = True
+    # Jinja, in place of the model's own.
+    chat_template: str | None = None
+    # For CUDA: the bytes that weights may take on each GPU, and in RAM.
+    gpu_memory: tuple[int, ...] = ()
+    cpu_memory: int | None = None
     # Whether a model that cannot fit is stopped beforehand.
     fit_check: bool = True
     cpu_kernels: bool = True
@@ -40,6 +45,11 @@ class LoadOptions:
     # For llama.cpp. -1 puts as many layers on the GPU as fit.
     gpu_layers: int = -1
     cache_type: str = "fp16"
+    batch_size: int | None = None
+    threads_batch: int | None = None
+    tensor_split: tuple[float, ...] = ()
+    mlock: bool = False
+    mmap: bool = True
     mmproj: Path | None = None
     llama_server: Path | None = None
 
@@ -115,6 +125,26 @@ class Wording:
 
 
 @dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str = ""
+    # A JSON Schema.
+    parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+
+    def document(self) -> dict[str, Any]:
+        """As templates and OpenAI's API have it."""
+        return {"type": "function", "function": vars(self)}
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    tools: tuple[Tool, ...] = ()
+    # The names of those of which the model must call one.
+    required: tuple[str, ...] = ()
+    is_parallel: bool = True
+
+
+@dataclass(frozen=True)
 class Grammar:
     kind: OutputKind
     source: str
@@ -139,6 +169,9 @@ class Task:
     forced: tuple[int, ...] = ()
     # Whether each token comes with its alternatives.
     records: bool = False
+    # With exact odds, and this many of the likeliest; and whether the prompt's tokens do too.
+    alternatives: int | None = None
+    scores_prompt: bool = False
     grammar: Grammar | None = None
     # As much of the reply as the prompt holds in text, before `forced`.
     reply_start: str = ""

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import json
+import secrets
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from .errors import InglenookError
 
@@ -51,6 +53,39 @@ class Token:
 
 
 @dataclass(frozen=True)
+class Scored:
+    """The next of the prompt's own tokens, with their odds. The very first has none."""
+
+    tokens: tuple[Drawn, ...]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+    @classmethod
+    def of(cls, name: str, arguments: Any, call_id: str | None = None) -> Self:
+        """Raises ValueError unless the arguments are an object, or the JSON of one."""
+        if isinstance(arguments, str):
+            arguments = json.loads(arguments.strip() or "{}")
+        if not isinstance(arguments, dict):
+            raise ValueError("the arguments of a call must be a JSON object")
+        json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()  # they can be sent on
+        return cls(call_id or f"call_{secrets.token_hex(12)}", name, arguments)
+
+    @property
+    def arguments_text(self) -> str:
+        return json.dumps(self.arguments, ensure_ascii=False)
+
+    def document(self) -> dict[str, Any]:
+        """As OpenAI's API has it."""
+        function = {"name": self.name, "arguments": self.arguments_text}
+        return {"id": self.id, "type": "function", "function": function}
+
+
+@dataclass(frozen=True)
 class Bar:
     id: int
     piece: str
@@ -82,6 +117,8 @@ class Usage:
 class Done:
     reason: FinishReason
     usage: Usage
+    # The stop string that ended it.
+    stop: str | None = None
 
 
 @dataclass(frozen=True)
@@ -89,7 +126,7 @@ class Failed:
     error: InglenookError
 
 
-News = Progress | Token | Chart | Done
+News = Progress | Scored | Token | ToolCall | Chart | Done
 Event = News | Failed
 Callback = Callable[[Event], None]
 OnProgress = Callable[[Progress], None]

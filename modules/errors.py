@@ -19,6 +19,11 @@ class ContextOverflow(BadInput):
     code = "context_length_exceeded"
 
 
+class Unauthorized(InglenookError):
+    status = 401
+    code = "invalid_api_key"
+
+
 class Forbidden(InglenookError):
     status = 403
     code = "forbidden"
@@ -75,6 +80,11 @@ class StorageFailed(InglenookError):
 class Cancelled(InglenookError):
     status = 409
     code = "cancelled"
+
+
+def check_token_ids(tokens: list[int], vocabulary_size: int) -> None:
+    if any(not 0 <= token < vocabulary_size for token in tokens):
+        raise BadInput(f"This model's token ids are from 0 to {vocabulary_size - 1}.", "tokens")
 
 
 def summarise(error: BaseException) -> str:

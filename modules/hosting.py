@@ -31,15 +31,16 @@ SHUTDOWN_SECONDS = 2
 
 class _Site(uvicorn.Server):
     def __init__(
-        self, label: str, server: FastAPI, listener: socket.socket, path: str = ""
+        self, label: str, server: FastAPI, listeners: list[socket.socket], path: str = ""
     ) -> None:
         options = uvicorn.Config(
             server, log_config=None, access_log=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
         )
         super().__init__(options)
         self.label = label
-        self.listener = listener
-        self.url = _url(listener) + path
+        self.listeners = listeners
+        self.url = _url(listeners[0]) + path
+        self.streaming_urls = [_url(each).replace("http", "ws") for each in listeners[1:]]
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -57,6 +58,7 @@ def host(settings: Settings) -> None:
                 (settings.api_port, "--api-port"),
             ]
         )
+        streaming = [cleanup.enter_context(each) for each in _streaming_listeners(settings)]
         cleanup.enter_context(_sole_use_of(settings.user_data))
         app = cleanup.enter_context(contextlib.closing(App(settings)))
         first_load = app.load_first_model()
@@ -64,9 +66,9 @@ def host(settings: Settings) -> None:
         if page_listener:
             from .ui.server import build_page  # imports Gradio, which the API alone can spare
 
-            sites.append(_Site("Inglenook", build_page(app), page_listener))
+            sites.append(_Site("Inglenook", build_page(app), [page_listener]))
         if api_listener:
-            sites.append(_Site("The API", build_api(app), api_listener, "/v1"))
+            sites.append(_Site("The API", build_api(app), [api_listener, *streaming], "/v1"))
         # Without a page there is nowhere else to show that --model failed.
         asyncio.run(_serve(app, sites, must_load=None if page_listener else first_load))
 
@@ -80,7 +82,7 @@ async def _serve(app: App, sites: list[_Site], must_load: Future[None] | None) -
         signal.signal(number, stop)
     if must_load:
         must_load.add_done_callback(lambda load: stop() if _has_failed(load) else None)
-    serving = asyncio.gather(*(site.serve([site.listener]) for site in sites))
+    serving = asyncio.gather(*(site.serve(site.listeners) for site in sites))
     while not serving.done() and not all(site.started for site in sites):
         await asyncio.sleep(0.02)
     _announce(app.settings, sites)
@@ -103,7 +105,10 @@ def _has_failed(load: Future[None]) -> bool:
 def _announce(settings: Settings, sites: list[_Site]) -> None:
     for site in sites:
         print(f"{site.label} is at {site.url}", flush=True)
-    if not is_loopback(settings.host):
+        for address in site.streaming_urls:
+            print(f"TextGen's WebSocket streams are at {address}/api/v1", flush=True)
+    is_open = settings.page_port is not None or not settings.api_key
+    if is_open and not is_loopback(settings.host):
         log.warning("Anyone who can reach this machine can use Inglenook and read its chats.")
     if settings.auto_launch and settings.page_port is not None:
         # A text browser would block until it is closed.
@@ -122,6 +127,18 @@ def _sole_use_of(folder: Path) -> contextlib.AbstractContextManager[object]:
         raise BadInput(
             f"cannot write to {folder}: {error.strerror}. Choose another --user-data-dir."
         ) from None
+
+
+def _streaming_listeners(settings: Settings) -> list[socket.socket]:
+    if settings.streaming_port is None:
+        return []
+    try:
+        return [_listen(settings.host, settings.streaming_port, "--api-streaming-port")]
+    except BadInput as error:
+        if settings.needs_streaming_port:
+            raise
+        log.warning("TextGen's WebSocket streams are on the API's port alone: %s", error)
+        return []
 
 
 def _listen(address: str, port: int, flag: str) -> socket.socket:

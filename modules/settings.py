@@ -1,7 +1,9 @@
 """What the command line decided, and where things are on disk."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -33,9 +35,21 @@ class Settings:
     # Where LM Studio and Ollama keep their folders. None does not look for them.
     home_folder: Path | None = None
     load: LoadOptions = field(default_factory=LoadOptions)
+    # Options that win over a model's saved settings, although they have their default.
+    pinned: tuple[str, ...] = ()
     host: str = "127.0.0.1"
     page_port: int | None = 7860
     api_port: int | None = None
+    # For the WebSockets of TextGen's old API. Unless it was asked for, it may be taken.
+    streaming_port: int | None = None
+    needs_streaming_port: bool = False
+    api_key: str = field(default="", repr=False)
+    admin_key: str = field(default="", repr=False)
+    # In place of the neutral values, for API requests that give none.
+    api_sampling: Mapping[str, Any] = field(default_factory=dict)
+    embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    # Without one, nothing is stored, and a running server's chats are left alone.
+    has_database: bool = True
     auto_launch: bool = False
     stream: bool = True
     verbose: bool = False

@@ -39,8 +39,10 @@ def test_version():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--modle x", "unrecognized arguments: --modle"),
+        ("--modle x", "--modle is not a flag. Did you mean --model?"),
         ("--listen-port 70000", "'70000' is not a whole number from 0 to 65535"),
+        ("--top-p 7", "--top-p must be a number from 0 to 1"),
+        ("--multi-user", "visitors would see each other's"),
         ("--device tpu", "invalid choice: 'tpu'"),
         ("--cpu --device mps", "--cpu contradicts --device mps"),
         ("--model-dir no-such-folder", "'no-such-folder' is not a folder"),
@@ -86,3 +88,30 @@ def test_auto_launch_opens_the_page(tmp_path):
     with Command("--auto-launch", "--user-data-dir", tmp_path, env=env) as server:
         url = server.page_url
         assert eventually(lambda: opened.exists() and opened.read_text("utf-8")) == url
+
+
+def test_a_command_line_for_textgen_works_and_says_what_has_no_effect(caplog):
+    flags = (
+        "--chat --loader llama.cpp --n_ctx 4096 --n-gpu-layers 20 --bf16 --gpu-memory 10 3500MiB "
+        "--api --api-blocking-port 5050 --min-p 0.1 --no-do-sample --tensor_split 60,40 --share"
+    )
+    settings = read_settings(flags.split())
+    assert settings.load == LoadOptions(
+        dtype="bfloat16",
+        context_length=4096,
+        gpu_layers=20,
+        gpu_memory=(10 * 2**30, 3500 * 2**20),
+        tensor_split=(60, 40),
+    )
+    assert (settings.api_port, settings.streaming_port) == (5050, 5005)
+    assert settings.api_sampling == {"min_p": 0.1, "do_sample": False}
+    assert [line.split()[0] for line in caplog.messages] == ["--chat", "--loader", "--share"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_command_line_wins_over_cmd_flags(tmp_path, encoding):
+    text = "# --listen\r\n--api-key a#b --threads 2 \\\r\n--model 'C:\\my é' # it's mine\r\n"
+    (tmp_path / "CMD_FLAGS.txt").write_bytes(text.encode(encoding))
+    settings = read_settings(["--user-data-dir", str(tmp_path), "--threads", "3"])
+    assert (settings.host, settings.api_key) == ("127.0.0.1", "a#b")
+    assert (settings.model, settings.load.threads) == ("C:\\my é", 3)

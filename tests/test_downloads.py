@@ -56,7 +56,7 @@ def test_anything_else_is_refused(text):
 def test_only_the_files_that_are_needed_are_offered():
     names = ["config.json", "pytorch_model.bin", "training_args.bin", "onnx/model.json"]
     assert offered(*names) == {"PyTorch": ["config.json", "pytorch_model.bin"]}
-    assert offered(*names, "model.safetensors") == {
+    assert offered(*names, "model.safetensors", "model.fp16.safetensors") == {
         "safetensors": ["config.json", "model.safetensors"]
     }
     split = ["Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]
@@ -137,7 +137,32 @@ def test_an_adapter_goes_among_the_adapters(library, pretend_hub):
     for name in ("adapter_config.json", "adapter_model.safetensors"):
         (folder / name).write_bytes(b"{}")
     fetch(library, "maker/lora")
-    assert (list(library.adapters()), library.installed()) == (["maker/lora"], {})
+    small_gguf(pretend_hub.root / "maker" / "style" / "a.gguf", **{"general.type": "adapter"})
+    fetch(library, "maker/style")
+    assert (list(library.adapters()), library.installed()) == (
+        ["maker/lora", "maker/style/a.gguf"],
+        {},
+    )
+
+
+def test_a_download_overwrites_nothing_and_alike_names_stay_apart(library, pretend_hub, tmp_path):
+    def download(reference):
+        wish = hub.Reference.parse(reference)
+        library.downloads.fetch(
+            hub.choose(hub.look_up(wish), wish.wanted), print, threading.Event()
+        )
+
+    (mine := tmp_path / "data/models/maker/model/model.safetensors").parent.mkdir(parents=True)
+    mine.write_bytes(b"mine")
+    with pytest.raises(DownloadFailed, match=r"holds another model\.safetensors"):
+        download("maker/model")
+    for label in ("Q4_K_M", "Q8_0"):
+        small_gguf(pretend_hub.root / "maker" / "files" / label / "m.gguf")
+        download(f"maker/files:{label}")
+    assert (mine.read_bytes(), len(list(tmp_path.glob("data/models/maker/files/*")))) == (
+        b"mine",
+        2,
+    )
 
 
 def test_the_first_starter_is_as_large_as_the_page_says():

@@ -7,6 +7,7 @@ import pytest
 from benchmarks import memory as memory_benchmark
 from modules import memory
 from modules.boundary import LoadOptions
+from modules.cli.flags import read_settings
 from modules.errors import BrokenModel, GenerationFailed, TooLarge
 from modules.generation.generate import Request, generate, raw_prompt
 from modules.generation.model_settings import ModelSettings
@@ -18,7 +19,7 @@ from .conftest import SMOLLM, hub_model
 from .support import tiny_models
 from .support.chatting import HELLO, Chatter
 from .support.gguf_making import small_gguf
-from .support.scripted import PAUSE, eventually
+from .support.scripted import PAUSE, eventually, model_folder
 
 GB = 10**9
 # As Llama 3.1 8B.
@@ -151,3 +152,22 @@ def test_an_idle_model_rests_and_a_busy_one_does_not(make_app, stage, models_dir
     stage.delay = 0.3
     assert Chatter(app).send("Hi").texts[-1] == HELLO
     eventually(lambda: not stage.backends[1].alive)
+
+
+def test_saving_and_deleting_during_a_load_touch_only_their_model(app, stage, tmp_path):
+    model_folder(tmp_path / "data" / "models" / "own")
+    app.models.switch("own").result()
+    stage.may_load.clear()
+    app.models.switch("beta")
+    app.keeper.save_settings("own", ModelSettings(context_length=100))
+    app.keeper.delete("own")
+    app.keeper.save_settings("beta", ModelSettings(context_length=512))
+    stage.may_load.set()
+    status = eventually(lambda: (status := app.models.status()).ready and status)
+    assert (status.name, status.options.context_length) == ("beta", 512)
+
+
+def test_a_flag_wins_even_with_the_default_value(make_app, stage):
+    book = make_app(stage, pinned=read_settings(["--cache-type", "fp16"]).pinned).planner.book
+    book.save("any", ModelSettings(cache_type="q8_0", gpu_layers=3))
+    assert book.options("any", {}) == LoadOptions(gpu_layers=3)

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from modules.errors import BadInput, BrokenModel, NotFound
+from modules.library.gguf_files import projector_beside
 from modules.library.model_files import check_model_folder
 
 from .support import tiny_models
@@ -88,15 +89,30 @@ def test_deleting_takes_one_model_and_nothing_else(library, tmp_path):
     folder = model_folder(own / "maker" / "model")
     for name in ("a-00001-of-00002.gguf", "a-00002-of-00002.gguf", "b.gguf"):
         small_gguf(folder / name)
+    model_folder(folder / "checkpoint")
+    small_gguf(folder / "C.GGUF")
+    (own / "maker" / "stray.bin").touch()
     small_gguf(own / "pair" / "c.gguf")
+    small_gguf(own / "loose.gguf")
+    small_gguf(own / "mmproj-other.gguf", "clip")
     small_gguf(own / "pair" / "mmproj.gguf", "clip")
     (own / "link").symlink_to(outside)
     (own / "shelf").symlink_to(model_folder(tmp_path / "shared" / "other").parent)
 
-    for name in ("maker/model", "maker/model/a-00001-of-00002.gguf", "pair/c.gguf", "link"):
+    split = "maker/model/a-00001-of-00002.gguf"
+    for name in ("maker", "maker/model", split, "pair/c.gguf", "loose.gguf", "link"):
         library.delete(name)
     with pytest.raises(BadInput, match="yourself"):
         library.delete("shelf/other")
-    assert list(library.installed()) == ["maker/model/b.gguf", "shelf/other"]
-    assert sorted(path.name for path in own.iterdir()) == ["maker", "shelf"]
-    assert check_model_folder(outside)
+    assert list(library.installed()) == ["maker/model/b.gguf", "maker/model/C.GGUF", "shelf/other"]
+    assert sorted(path.name for path in own.iterdir()) == ["maker", "mmproj-other.gguf", "shelf"]
+    assert check_model_folder(outside) and check_model_folder(folder / "checkpoint")
+
+
+def test_a_projector_of_another_width_is_not_paired(tmp_path):
+    model = small_gguf(tmp_path / "m.gguf", **{"llama.embedding_length": 8})
+    for width in (8, 16):
+        projector = small_gguf(
+            tmp_path / "mmproj.gguf", "clip", **{"clip.vision.projection_dim": width}
+        )
+        assert projector_beside(model) == (projector if width == 8 else None)

@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from modules.boundary import LoadOptions
-from modules.errors import BrokenModel
+from modules.errors import BrokenModel, RemoteFailed
+from modules.library.remotes import Remote
 from modules.store.records import ChatSettings
 
 from .support.chatting import Chatter
@@ -48,6 +49,8 @@ def test_it_answers_behind_a_key_and_comes_back_after_a_crash(make_app, smollm_g
     [address] = (each.laddr for each in server.net_connections() if each.status == "LISTEN")
     response = httpx.post(f"http://{address.ip}:{address.port}/completion", json={"prompt": "a"})
     assert (address.ip, response.status_code) == ("127.0.0.1", 401)
+    with pytest.raises(RemoteFailed, match="refused the key"):
+        app.keeper.add_remote(Remote.at(f"{address.ip}:{address.port}"))
     server.kill()
     eventually(lambda: not app.models.status().alive)
     assert "Paris" in answer().text

@@ -11,6 +11,7 @@ from modules.chat.scene import Scene
 from modules.chat.templates import Template
 from modules.chat.turns import Turn
 from modules.errors import BadInput
+from modules.generation.lease import Lease
 from modules.library.cards import Card, CardData
 from modules.library.lorebooks import Lorebook
 from modules.library.personas import Persona
@@ -37,15 +38,21 @@ ADA = CardData(
 
 
 class FourCharactersAToken(ScriptedBackend):
-    def encode(self, text, add_special_tokens):
+    def encode(self, text, add_special_tokens, images):
         return list(map(ord, text[::4]))
+
+
+def lent(backend):
+    return Lease("model", backend, backend.info, lambda: None)
 
 
 def test_old_turns_go_whole_and_in_large_steps(stage):
     backend, turns, prompts = FourCharactersAToken(stage), [], []
     for number in range(150):
         turns.append(Turn("user", f"Question {number}: " + "why " * 20))
-        prompt = Conversation(turns, INNKEEPER).fitted_prompt(backend, FORMAT, reply_tokens=4096)
+        prompt = Conversation(turns, INNKEEPER).fitted_prompt(
+            lent(backend), FORMAT, reply_tokens=4096
+        )
         assert prompt.text.startswith("[system]You are an innkeeper.\n[user]Question ")
         assert prompt.text.endswith(f"{turns[-1].text}\n[assistant] ")
         assert len(prompt.tokens) <= 2048 * 3 / 4
@@ -60,20 +67,22 @@ def test_old_turns_go_whole_and_in_large_steps(stage):
 
 def test_the_newest_turn_is_never_cut(stage):
     turns = [Turn("user", "old"), Turn("assistant", "reply"), Turn("user", "x" * 1900 + "?")]
-    prompt = Conversation(turns).fitted_prompt(ScriptedBackend(stage), FORMAT, reply_tokens=500)
+    prompt = Conversation(turns).fitted_prompt(
+        lent(ScriptedBackend(stage)), FORMAT, reply_tokens=500
+    )
     assert (prompt.dropped_messages, turns[-1].text in prompt.text) == (2, True)
 
 
 def test_a_long_monologue_fits_too(stage):
     turns = [Turn("user", "Go on and on."), *[Turn("assistant", "on " * 100)] * 200]
-    prompt = Conversation(turns).fitted_prompt(FourCharactersAToken(stage), FORMAT, 500)
+    prompt = Conversation(turns).fitted_prompt(lent(FourCharactersAToken(stage)), FORMAT, 500)
     assert 500 < len(prompt.tokens) < 1548
 
 
 def test_example_dialogue_goes_before_any_turn_does(stage):
     scene = Scene(CardData(name="Ada", mes_example="e" * 1000))
     turns = [Turn("user", "u" * 400), Turn("assistant", "a" * 400), Turn("user", "?")]
-    prompt = Conversation(turns, scene).fitted_prompt(ScriptedBackend(stage), FORMAT, 500)
+    prompt = Conversation(turns, scene).fitted_prompt(lent(ScriptedBackend(stage)), FORMAT, 500)
     assert (prompt.dropped_examples, prompt.dropped_messages, "eee" in prompt.text) == (
         True,
         0,

@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 
 from modules.backends.remote import server as remote_server
 from modules.callbacks import Token
-from modules.errors import BadInput, RemoteFailed
+from modules.errors import BadInput, RemoteFailed, StorageFailed
 from modules.generation.generate import generate
 from modules.library.remotes import Remote
 from modules.owners import LOCAL_OWNER as ME
@@ -185,3 +185,15 @@ def test_a_server_that_is_down_or_a_bad_address_is_refused(make_app):
         with pytest.raises(BadInput, match="address"):
             Remote.at(url)
     assert Remote.at("https://host/api/v1/chat/completions/").url == "https://host/api/v1"
+
+
+def test_the_flag_uses_a_saved_key_and_a_damaged_file_spares_local_models(
+    make_app, pretend, models_dir, tmp_path
+):
+    make_app().keeper.add_remote(Remote.at(pretend.url, key=KEY))
+    app = make_app(remote_urls=(pretend.url,), model_dirs=(models_dir,))
+    app.load_first_model().result()
+    (tmp_path / "data" / "remotes.json").write_text("[{", encoding="utf-8")
+    assert app.planner.names() == ["alpha", "beta"]
+    with pytest.raises(StorageFailed, match="damaged"):
+        app.keeper.add_remote(Remote.at(pretend.url, key=KEY))

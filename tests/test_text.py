@@ -76,13 +76,13 @@ def test_a_turn_end_that_only_the_template_mentions_ends_a_reply():
 def test_a_stop_string_is_held_back_and_dropped():
     scanner = StopScanner(["<START>"])
     assert [scanner.add(piece) for piece in ("a <", "START", "> b")] == ["a ", "", ""]
-    assert (scanner.matched, scanner.flush()) == (True, "")
+    assert (scanner.matched, scanner.flush()) == ("<START>", "")
 
 
 def test_the_start_of_a_stop_string_is_given_up_at_the_end():
     scanner = StopScanner(["<START>"])
     assert [scanner.add(piece) for piece in ("<", "STAR")] == ["", ""]
-    assert (scanner.matched, scanner.flush()) == (False, "<STAR")
+    assert (scanner.matched, scanner.flush()) == ("", "<STAR")
 
 
 @given(st.lists(st.text("ab", max_size=3)), st.text("ab", min_size=1, max_size=4))

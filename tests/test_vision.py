@@ -8,7 +8,8 @@ import transformers
 
 from modules.boundary import LoadOptions, Wording
 from modules.chat.prompts import UNSEEN
-from modules.engine.scheduler import Engine, Scheduler
+from modules.engine.model import Engine
+from modules.engine.scheduler import Scheduler
 from modules.engine.torch_runner import TorchRunner
 from modules.engine.vision import Eyes
 from modules.engine.vocabulary import Vocabulary
@@ -119,6 +120,8 @@ def test_a_photo_is_turned_upright_shrunk_and_stripped():
         False,
     )
     assert read_encoded_image(image.url) == image
+    grey = read_image(picture_bytes(20000, mode="I;16"))
+    assert PIL.Image.open(io.BytesIO(grey.data)).getpixel((0, 0)) == (77, 77, 77)
     clear = read_image(picture_bytes((0, 0, 0, 0), kind="WEBP", mode="RGBA"))
     assert PIL.Image.open(io.BytesIO(clear.data)).getpixel((0, 0)) == (255, 255, 255)
 

@@ -1,17 +1,76 @@
 """The API server. A dialect is one router, and one entry in DIALECTS."""
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
+from fastapi.responses import PlainTextResponse
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from starlette.datastructures import MutableHeaders
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from .. import __version__
 from ..app import App
-from ..web.server import new_server
-from . import internal
+from ..web.guard import SameSiteGuard
+from ..web.server import Shape, answer_errors, error_body
+from . import metrics
+from .anthropic import routes as anthropic
+from .desk import Desk
+from .ollama import routes as ollama
 from .openai import routes as openai
+from .textgen import internal, legacy
 
-DIALECTS = (openai.router, internal.router)
+DIALECTS = (openai, internal, anthropic, legacy, ollama, metrics)
+# By how a path starts. All others have OpenAI's.
+ERROR_SHAPES: dict[str, Shape] = {
+    "/v1/messages": anthropic.error_body,
+    "/api/v1/": legacy.error_body,
+    "/api/": ollama.error_body,
+}
+
+
+class _AlwaysJson:
+    """Ollama's and TextGen's clients send JSON without saying so."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            MutableHeaders(scope=scope)["content-type"] = "application/json"
+        await self._app(scope, receive, send)
+
+
+class _KeyField(HTTPBearer):
+    """It only gives /docs a place for the key. Unlike its parent, it takes a WebSocket too."""
+
+    async def __call__(self, request: HTTPConnection) -> None:
+        return None
+
+
+def _shape_at(path: str) -> Shape:
+    return next((s for start, s in ERROR_SHAPES.items() if path.startswith(start)), error_body)
 
 
 def build_api(app: App) -> FastAPI:
-    server = new_server(app.settings)
-    for router in DIALECTS:
-        server.include_router(router(app))
+    settings, desk = app.settings, Desk(app)
+    server = FastAPIOffline(title="Inglenook", version=__version__, redoc_url=None)
+    server.add_middleware(_AlwaysJson)
+    if settings.api_key:
+        server.add_middleware(
+            CORSMiddleware, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"]
+        )
+    server.add_middleware(
+        SameSiteGuard, listen_host=settings.host, needs_key=bool(settings.api_key)
+    )
+    answer_errors(server, _shape_at)
+    guards = [Depends(desk.keys.require_use), Depends(_KeyField(scheme_name="key"))]
+    for dialect in DIALECTS:
+        server.include_router(dialect.router(desk), dependencies=guards)
+
+    @server.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+    def greeting() -> PlainTextResponse:
+        """Ollama's clients knock here first."""
+        return PlainTextResponse("Inglenook is running. Its API is described at /docs.")
+
     return server

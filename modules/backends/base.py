@@ -29,6 +29,9 @@ class Backend(Protocol):
         self, text: str, add_special_tokens: bool, images: Sequence[Image] = ()
     ) -> list[int]: ...
 
+    def decode(self, tokens: list[int]) -> str:
+        """Raises BadInput for an id that the model does not have."""
+
     def generate(self, task: Task, callback: Callback) -> Cancel:
         """Start a reply. The callback must not block, and its last event is Done or Failed.
 

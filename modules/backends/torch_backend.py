@@ -9,7 +9,7 @@ from typing import Any
 
 from ..boundary import Image, ModelInfo, Task, Wording
 from ..callbacks import Callback, Cancel, Done, Failed
-from ..engine.messages import CancelCall, Encode, Encoded, Generate, Report
+from ..engine.messages import Answer, CancelCall, Decode, Encode, Generate, Report
 from ..errors import GenerationFailed
 from .base import UNLOADED
 from .process import ChildProcess, obituary
@@ -41,12 +41,10 @@ class TorchBackend:
         self, text: str, add_special_tokens: bool, images: Sequence[Image] = ()
     ) -> list[int]:
         wording = Wording(text, add_special_tokens, tuple(images))
-        answer: Future[Encoded | Failed] = Future()
-        self._call(answer.set_result, lambda call: Encode(call, wording))
-        result = answer.result()
-        if isinstance(result, Failed):
-            raise result.error
-        return result.tokens
+        return list(self._ask(lambda call: Encode(call, wording)))
+
+    def decode(self, tokens: list[int]) -> str:
+        return str(self._ask(lambda call: Decode(call, tokens)))
 
     def generate(self, task: Task, callback: Callback) -> Cancel:
         call = self._call(callback, lambda call: Generate(call, task))
@@ -62,6 +60,13 @@ class TorchBackend:
         self.worker.kill()
         if threading.current_thread() is not self._listener:
             self._listener.join()
+
+    def _ask(self, message: Callable[[int], object]) -> Any:
+        answer: Future[Answer | Failed] = Future()
+        self._call(answer.set_result, message)
+        if isinstance(result := answer.result(), Failed):
+            raise result.error
+        return result.value
 
     def _call(self, receiver: Callable[[Any], None], message: Callable[[int], object]) -> int:
         with self._lock:
@@ -79,7 +84,7 @@ class TorchBackend:
         while message := self.worker.channel.receive():
             payload = message.event if isinstance(message, Report) else message
             receiver = self._open_calls[message.call]
-            if isinstance(payload, Encoded | Done | Failed):
+            if isinstance(payload, Answer | Done | Failed):
                 del self._open_calls[message.call]
             receiver(payload)
 

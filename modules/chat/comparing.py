@@ -12,7 +12,8 @@ from typing import Any
 
 from ..errors import BadInput, Cancelled, InglenookError, NotFound
 from ..generation.generate import Prompt, Request
-from ..generation.manager import Lease, ModelManager
+from ..generation.lease import Lease
+from ..generation.manager import ModelManager
 from ..generation.rotation import Rotation
 from ..owners import Owner
 from ..store.chats import ChatStore

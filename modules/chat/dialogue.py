@@ -8,7 +8,8 @@ from ..boundary import Image
 from ..errors import BadInput, ContextOverflow
 from ..generation.budget import reply_room
 from ..generation.generate import Prompt, Request
-from ..generation.manager import Lease, ModelManager
+from ..generation.lease import Lease
+from ..generation.manager import ModelManager
 from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.records import Chat, ChatSettings, Content, Message, ReplyDetails, Role, text_parts
@@ -248,7 +249,7 @@ class Dialogue:
         scene = staging.scene(self.places.character(owner, place), settings)
         alone = Conversation([Turn("user", text, images=images)], scene, Turn("assistant", start))
         with self._models.lease() as model:
-            size, info = len(staging.fitted(alone, settings)(model).tokens), model.backend.info
+            size, info = len(staging.fitted(alone, settings)(model).tokens), model.info
         if reply_room(info, size) < 1:
             raise ContextOverflow(
                 f"This message is too long: it makes a prompt of {size:,} tokens, "

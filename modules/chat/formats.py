@@ -9,9 +9,12 @@ from ..generation.reasoning import MARKS
 from ..store.records import Mode
 from .remote_chat import chat_fields
 from .templates import Template
+from .tool_text import spelled_out
 from .turns import NEW_REPLY, Turn
 
-COMMAND = "Below is a conversation. Write what {speaker} says next, and nothing else.\n\n{script}"
+# The placeholders are TextGen's, so that its clients can give their own.
+SPEAKER, SCRIPT = "<|character|>", "<|prompt|>"
+COMMAND = f"Below is a conversation. Write what {SPEAKER} says next, and nothing else.\n\n{SCRIPT}"
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Format:
     is_bare: bool = False
     # Whether a remote server gets the turns themselves, and applies its own template.
     is_remote: bool = False
+    command: str = COMMAND
 
     def __str__(self) -> str:
         template = self.template.name or "the model's template"
@@ -62,8 +66,10 @@ class Format:
         # A remote server only writes the assistant's turn.
         if self.mode == "instruct" and (unfinished.role == "assistant" or not self.is_remote):
             return self._instruct(turns, unfinished)
+        turns = spelled_out(turns, self.template.tools)
         if self.mode != "chat":
-            return self._chat_instruct(turns, names, unfinished)
+            plain = replace(self, template=replace(self.template, tools=()))
+            return plain._chat_instruct(turns, names, unfinished)
         if any(turn.images for turn in turns):
             raise BadInput("Images need a template. Choose the mode instruct or chat-instruct.")
         if self.is_bare:
@@ -87,7 +93,7 @@ class Format:
 
     def _chat_instruct(self, turns: Sequence[Turn], names: Names, unfinished: Turn) -> Rendered:
         speaker = names.label(unfinished).removesuffix(":") or "the narrator"
-        text = COMMAND.format(speaker=speaker, script=names.script(turns))
+        text = self.command.replace(SPEAKER, speaker).replace(SCRIPT, names.script(turns))
         command = [Turn("user", text, images=sum((turn.images for turn in turns), ()))]
         if self.is_remote:  # few servers take the start of a reply, so it gets no name in front
             rendered = self._instruct(command, Turn("assistant", unfinished.text))

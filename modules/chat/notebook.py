@@ -11,7 +11,8 @@ from itertools import takewhile
 from ..boundary import Wording
 from ..errors import BadInput, NotFound
 from ..generation.generate import Prompt, PromptBuilder, Request
-from ..generation.manager import Lease, ModelManager
+from ..generation.lease import Lease
+from ..generation.manager import ModelManager
 from ..owners import Owner
 from ..params import parse_sampling
 from ..store.chats import ChatStore
@@ -125,7 +126,7 @@ class Notebooks:
         with self._models.lease() as model:
             tokens = len(model.backend.encode(text, add_special_tokens=True))
             read = _fitted(text, parse_sampling(settings.sampling).max_new_tokens)(model).tokens
-            return Count(tokens, model.backend.info.context_length, tokens - len(read))
+            return Count(tokens, model.info.context_length, tokens - len(read))
 
     def _steps(self, tree: MessageTree, last_id: int | None) -> list[Message]:
         """From the last typed text to this step."""
@@ -176,7 +177,7 @@ def _fitted(text: str, reply_tokens: int) -> PromptBuilder:
     """A long text loses its start, in steps that stay put, so that the cache still serves."""
 
     def build(model: Lease) -> Prompt:
-        info = model.backend.info
+        info = model.info
         marks = range(0, max(len(text), 1), max(info.context_length // 2, 1))
 
         def from_mark(index: int) -> Prompt:

@@ -6,13 +6,14 @@ from functools import cache
 from itertools import accumulate
 from typing import TypeVar
 
-from ..backends.base import Backend
-from ..boundary import ModelInfo, Wording
+from ..boundary import ModelInfo, ToolUse, Wording
 from ..errors import BadInput
 from ..generation.budget import reply_room
 from ..generation.generate import Prompt
+from ..generation.lease import Lease
 from .formats import Format
 from .lore import Fired, LoreReader
+from .remote_chat import tool_fields
 from .scene import Scene
 from .turns import NEW_REPLY, Turn
 
@@ -65,26 +66,27 @@ class Conversation:
     scene: Scene = field(default_factory=Scene)
     # Whose turn the model writes, and as much of it as is given.
     unfinished: Turn = NEW_REPLY
+    tool_use: ToolUse = field(default_factory=ToolUse)
 
-    def whole_prompt(self, backend: Backend, form: Format) -> ChatPrompt:
-        if not backend.info.can_see and any(turn.images for turn in self.turns):
+    def whole_prompt(self, model: Lease, form: Format) -> ChatPrompt:
+        if not model.info.can_see and any(turn.images for turn in self.turns):
             raise BadInput(BLIND, "messages")
-        return self._prompt(backend, form, self._lore(backend), dropped=0, examples=True)
+        return self._prompt(model, form, self._lore(model), dropped=0, examples=True)
 
-    def fitted_prompt(self, backend: Backend, form: Format, reply_tokens: int) -> ChatPrompt:
+    def fitted_prompt(self, model: Lease, form: Format, reply_tokens: int) -> ChatPrompt:
         """The character and the newest user turn always stay, even if they do not fit."""
-        if not backend.info.can_see and any(turn.images for turn in self.turns):
-            prompt = self._without_images().fitted_prompt(backend, form, reply_tokens)
+        if not model.info.can_see and any(turn.images for turn in self.turns):
+            prompt = self._without_images().fitted_prompt(model, form, reply_tokens)
             return replace(prompt, remark="This model cannot see the images in this chat.")
-        lore = self._lore(backend)
-        cuts = self._cuts(backend.info.context_length)
+        lore = self._lore(model)
+        cuts = self._cuts(model.info.context_length)
         choices = [(cut, False) for cut in cuts]
         if self.scene.card.mes_example.strip():
             choices.insert(0, (0, True))
         return first_that_fits(
             [cuts[cut] for cut, _ in choices],
-            lambda index: self._prompt(backend, form, lore, *choices[index]),
-            backend.info,
+            lambda index: self._prompt(model, form, lore, *choices[index]),
+            model.info,
             reply_tokens,
         )
 
@@ -117,33 +119,42 @@ class Conversation:
                 cuts.append(index)
         return {cut: offsets[-1] - offsets[cut] for cut in (*cuts, last)}
 
-    def _lore(self, backend: Backend) -> list[Fired]:
+    def _lore(self, model: Lease) -> list[Fired]:
         texts = [turn.text for turn in (*self.turns, self.unfinished) if turn.text]
         return LoreReader(
             texts,
             self.scene.fill,
-            lambda text: len(backend.encode(text, add_special_tokens=False)),
-            backend.info.context_length,
+            lambda text: len(model.backend.encode(text, add_special_tokens=False)),
+            model.info.context_length,
         ).read(self.scene.books)
 
     def _prompt(
-        self, backend: Backend, form: Format, lore: list[Fired], dropped: int, examples: bool
+        self, model: Lease, form: Format, lore: list[Fired], dropped: int, examples: bool
     ) -> ChatPrompt:
         scene, unfinished = self.scene, self.unfinished
         is_begun = bool(unfinished.text or unfinished.reasoning)
-        if is_begun and backend.info.is_encoder_decoder:
+        if is_begun and model.info.is_encoder_decoder:
             raise BadInput("This model only writes whole replies, so it cannot go on from a text.")
         turns = scene.around(self.turns[dropped:], lore, examples, form.mode != "instruct")
-        rendered = form.render(turns, scene.names, unfinished)
+        use = self.tool_use
+        template = replace(form.template, tools=use.tools)
+        if use.required:  # its grammar holds from the first token
+            template = replace(template, thinking=False)
+        rendered = replace(form, template=template).render(turns, scene.names, unfinished)
+        chat = rendered.chat and use.tools and rendered.chat | tool_fields(use)
         images = sum((turn.images for turn in turns), ())
+        wording = Wording(
+            rendered.text, rendered.needs_special_tokens, images, chat or rendered.chat
+        )
         return ChatPrompt(
-            Wording(rendered.text, rendered.needs_special_tokens, images, rendered.chat),
-            backend.encode(rendered.text, rendered.needs_special_tokens, images),
+            wording,
+            model.encode(wording),
             rendered.stops,
             drops_first_space=not is_begun and not rendered.text[-1:].isspace(),
             reply_start=rendered.reply_start if unfinished.role == "assistant" else None,
             format=str(form),
             context_starts_at=self.turns[dropped].message_id if dropped else None,
+            tool_use=use if use.tools and not chat else None,
             dropped_messages=dropped,
             dropped_examples=not examples and bool(scene.card.mes_example.strip()),
             lore=lore,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..boundary import ToolUse
 from .templates import Template
 from .turns import Turn, widely_accepted
 
@@ -18,4 +19,16 @@ def chat_fields(turns: Sequence[Turn], unfinished: Turn, template: Template) -> 
 def _message(turn: Turn) -> dict[str, Any]:
     images = [{"type": "image_url", "image_url": {"url": image.url}} for image in turn.images]
     content = [*images, {"type": "text", "text": turn.text}] if images else turn.text
-    return {"role": turn.role, "content": content}
+    message = {"role": turn.role, "content": content}
+    if turn.role == "tool":
+        return {**message, "tool_call_id": turn.calls[0].id}
+    return {**message, "tool_calls": [c.document() for c in turn.calls]} if turn.calls else message
+
+
+def tool_fields(use: ToolUse) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "tools": [t.document() for t in use.tools if t.name in use.required or not use.required]
+    }
+    if use.required:
+        fields["tool_choice"] = "required"
+    return fields if use.is_parallel else {**fields, "parallel_tool_calls": False}

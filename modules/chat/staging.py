@@ -7,7 +7,7 @@ from ..boundary import Grammar, ModelInfo
 from ..errors import BadInput
 from ..generation.generate import PromptBuilder, Request
 from ..generation.grammars import compile_grammar
-from ..generation.manager import Lease
+from ..generation.lease import Lease
 from ..library.cards import CardData, read_card
 from ..library.shelves import Shelves
 from ..owners import Owner
@@ -78,11 +78,17 @@ class Staging:
         stem = self.shelves.templates.shelf.find(name).stem if name else ""
         self.preferences.set(self.owner, f"template:{model}", stem)
 
-    def format(self, model: str, info: ModelInfo, settings: ChatSettings) -> Format:
-        name = self.chosen_template(model)
+    def format(
+        self, model: str, info: ModelInfo, settings: ChatSettings, given: Template | None = None
+    ) -> Format:
+        """A `given` template wins over the one that is chosen for the model."""
+        name = given.name if given else self.chosen_template(model)
         mode = settings.mode or ("instruct" if name or info.chat_template else "chat")
         name = name or (None if info.chat_template else FALLBACK_TEMPLATE)
-        source = self.shelves.templates.load(name) if name else str(info.chat_template)
+        if given:
+            source = given.source
+        else:
+            source = self.shelves.templates.load(name) if name else str(info.chat_template)
         # An output format holds from the first token, which leaves no room for thinking.
         thinking = settings.thinking and settings.output_kind == "text"
         template = Template(source, name, info.special_tokens, thinking, info.image_mark)
@@ -94,8 +100,8 @@ class Staging:
         reply_tokens = checked(settings)[0].max_new_tokens
 
         def build(model: Lease) -> ChatPrompt:
-            form = self.format(model.name, model.backend.info, settings)
-            return conversation.fitted_prompt(model.backend, form, reply_tokens)
+            form = self.format(model.name, model.info, settings)
+            return conversation.fitted_prompt(model, form, reply_tokens)
 
         return build
 
@@ -104,12 +110,3 @@ class Staging:
         request = plain_request(self.owner, self.fitted(conversation, settings), settings)
         is_reply = conversation.unfinished.role == "assistant"
         return request if is_reply else replace(request, grammar=None)
-
-    def whole(
-        self, conversation: Conversation, settings: ChatSettings
-    ) -> Callable[[Lease], ChatPrompt]:
-        def build(model: Lease) -> ChatPrompt:
-            form = self.format(model.name, model.backend.info, settings)
-            return conversation.whole_prompt(model.backend, form)
-
-        return build

@@ -1,18 +1,24 @@
 """A Jinja chat template, judged by what it does: it gets the chat in a shape that loses nothing."""
 
+import contextlib
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
+from ..boundary import Tool
+from ..callbacks import ToolCall
 from ..errors import BadInput, summarise
 from ..generation.reasoning import end_of_thinking, left_open, marks_of
+from .tool_text import spelled_out
 from .turns import NEW_REPLY, Turn, arrangements, leading_system_turns
 
 # Stands for the words of an unfinished turn. The prompt is cut where the template puts it.
 CUT = "\ue000"
 MARKER = re.compile(r"\(turn (\d+)\)")
+CALL_MARKER = "marked_argument"
 LEADING_TAG = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")
 PROBE = [Turn("user", CUT), Turn("assistant", CUT), Turn("user", CUT)]
 
@@ -26,6 +32,9 @@ class Template:
     thinking: bool = True
     # As in ModelInfo.
     image_mark: str | None = None
+    tools: Sequence[Tool] = ()
+    # Further values that it may read, such as `reasoning_effort`.
+    variables: Mapping[str, Any] = field(default_factory=dict)
 
     def render(self, turns: Sequence[Turn], unfinished: Turn = NEW_REPLY) -> tuple[str, str]:
         """The prompt, which ends inside `unfinished`, and as much of a reply as it holds."""
@@ -62,6 +71,13 @@ class Template:
         return tuple(dict.fromkeys(ends))
 
     def _whole(self, turns: list[Turn], asks_for_reply: bool) -> str:
+        if not (self.tools or any(turn.calls for turn in turns)):
+            return self._arranged(turns, asks_for_reply)
+        with contextlib.suppress(BadInput):
+            return self._arranged(turns, asks_for_reply)
+        return replace(self, tools=())._arranged(spelled_out(turns, self.tools), asks_for_reply)
+
+    def _arranged(self, turns: list[Turn], asks_for_reply: bool) -> str:
         problem = "it leaves out part of the conversation"
         # Templates for images want a message's content as a list of parts, and some always do.
         needs_parts = self.image_mark is None and any(turn.images for turn in turns)
@@ -79,8 +95,12 @@ class Template:
     def _keeps_every_turn(self, turns: list[Turn], asks_for_reply: bool, in_parts: bool) -> bool:
         """And in order, though a system prompt may go anywhere, as Mistral's goes last."""
         # Markers, because a template may rightly trim a text or strip its reasoning.
-        marked = [Turn(turn.role, f"(turn {index})") for index, turn in enumerate(turns)]
-        text = self._apply(marked, asks_for_reply, in_parts)
+        marked = [_marked(turn, f"(turn {index})") for index, turn in enumerate(turns)]
+        tools = [replace(tool, description=f"{tool.name}{CUT}") for tool in self.tools]
+        text = replace(self, tools=tools)._apply(marked, asks_for_reply, in_parts)
+        calls = sum(len(turn.calls) for turn in turns if turn.role == "assistant")
+        if text.count(CALL_MARKER) < calls or any(tool.description not in text for tool in tools):
+            return False
         if in_parts and "{'type': 'text'" in text:
             return False  # it has printed the list
         found = [int(index) for index in MARKER.findall(text)]
@@ -93,14 +113,16 @@ class Template:
         from transformers.utils.chat_template_utils import render_jinja_template
 
         options = {
+            **self.variables,
             **self.special_tokens,
+            "tools": [tool.document() for tool in self.tools] or None,
             "chat_template": self.source,
             "add_generation_prompt": asks_for_reply,
             "enable_thinking": self.thinking,
             "thinking": self.thinking,
         }
         messages = [self._message(turn, in_parts) for turn in turns]
-        return render_jinja_template([messages], **options)[0][0]  # type: ignore[arg-type]
+        return render_jinja_template([messages], **options)[0][0]
 
     def _message(self, turn: Turn, in_parts: bool) -> dict[str, Any]:
         content: Any = (self.image_mark or "") * len(turn.images) + turn.text
@@ -109,4 +131,26 @@ class Template:
             content = [*images, {"type": "text", "text": content}]
         # Templates have two names for it.
         reasoning = dict.fromkeys(("reasoning_content", "thinking"), turn.reasoning)
-        return {"role": turn.role, "content": content, **(reasoning if turn.reasoning else {})}
+        message = {"role": turn.role, "content": content, **(reasoning if turn.reasoning else {})}
+        if turn.role == "tool":
+            return {**message, "tool_call_id": _short_id(turn.calls[0]), "name": turn.calls[0].name}
+        calls = [
+            {
+                "id": _short_id(call),
+                "type": "function",
+                "function": {"name": call.name, "arguments": call.arguments},
+            }
+            for call in turn.calls
+        ]
+        return {**message, "tool_calls": calls} if calls else message
+
+
+def _short_id(call: ToolCall) -> str:
+    """Mistral's template insists on nine letters or digits."""
+    return hashlib.sha256(call.id.encode()).hexdigest()[:9]
+
+
+def _marked(turn: Turn, marker: str) -> Turn:
+    """Many templates leave out the words before a call, so there the call carries the marker."""
+    calls = tuple(replace(call, arguments={CALL_MARKER: marker}) for call in turn.calls)
+    return Turn(turn.role, "" if calls and turn.role == "assistant" else marker, calls=calls)

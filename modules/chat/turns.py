@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from ..boundary import Image
+from ..callbacks import ToolCall
 from ..store.records import Content, Message, Role
 
 # Stands in for the user before a greeting, where a template insists that the user speaks first.
@@ -12,11 +14,13 @@ OPENER = "(The conversation begins.)"
 
 @dataclass(frozen=True)
 class Turn:
-    role: Role
+    role: Role | Literal["tool"]
     text: str
     reasoning: str = ""
     message_id: int | None = None
     images: tuple[Image, ...] = ()
+    # An assistant's; or for a tool's turn, the one that it answers.
+    calls: tuple[ToolCall, ...] = ()
 
 
 NEW_REPLY = Turn("assistant", "")
@@ -35,6 +39,7 @@ def arrangements(turns: list[Turn]) -> Iterator[list[Turn]]:
     """The conversation as it is, then in ever plainer shapes."""
     yield turns
     folds: tuple[Callable[[list[Turn]], list[Turn]], ...] = (
+        _one_call_at_a_time,
         _notes_as_user,
         _user_first,
         _system_as_user,
@@ -51,6 +56,20 @@ def widely_accepted(turns: list[Turn]) -> list[Turn]:
 
 def leading_system_turns(turns: list[Turn]) -> int:
     return next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
+
+
+def _one_call_at_a_time(turns: list[Turn]) -> list[Turn]:
+    result: list[Turn] = []
+    answered = {call.id for turn in turns if turn.role == "tool" for call in turn.calls}
+    postponed: set[str] = set()
+    for turn in turns:
+        if turn.role == "assistant" and len(turn.calls) > 1:
+            postponed |= answered & {call.id for call in turn.calls}
+            turn = replace(turn, calls=tuple(c for c in turn.calls if c.id not in postponed))
+        elif turn.role == "tool" and turn.calls[0].id in postponed:
+            result.append(Turn("assistant", "", calls=turn.calls))
+        result += [turn] if turn.text or turn.calls or turn.role != "assistant" else []
+    return result
 
 
 def _notes_as_user(turns: list[Turn]) -> list[Turn]:
@@ -72,10 +91,10 @@ def _system_as_user(turns: list[Turn]) -> list[Turn]:
 def _merge_neighbours(turns: list[Turn]) -> list[Turn]:
     merged: list[Turn] = []
     for turn in turns:
-        if merged and merged[-1].role == turn.role:
+        if merged and merged[-1].role == turn.role != "tool":
             last = merged.pop()
-            turn = replace(
-                turn, text=f"{last.text}\n\n{turn.text}", images=last.images + turn.images
-            )
+            text = "\n\n".join(filter(None, [last.text, turn.text]))
+            images, calls = last.images + turn.images, last.calls + turn.calls
+            turn = replace(turn, text=text, images=images, calls=calls)
         merged.append(turn)
     return merged

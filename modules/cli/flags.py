@@ -7,10 +7,25 @@ from pathlib import Path
 
 from .. import __version__
 from ..boundary import CACHE_TYPES, DEVICES, DTYPE_NAMES, LoadOptions
-from ..settings import Settings, default_user_data
-from .values import Parser, existing_file, existing_folder, minutes, path, program, whole_number
+from ..settings import BUNDLED, Settings, default_user_data
+from .textgen import add_textgen_flags, api_sampling, saved_flags
+from .values import (
+    Parser,
+    existing_file,
+    existing_folder,
+    memory_size,
+    minutes,
+    path,
+    program,
+    shares,
+    template_file,
+    whole_number,
+)
 
 DTYPES_BY_SHORT_NAME = {short: name for name, short in DTYPE_NAMES.items()}
+STREAMING_PORT = 5005
+# These flags can ask for what is the default, so their options do not show that they were given.
+PINNING = {"ctx_size": "context_length", **{n: n for n in ("threads", "gpu_layers", "cache_type")}}
 REMOTE_KEY = "INGLENOOK_REMOTE_KEY"
 
 
@@ -34,7 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="another folder of models; may be repeated",
     )
     add(
-        "--ctx-size",
+        *("--ctx-size", "--n_ctx", "--max_seq_len"),
         type=whole_number(0, 2**24),
         metavar="N",
         help="tokens of context (default, or 0: all that the model reads)",
@@ -68,6 +83,9 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="MINUTES",
         help="give back the model's memory after this long without a request",
     )
+    add(
+        "--chat-template-file", type=template_file, metavar="FILE", help="in place of a model's own"
+    )
     add("--no-fit-check", action="store_true", help="try a model that seems too large for memory")
     add("--trust-remote-code", action="store_true", help="run Python code that comes with a model")
 
@@ -79,6 +97,24 @@ def build_parser() -> argparse.ArgumentParser:
         type=lambda text: DTYPES_BY_SHORT_NAME.get(text, text),
         choices=DTYPE_NAMES,
         help="the number format (default: 16-bit on a GPU, float32 on a CPU)",
+    )
+    add(
+        "--bf16",
+        dest="dtype",
+        action="store_const",
+        const="bfloat16",
+        help="the same as --dtype bf16",
+    )
+    add(
+        "--gpu-memory",
+        type=memory_size,
+        nargs="+",
+        default=[],
+        metavar="GIB",
+        help="on CUDA: the most for weights on each GPU",
+    )
+    add(
+        "--cpu-memory", type=memory_size, metavar="GIB", help="on CUDA: the most for weights in RAM"
     )
     add(
         "--threads",
@@ -100,18 +136,34 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("GGUF").add_argument
     add(
-        "--gpu-layers",
+        *("--gpu-layers", "--n-gpu-layers"),
         type=lambda text: -1 if text == "-1" else whole_number(0, 9999)(text),
-        default=LoadOptions.gpu_layers,
         metavar="N",
         help="layers on the GPU (default, or -1: as many as fit)",
     )
     add(
-        "--cache-type",
+        *("--cache-type", "--cache_type"),
         choices=CACHE_TYPES,
-        default=LoadOptions.cache_type,
-        help="the context's number format (%(default)s)",
+        help="the context's number format (fp16)",
     )
+    add(
+        "--batch-size",
+        "--n_batch",
+        type=whole_number(32, 2**16),
+        metavar="N",
+        help="prompt tokens in one step",
+    )
+    add("--threads-batch", type=whole_number(0, 1024), metavar="N", help="CPU threads for prompts")
+    add(
+        "--tensor-split",
+        "--tensor_split",
+        type=shares,
+        default=(),
+        metavar="A,B",
+        help="each GPU's share",
+    )
+    add("--mlock", action="store_true", help="keep the weights from being swapped out")
+    add("--no-mmap", action="store_true", help="read the weights in, instead of mapping the file")
     add("--mmproj", type=existing_file, metavar="FILE", help="the image projector for --model")
     add("--llama-server", type=program, metavar="PATH", help="run your own build of llama.cpp")
 
@@ -121,26 +173,69 @@ def build_parser() -> argparse.ArgumentParser:
     add("--listen-port", type=port, default=7860, metavar="PORT", help="the page's port (7860)")
     add("--auto-launch", action="store_true", help="open the page in a browser")
     add("--no-stream", action="store_true", help="show each reply in the page once it is whole")
-    add("--api", action="store_true", help="also serve the OpenAI-compatible API")
-    add("--api-port", type=port, default=5000, metavar="PORT", help="the API's port (5000)")
-    add("--nowebui", action="store_true", help="serve the API without the page")
     add("--user-data-dir", type=path, metavar="DIR", help="where chats and downloads are kept")
     add("--verbose", action="store_true", help="log prompts and details")
     add("--version", action="version", version=f"Inglenook {__version__}")
+
+    add = parser.add_argument_group("API").add_argument
+    add(
+        "--api",
+        action="store_true",
+        help="also serve OpenAI's, Anthropic's, Ollama's and TextGen's",
+    )
+    add("--nowebui", action="store_true", help="serve the API without the page")
+    add(
+        "--api-port",
+        "--api-blocking-port",
+        type=port,
+        default=5000,
+        metavar="PORT",
+        help="its port (5000)",
+    )
+    add(
+        "--api-streaming-port",
+        type=port,
+        metavar="PORT",
+        help=f"for TextGen's WebSockets ({STREAMING_PORT})",
+    )
+    add("--api-key", default="", metavar="KEY", help="what every request must bring")
+    add(
+        "--admin-key",
+        default="",
+        metavar="KEY",
+        help="what a request must bring to change the model",
+    )
+    add(
+        "--embedding-model",
+        default=Settings.embedding_model,
+        metavar="ID",
+        help="an id or a folder (%(default)s)",
+    )
+    add_textgen_flags(parser)
     return parser
 
 
-def read_settings(arguments: Sequence[str] | None = None) -> Settings:
-    parser = build_parser()
-    flags = parser.parse_args(arguments)
+def read_settings(arguments: Sequence[str]) -> Settings:
+    """The command line wins over CMD_FLAGS.txt in the data folder, and that over the clone's."""
+    finder = Parser(add_help=False)
+    finder.add_argument("--user-data-dir", type=path)
+    in_clone, parser = saved_flags([BUNDLED]), build_parser()
+    data = finder.parse_known_args([*in_clone, *arguments])[0].user_data_dir or default_user_data()
+    flags = parser.parse_args([*in_clone, *saved_flags([data]), *arguments])
     if flags.cpu and flags.device not in (None, "cpu"):
         parser.error(f"--cpu contradicts --device {flags.device}")
     if flags.load_in_4bit and flags.load_in_8bit:
         parser.error("--load-in-4bit contradicts --load-in-8bit")
+    if len(flags.remote) > 1 and os.environ.get(REMOTE_KEY):
+        parser.error(f"{REMOTE_KEY} would go to every --remote. Add the others under Settings")
     if (flags.lora or flags.mmproj) and not flags.model:
         parser.error(f"{'--lora' if flags.lora else '--mmproj'} needs --model")
+    api_port = flags.api_port if flags.api or flags.nowebui else None
+    streaming_port = flags.api_streaming_port
+    if streaming_port is None:
+        streaming_port = api_port and STREAMING_PORT
     return Settings(
-        user_data=flags.user_data_dir or default_user_data(),
+        user_data=data,
         model=flags.model,
         model_dirs=tuple(flags.model_dir),
         lora_dirs=tuple(flags.lora_dir),
@@ -148,28 +243,47 @@ def read_settings(arguments: Sequence[str] | None = None) -> Settings:
         remote_key=os.environ.get(REMOTE_KEY, ""),
         idle_minutes=flags.idle_timeout,
         home_folder=Path.home(),
-        load=LoadOptions(
-            device="cpu" if flags.cpu else flags.device,
-            dtype=flags.dtype,
-            context_length=flags.ctx_size or None,
-            threads=flags.threads or None,
-            trust_remote_code=flags.trust_remote_code,
-            parallel=flags.parallel,
-            load_in_8bit=flags.load_in_8bit,
-            load_in_4bit=flags.load_in_4bit,
-            loras=tuple(flags.lora),
-            fit_check=not flags.no_fit_check,
-            cpu_kernels=not flags.no_cpu_kernels,
-            drafts=not flags.no_drafts,
-            gpu_layers=flags.gpu_layers,
-            cache_type=flags.cache_type,
-            mmproj=flags.mmproj,
-            llama_server=flags.llama_server,
-        ),
+        load=_load_options(flags),
+        pinned=tuple(name for flag, name in PINNING.items() if getattr(flags, flag) is not None),
         host=flags.listen_host or ("0.0.0.0" if flags.listen else "127.0.0.1"),
         page_port=None if flags.nowebui else flags.listen_port,
-        api_port=flags.api_port if flags.api or flags.nowebui else None,
+        api_port=api_port,
+        streaming_port=None if api_port is None else streaming_port,
+        needs_streaming_port=flags.api_streaming_port is not None,
+        api_key=flags.api_key,
+        admin_key=flags.admin_key,
+        api_sampling=api_sampling(flags),
+        embedding_model=flags.embedding_model,
         auto_launch=flags.auto_launch,
         stream=not flags.no_stream,
         verbose=flags.verbose,
+    )
+
+
+def _load_options(flags: argparse.Namespace) -> LoadOptions:
+    return LoadOptions(
+        device="cpu" if flags.cpu else flags.device,
+        dtype=flags.dtype,
+        context_length=flags.ctx_size or None,
+        threads=flags.threads or None,
+        trust_remote_code=flags.trust_remote_code,
+        parallel=flags.parallel,
+        load_in_8bit=flags.load_in_8bit,
+        load_in_4bit=flags.load_in_4bit,
+        loras=tuple(flags.lora),
+        fit_check=not flags.no_fit_check,
+        cpu_kernels=not flags.no_cpu_kernels,
+        drafts=not flags.no_drafts,
+        gpu_layers=LoadOptions.gpu_layers if flags.gpu_layers is None else flags.gpu_layers,
+        cache_type=flags.cache_type or LoadOptions.cache_type,
+        mmproj=flags.mmproj,
+        llama_server=flags.llama_server,
+        chat_template=flags.chat_template_file,
+        gpu_memory=tuple(flags.gpu_memory),
+        cpu_memory=flags.cpu_memory,
+        batch_size=flags.batch_size,
+        threads_batch=flags.threads_batch or None,
+        tensor_split=flags.tensor_split,
+        mlock=flags.mlock,
+        mmap=not flags.no_mmap,
     )

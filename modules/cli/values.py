@@ -1,11 +1,15 @@
 """A parser that complains in one line, and the kinds of value that flags take."""
 
 import argparse
+import difflib
 import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
+
+from ..library.documents import read_document
+from ..library.files import decode, read_bytes
 
 
 class Parser(argparse.ArgumentParser):
@@ -13,8 +17,21 @@ class Parser(argparse.ArgumentParser):
         # An abbreviation that works today would break when a longer flag is added.
         super().__init__(allow_abbrev=False, **options)
 
+    def parse_args(self, *given: Any, **options: Any) -> Any:
+        flags, unknown = self.parse_known_args(*given, **options)
+        if unknown:  # what follows the first word may be a key, so it is not repeated
+            self._refuse(unknown[0].partition("=")[0])
+        return flags
+
+    def _refuse(self, word: str) -> NoReturn:
+        close = difflib.get_close_matches(
+            word.replace("_", "-"), self._option_string_actions, 1, 0.75
+        )
+        self.error(f"{word} is not a flag" + (f". Did you mean {close[0]}" if close else ""))
+
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"inglenook: {message}. See --help.\n")
+        mark = "?" if "Did you mean" in message else "."
+        self.exit(2, f"inglenook: {message}{mark} See --help.\n")
 
 
 def whole_number(low: int, high: int) -> Callable[[str], int]:
@@ -30,6 +47,29 @@ def minutes(text: str) -> float:
     if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of minutes")
     return float(text)
+
+
+def memory_size(text: str) -> int:
+    """In GiB, unless it says MiB."""
+    if not (found := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([GM])i?B)?", text, re.IGNORECASE)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 10 or 3500MiB")
+    return int(float(found[1]) * (2**20 if (found[2] or "").upper() == "M" else 2**30))
+
+
+def shares(text: str) -> tuple[float, ...]:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?(,[0-9]+(\.[0-9]+)?){0,15}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list such as 60,40")
+    return tuple(map(float, text.split(",")))
+
+
+def template_file(text: str) -> str:
+    """Jinja; or TextGen's YAML, with that under `instruction_template`."""
+    file = existing_file(text)
+    if file.suffix.lower() not in (".yaml", ".yml"):
+        return decode(read_bytes(file, 1), file.name)
+    if not isinstance(source := read_document(file, 1).get("instruction_template"), str):
+        raise argparse.ArgumentTypeError(f"{file.name} has no instruction_template")
+    return source
 
 
 def path(text: str) -> Path:

@@ -19,7 +19,7 @@ from ..library.facts import CONTEXT_KEYS
 from ..library.model_files import quantisation, read_json, weight_files
 from . import quantising
 from .adapters import with_adapters
-from .device import device_map
+from .device import device_map, max_memory
 from .vision import Eyes
 
 FALLBACK_CONTEXT = 2048
@@ -105,6 +105,7 @@ class Checkpoint:
                     self._folder,
                     dtype=getattr(torch, placement.dtype),
                     device_map=device_map(placement),
+                    max_memory=max_memory(options, placement),
                     offload_folder=str(self._scratch),
                     ignore_mismatched_sizes=True,
                     weights_only=True,

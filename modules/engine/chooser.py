@@ -26,12 +26,15 @@ class Chooser:
         token = self._picker.pick(logits, step := self._step(history))
         if self._constraint:
             self._constraint.accept(token)
-        return token, insight.options(
-            logits, token, step, self._vocabulary
-        ) if self._task.records else ()
+        if (count := self._task.alternatives) is not None:
+            return token, insight.exact_options(logits, token, count, self._vocabulary)
+        if self._task.records:
+            return token, insight.options(logits, token, step, self._vocabulary)
+        return token, ()
 
     def chart(self, logits: Floats) -> Chart:
-        return insight.chart(self._picker, logits, self._step(self._task.prompt), self._vocabulary)
+        step, bars = self._step(self._task.prompt), self._task.alternatives or insight.BARS
+        return insight.chart(self._picker, logits, step, self._vocabulary, bars)
 
     def _step(self, history: list[int]) -> Step:
         task = self._task

@@ -8,6 +8,7 @@ import torch
 
 from ..boundary import LoadOptions, Placement
 from ..errors import BadInput
+from ..memory import free_ram
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,16 @@ def placements(machine: Machine, options: LoadOptions, stored_dtype: str) -> lis
 def device_map(placement: Placement) -> str | dict[str, str]:
     """On CUDA, accelerate fills the GPUs in turn and offloads the rest."""
     return "auto" if placement.device == "cuda" else {"": placement.device}
+
+
+def max_memory(options: LoadOptions, placement: Placement) -> dict[int | str, int] | None:
+    """What accelerate may fill. One limit holds for every GPU."""
+    if placement.device != "cuda" or not (options.gpu_memory or options.cpu_memory):
+        return None
+    gpus = range(torch.cuda.device_count())
+    limits = options.gpu_memory or tuple(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
+    each = zip(gpus, limits * len(gpus) if len(limits) == 1 else limits, strict=False)
+    return {**dict(each), "cpu": options.cpu_memory or free_ram()}
 
 
 def input_device(model: torch.nn.Module) -> torch.device:

@@ -13,8 +13,8 @@ from ..errors import BrokenModel
 from ..memory import free_ram
 from . import quantising
 from .checkpoint import Checkpoint
+from .model import Engine
 from .runner import Floats, Runner
-from .scheduler import Engine
 from .self_checks import can_batch, can_resume, trial_step
 from .seq2seq_runner import Seq2SeqRunner
 from .torch_runner import TorchRunner

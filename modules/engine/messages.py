@@ -69,9 +69,17 @@ class Encode:
 
 
 @dataclass(frozen=True)
-class Encoded:
+class Decode:
     call: int
     tokens: list[int]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """To Encode or Decode."""
+
+    call: int
+    value: Any
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,15 @@
 
 import itertools
 from collections import OrderedDict
-from dataclasses import dataclass
 
-from ..boundary import Task, Wording
+from ..boundary import Task
 from ..callbacks import Callback, Done, Failed, FinishReason, Progress, Usage
 from ..errors import InglenookError
 from .chooser import Chooser
+from .model import Engine
 from .prefix_cache import PrefixCache
-from .runner import Cache, Feed, Floats, Runner
+from .runner import Cache, Feed, Floats
 from .sequence import Sequence
-from .vision import Eyes, Sight
-from .vocabulary import Vocabulary
 
 # A guess takes a row of the step, which is nearly free for one reply and dear in a full batch.
 MIN_CHANCE_PER_REPLY, MAX_MIN_CHANCE = 0.2, 0.7
@@ -21,28 +19,8 @@ READING, LOOKING = "Reading the prompt", "Looking at the images"
 REMEMBERED_PROMPTS = 16
 # A chart that nobody asked for may cost this many steps.
 QUICK_STEPS = 2
-
-
-@dataclass(frozen=True)
-class Engine:
-    """A loaded model, in the terms that the scheduler needs."""
-
-    runner: Runner
-    vocabulary: Vocabulary
-    cache_budget_bytes: int
-    # Prompt tokens in one step. Between steps a cancel is seen, and other replies get their turn.
-    prompt_chunk: int
-    drafts: bool
-    is_encoder_decoder: bool = False
-    eyes: Eyes | None = None
-
-    def encode(self, wording: Wording) -> list[int]:
-        if self.eyes and wording.images:
-            return self.eyes.encode(wording)
-        return self.vocabulary.encode(wording.text, wording.add_special_tokens)
-
-    def sight(self, task: Task) -> Sight | None:
-        return self.eyes.sight(task) if self.eyes else None
+# Each token of a prompt that is scored has a row of logits.
+SCORED_CHUNK = 64
 
 
 class Scheduler:
@@ -135,6 +113,8 @@ class Scheduler:
 
     def _cache_for(self, task: Task) -> Cache | None:
         """Replies to one prompt read it once. None means that another is still reading it."""
+        if task.scores_prompt:
+            return self._engine.runner.new_cache()
         shared = len(task.prompt) - 1
         twins = (s for s in self._running.values() if s.task.prompt == task.prompt)
         twin = next((s for s in twins if s.task.cache_scope == task.cache_scope), None)
@@ -169,13 +149,17 @@ class Scheduler:
                 tokens = unread + (sequence.draft(min_chance) if self._engine.drafts else [])
                 feeds[call] = Feed(sequence.cache, tokens, len(tokens), sequence.sight)
             elif room:
-                chunk = unread[:room]
+                is_scored = sequence.task.scores_prompt
+                chunk = unread[: min(room, SCORED_CHUNK) if is_scored else room]
                 room -= len(chunk)
-                feeds[call] = Feed(sequence.cache, chunk, int(chunk == unread), sequence.sight)
+                rows = len(chunk) if is_scored else int(chunk == unread)
+                feeds[call] = Feed(sequence.cache, chunk, rows, sequence.sight)
         return feeds
 
     def _absorb(self, call: int, logits: Floats) -> None:
         sequence = self._running[call]
+        if sequence.task.scores_prompt and not sequence.generated:
+            logits = sequence.score(logits)
         if not len(logits):
             read = len(sequence.cache.tokens) / len(sequence.tokens)
             sequence.report(Progress(LOOKING) if sequence.is_looking else Progress(READING, read))

@@ -1,10 +1,11 @@
 """One reply in progress."""
 
 from ..boundary import Task
-from ..callbacks import Callback, Done, Drawn, FinishReason, Option, Token, Usage
+from ..callbacks import Callback, Done, Drawn, FinishReason, Option, Scored, Token, Usage
 from .chooser import Chooser
 from .drafting import MAX_DRAFT, Drafter
 from .runner import Cache, Floats
+from .sampling.insight import exact_options
 from .vision import Sight
 from .vocabulary import TextDecoder, Vocabulary
 
@@ -51,6 +52,17 @@ class Sequence:
             return []
         limit = self.task.sampling.max_new_tokens - self.generated - 1
         return self._drafter.draft(self.tokens, limit, min_chance)
+
+    def score(self, logits: Floats) -> Floats:
+        """Report the prompt's tokens that these rows foretell. Returns any row of the reply."""
+        start = len(self.cache.tokens) - len(logits) + 1
+        tokens, vocabulary = self.tokens[start : start + len(logits)], self._vocabulary
+        scored = [Drawn(vocabulary.decode(self.tokens[:1]), ())] if start == 1 else []
+        for token, row in zip(tokens, logits, strict=False):
+            options = exact_options(row, token, self.task.alternatives or 0, vocabulary)
+            scored.append(Drawn(vocabulary.piece(token), options))
+        self.report(Scored(tuple(scored)))
+        return logits[len(tokens) :]
 
     def advance(self, logits: Floats) -> FinishReason | None:
         """Take a token from each row, for as long as the rows follow from right guesses.

@@ -13,10 +13,11 @@ from .checkpoint import Checkpoint
 from .device import Machine, is_out_of_memory, placements
 from .loader import load_engine
 from .messages import (
+    Answer,
     CancelCall,
     Channel,
+    Decode,
     Encode,
-    Encoded,
     Generate,
     Load,
     PlacementFailed,
@@ -24,7 +25,8 @@ from .messages import (
     Report,
     Trying,
 )
-from .scheduler import Engine, Scheduler
+from .model import Engine
+from .scheduler import Scheduler
 from .self_checks import trial_step
 
 log = logging.getLogger(__name__)
@@ -37,20 +39,25 @@ class Service:
         self._scheduler = Scheduler(engine, parallel)
         self._inbox: queue.SimpleQueue[Generate | CancelCall] = queue.SimpleQueue()
 
-    def receive(self, message: Encode | Generate | CancelCall) -> None:
+    def receive(self, message: Encode | Decode | Generate | CancelCall) -> None:
         """Runs on the listening thread, so that counting tokens never waits for a step."""
-        if not isinstance(message, Encode):
+        if not isinstance(message, Encode | Decode):
             self._inbox.put(message)
             return
         try:
-            tokens = self._engine.encode(message.wording)
+            engine = self._engine
+            value = (
+                engine.encode(message.wording)
+                if isinstance(message, Encode)
+                else engine.decode(message.tokens)
+            )
         except InglenookError as error:
             self._report(message.call, Failed(error))
         except Exception as error:
             problem = GenerationFailed(f"The tokenizer refused the text: {summarise(error)}.")
             self._report(message.call, Failed(problem))
         else:
-            self._channel.send(Encoded(message.call, tokens))
+            self._channel.send(Answer(message.call, value))
 
     def run(self) -> None:
         gc.freeze()  # or a collection walks all of torch and transformers between two tokens

@@ -33,6 +33,7 @@ class Vocabulary:
         template: str | None = None,
     ) -> None:
         self._tokenizer = tokenizer
+        self.size = len(tokenizer)
         added = tokenizer.added_tokens_decoder
         template = template or str(tokenizer.chat_template or "")
         ends = {i for i, t in added.items() if t.content in TURN_ENDS and t.content in template}

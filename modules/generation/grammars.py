@@ -15,6 +15,8 @@ from .gbnf import as_lark
 MAX_CHARACTERS = 200_000
 # Free white space would let a model write nothing else until its length runs out.
 ONE_LINE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+# In a schema: keywords that cannot be enforced are passed over, instead of refused.
+LENIENT = {"lenient": True}
 ANY_OBJECT = {"type": "object"}
 DEFINITIONS = ("$defs", "definitions")
 NAMED_PARTS = ("properties", "patternProperties", *DEFINITIONS)
@@ -54,7 +56,8 @@ def _schema(source: str) -> str:
 
 
 def _from_schema(schema: dict[str, Any]) -> str:
-    return _lark(f"start: %json {json.dumps({**schema, 'x-guidance': ONE_LINE})}")
+    options = ONE_LINE | ({"lenient": True} if schema.get("x-guidance") == LENIENT else {})
+    return _lark(f"start: %json {json.dumps({**schema, 'x-guidance': options})}")
 
 
 def _lark(rules: str) -> str:

@@ -54,12 +54,11 @@ class Keeper:
     def save_settings(self, name: str, settings: ModelSettings) -> None:
         self._planner.draft(name, self._planner.source(name), dict(settings), self._models.room())
         self._planner.book.save(name, settings)
-        if self._models.status().name == name:
-            self._models.switch(name)
+        self._load_again(name)
 
     def delete(self, name: str) -> None:
         self._library.deletable(name)
-        self._let_go([name])
+        self._models.unload(name)
         self._library.delete(name)
 
     def add_remote(self, server: Remote) -> None:
@@ -69,27 +68,31 @@ class Keeper:
         """Without a key, it keeps the one that it has."""
         old = self._remotes.get(name)
         self._remotes.update(with_models(old if key is None else Remote.at(old.url, name, key)))
-        if key is not None and (loaded := self._models.status().name) in self._models_of(name):
-            self._models.unload()
-            self._models.switch(str(loaded))
+        status = self._models.status()
+        if key is not None and status.name in self._models_of(name) and not status.loading:
+            self._models.unload(status.name)
+            self._models.switch(str(status.name))
 
     def remove_remote(self, name: str) -> None:
-        self._let_go(self._models_of(name))
+        for model in self._models_of(name):
+            self._models.unload(model)
         self._remotes.remove(name)
 
     def _models_of(self, server: str) -> list[str]:
         return [name for name, each in self._remotes.models().items() if each.server.name == server]
 
-    def _let_go(self, names: list[str]) -> None:
+    def _load_again(self, name: str) -> None:
+        """If it is the choice."""
         status = self._models.status()
-        if status.loading in names:
+        if name == (status.loading or status.name):
             self._models.cancel_load()
-        if status.name in names:
-            self._models.unload()
+            self._models.switch(name)
 
     def _reach(self, url: str, settings: Settings) -> list[str]:
         server = Remote.at(url, key=settings.remote_key)
-        self._remotes.passing[server.name] = server
+        saved = self._remotes.servers().get(server.name)
+        if server.key or not saved or saved.url != server.url:
+            self._remotes.passing[server.name] = server
         try:
             self.refresh_remote(server.name)
         except InglenookError as error:

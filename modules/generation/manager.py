@@ -5,16 +5,16 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, field
 
 from ..backends.base import Backend, Launcher
-from ..boundary import LoadOptions, ModelInfo
 from ..callbacks import Progress
 from ..errors import BrokenModel, Busy, Cancelled, InglenookError, NoModel, TooLarge, summarise
 from ..library.fit import Room
+from .lease import Lease, ModelStatus
 from .model_settings import Changes
 from .planning import Plan, Planner
+from .tally import Tally
 
 log = logging.getLogger(__name__)
 
@@ -60,39 +60,6 @@ class _Load:
         self.progress = progress
 
 
-@dataclass(frozen=True)
-class Lease:
-    """The model stays loaded, even after a switch, until `release` is called."""
-
-    name: str
-    backend: Backend
-    release: Callable[[], None]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.release()
-
-
-@dataclass(frozen=True)
-class ModelStatus:
-    name: str | None = None
-    info: ModelInfo | None = None
-    alive: bool = False
-    loading: str | None = None
-    progress: Progress | None = None
-    # Why the last load failed, and whose it was.
-    error: InglenookError | None = None
-    failed: str | None = None
-    # What the loaded model was asked to load with.
-    options: LoadOptions | None = None
-
-    @property
-    def ready(self) -> bool:
-        return self.alive and not self.loading
-
-
 class ModelManager:
     def __init__(
         self,
@@ -101,6 +68,7 @@ class ModelManager:
         parallel: int,
         on_loaded: Callable[[str], None],
     ) -> None:
+        self.tally = Tally()
         self._capacity = parallel + QUEUE_LENGTH
         self._waiting_for_load = 0
         self._planner = planner
@@ -113,7 +81,7 @@ class ModelManager:
         self._load: _Load | None = None
         self._error: InglenookError | None = None
         self._failed: str | None = None
-        self._closed = False
+        self._closed = self._has_loaded = False
 
     def status(self) -> ModelStatus:
         with self._changed:
@@ -127,6 +95,9 @@ class ModelManager:
                 error=self._error,
                 failed=self._failed if self._error else None,
                 options=current.plan.asked if current else None,
+                replies=current.replies if current else 0,
+                has_loaded=self._has_loaded,
+                awaiting=self._waiting_for_load,
             )
 
     def room(self) -> Room:
@@ -147,21 +118,31 @@ class ModelManager:
             self._error = None
             return self._begin(name, changes or {}, is_choice).outcome
 
-    def unload(self) -> None:
+    def unload(self, only: str | None = None) -> None:
         """Running replies end with that as their reason."""
-        self.cancel_load()
-        with self._one_launch_at_a_time:
-            with self._changed:
-                current, self._current, self._error = self._current, None, None
-            for loaded in filter(None, (current, *self._retiring)):
-                loaded.backend.close()
+        with self._changed:
+            if self._load and only in (None, self._load.name):
+                self.cancel_load()
+            going = [
+                each
+                for each in (self._current, *self._retiring)
+                if each and only in (None, each.name)
+            ]
+            if self._current in going:
+                self._current = self._error = None
+        for loaded in going:
+            loaded.backend.close()
 
     def rest_when_idle(self, seconds: float) -> None:
         """Until it is closed. The model stays the choice, so the next message starts it again."""
         with self._changed:
             while not self._closed:
                 current = self._current
-                is_idle = current and current.backend.alive and not current.replies
+                is_idle = (
+                    current
+                    and current.backend.alive
+                    and not (current.replies or current.backend.info.is_remote)
+                )
                 if current and is_idle and time.monotonic() - current.used_at >= seconds:
                     log.info("%s is idle, so its memory is given back.", current.name)
                     current.backend.close()
@@ -226,7 +207,7 @@ class ModelManager:
                 loaded.used_at = time.monotonic()
                 self._changed.notify_all()
 
-        return Lease(loaded.name, loaded.backend, release)
+        return Lease(loaded.name, loaded.backend, loaded.backend.info, release)
 
     def _revive(self, loaded: _Loaded) -> None:
         """As it was, whatever has been saved for it since."""
@@ -287,10 +268,10 @@ class ModelManager:
                 previous.backend.close()
             _check_wanted(load)
             backend = self._launch(plan.source, plan.options, load.report, load.cancelled)
-            backend.info = info = replace(backend.info, notes=(*backend.info.notes, *plan.notes))
+            backend.info = info = plan.applied_to(backend.info)
             with self._changed:
                 if wanted := not load.cancelled.is_set():
-                    self._current = _Loaded(plan, backend)
+                    self._current, self._has_loaded = _Loaded(plan, backend), True
             if not wanted:
                 backend.close()
                 raise Cancelled("Loading was cancelled.")

@@ -40,6 +40,7 @@ class SettingsBook:
             each.name: value
             for each in fields(LoadOptions)
             if (value := getattr(settings.load, each.name)) != each.default
+            or each.name in settings.pinned
         }
         # The library's name for --model.
         self.flagged_model = settings.model

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..backends.base import Source
-from ..boundary import LoadOptions
+from ..boundary import LoadOptions, ModelInfo
 from ..callbacks import OnProgress
 from ..errors import BrokenModel, TooLarge
 from ..library.facts import GGUF, Facts, read_facts
@@ -28,11 +28,13 @@ class Plan:
     facts: Facts | None = None
     fit: Fit | None = None
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        if not (self.fit and self.fit.is_shortened):
-            return ()
-        return (f"The context is {self.fit.context:,} tokens, to fit in memory.",)
+    def applied_to(self, info: ModelInfo) -> ModelInfo:
+        if self.fit and self.fit.is_shortened:
+            note = f"The context is {self.fit.context:,} tokens, to fit in memory."
+            info = replace(info, notes=(*info.notes, note))
+        if self.options.chat_template and not info.is_remote:
+            info = replace(info, chat_template=self.options.chat_template)
+        return info
 
 
 class Planner:

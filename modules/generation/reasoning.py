@@ -13,12 +13,13 @@ class Marks(NamedTuple):
 THINK = Marks("<think>", "</think>")
 # gpt-oss names a channel before its answer, even when it has not thought.
 FINAL_CHANNEL = "<|channel|>final<|message|>"
+ANALYSIS = Marks("<|channel|>analysis<|message|>", "<|end|><|start|>assistant")
 MARKS = (
     THINK,
     Marks("<thinking>", "</thinking>"),
     Marks("[THINK]", "[/THINK]"),
     Marks("<|channel>thought", "<channel|>"),
-    Marks("<|channel|>analysis<|message|>", f"<|end|><|start|>assistant{FINAL_CHANNEL}"),
+    ANALYSIS,
 )
 OPENINGS = (*(marks.opening for marks in MARKS), FINAL_CHANNEL)
 
@@ -59,7 +60,12 @@ class ReasoningSplitter:
         reasoning = self._trimmed(self._closing.add(text))
         if not self._closing.matched:
             return reasoning, ""
-        rest, self._closing, self._after_mark = self._closing.rest, None, True
+        closing, self._closing, self._after_mark = self._closing, None, True
+        rest = closing.rest
+        if closing.matched == ANALYSIS.closing:  # the next channel may be an answer or a call
+            self._undecided = ""
+            more, answer = self.add(rest)
+            return reasoning + more, answer
         return reasoning, self._trimmed(rest)
 
     def flush(self) -> tuple[str, str]:

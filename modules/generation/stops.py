@@ -7,7 +7,7 @@ class StopScanner:
     def __init__(self, stops: Iterable[str]) -> None:
         self._stops = [stop for stop in stops if stop]
         self._held = ""
-        self.matched = False
+        self.matched = ""
         # What came behind the stop string.
         self.rest = ""
 
@@ -15,8 +15,8 @@ class StopScanner:
         """Returns the text that can no longer turn out to be part of a stop string."""
         text = self._held + text
         if found := [stop for stop in self._stops if stop in text]:
-            self.matched, self._held = True, ""
-            before, _, self.rest = text.partition(min(found, key=text.find))
+            self.matched, self._held = min(found, key=text.find), ""
+            before, _, self.rest = text.partition(self.matched)
             return before
         undecided = (
             start

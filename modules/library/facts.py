@@ -8,7 +8,7 @@ from typing import Any
 from safetensors import safe_open
 
 from ..boundary import DTYPE_NAMES
-from .gguf_files import Header, check_gguf
+from .gguf_files import Header, check_gguf, projector_beside
 from .model_files import check_model_folder, quantisation, read_json, weight_files
 
 GGUF = "GGUF"
@@ -39,6 +39,8 @@ class Facts:
     cache_values: int = 0
     window_values: int = 0
     window: int = 0
+    architecture: str = "unknown"
+    has_vision: bool = False
 
     def cached_values(self, context: int) -> int:
         return self.cache_values * context + self.window_values * min(context, self.window)
@@ -46,7 +48,11 @@ class Facts:
 
 def read_facts(path: Path) -> Facts:
     """Raises BrokenModel, naming the file at fault."""
-    return _of_folder(path) if path.is_dir() else _of_gguf(check_gguf(path))
+    return (
+        _of_folder(path)
+        if path.is_dir()
+        else _of_gguf(check_gguf(path), bool(projector_beside(path)))
+    )
 
 
 def _of_folder(folder: Path) -> Facts:
@@ -65,6 +71,8 @@ def _of_folder(folder: Path) -> Facts:
         method or dtype,
         _number(text, *CONTEXT_KEYS) or None,
         _cache_values(text),
+        architecture=str(config.get("model_type", "unknown")),
+        has_vision="vision_config" in config,
     )
 
 
@@ -96,7 +104,7 @@ def _cache_values(config: dict[str, Any]) -> int:
     return 2 * layers * (_number(config, "num_key_value_heads") or shared) * head_size
 
 
-def _of_gguf(header: Header) -> Facts:
+def _of_gguf(header: Header, has_vision: bool) -> Facts:
     from gguf.constants import LlamaFileType  # imported late, for the page's start
 
     kinds = {str(kind.value): kind.name.partition("_")[2] for kind in LlamaFileType}
@@ -110,6 +118,8 @@ def _of_gguf(header: Header) -> Facts:
         full,
         windowed,
         _whole(header.setting("attention.sliding_window")) + WINDOW_SLACK,
+        header.architecture,
+        has_vision,
     )
 
 

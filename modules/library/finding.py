@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..errors import BrokenModel
-from .gguf_files import shards, writes_text
+from .gguf_files import is_gguf, shards, writes_text
 from .model_files import read_json, weight_files
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin")
@@ -34,11 +34,11 @@ def _models_in(folder: Path, prefix: str, depth: int) -> Found:
     children = _children(folder)
     files = list(_gguf_files(children, prefix))
     yield from files
-    has_config = not files and any(child.name == "config.json" for child in children)
-    if has_config or any(child.suffix in WEIGHT_SUFFIXES for child in children):
-        if _generates_text(folder) is not False:
-            yield prefix.removesuffix("/"), folder
-    elif depth:
+    has_config = any(child.name == "config.json" for child in children)
+    has_weights = any(child.suffix in WEIGHT_SUFFIXES for child in children)
+    if (has_weights or (has_config and not files)) and _generates_text(folder) is not False:
+        yield prefix.removesuffix("/"), folder
+    if depth and not has_config:
         for child in children:
             yield from _models_in(child, f"{prefix}{child.name}/", depth - 1)
 
@@ -66,7 +66,7 @@ def _names_a_generator(path: Path, _modified: int) -> bool | None:
 
 def _gguf_files(paths: list[Path], prefix: str) -> Found:
     """A split model is listed once, even if its first file is missing."""
-    firsts = (shards(path)[:1] or [path] for path in paths if path.suffix.lower() == ".gguf")
+    firsts = (shards(path)[:1] or [path] for path in paths if is_gguf(path))
     for first in dict.fromkeys(first for [first] in firsts):
         if writes_text(first):
             yield prefix + first.name, first
@@ -104,7 +104,7 @@ def _is_whole(path: Path) -> bool:
 def adapters_under(root: Path, prefix: str = "", depth: int = FOLDER_DEPTH) -> Found:
     """LoRA adapters: peft's folders, and GGUF files."""
     for child in _children(root):
-        if child.suffix.lower() == ".gguf" or os.path.isfile(child / ADAPTER_CONFIG):  # noqa: PTH113
+        if is_gguf(child) or os.path.isfile(child / ADAPTER_CONFIG):  # noqa: PTH113
             yield prefix + child.name, child
         elif depth:
             yield from adapters_under(child, f"{prefix}{child.name}/", depth - 1)

@@ -75,6 +75,8 @@ def estimate(facts: Facts, options: LoadOptions, room: Room, extra_bytes: int = 
     else:
         weights, value_bytes = _in_torch(facts, options, on_gpu=room.vram is not None)
         runtime = TORCH_BYTES if room.vram is None else CUDA_BYTES
+        if options.loras and room.vram is None:
+            runtime += facts.size  # while they are merged, the weights are there twice
         usual = facts.context_length or LEAST_CONTEXT
     weights += extra_bytes
 

@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import IO, Any
 
 from ..errors import BrokenModel
@@ -89,6 +89,10 @@ class _Reader:
 DAMAGE = (ValueError, KeyError, TypeError, ArithmeticError, struct.error, OSError)
 
 
+def is_gguf(path: PurePath) -> bool:
+    return path.suffix.lower() == ".gguf"
+
+
 def shards(path: Path) -> list[Path]:
     """A split model is named by its first file."""
     if not (found := SHARD.search(path.name)):
@@ -126,16 +130,25 @@ def _read_shard(path: Path, size: int, _modified: int) -> Header:
 
 def projector_beside(path: Path) -> Path | None:
     """Only in a folder that holds one model, in any quantisations: nothing else pairs them."""
-    files = sorted(path.parent.glob("*.gguf"))
-    projectors = [file for file in files if "mmproj" in file.name.lower()]
-    if not projectors:
+    files = sorted(filter(is_gguf, path.parent.iterdir()))
+    if not (projectors := [file for file in files if "mmproj" in file.name.lower()]):
         return None
     try:
         models = [check_gguf(shards(file)[0]) for file in files if writes_text(file)]
+        width = check_gguf(projectors[0]).fields.get("clip.vision.projection_dim")
     except BrokenModel:
         return None
     is_one_model = len({(model.architecture, model.parameters) for model in models}) == 1
-    return projectors[0] if is_one_model else None
+    return (
+        projectors[0] if is_one_model and width == models[0].setting("embedding_length") else None
+    )
+
+
+def is_adapter(path: Path) -> bool:
+    try:
+        return bool(check_gguf(path).fields.get("general.type") == "adapter")
+    except BrokenModel:
+        return False
 
 
 def writes_text(path: Path) -> bool:

@@ -18,7 +18,13 @@ HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 # One folder at most, and nothing that any system would take for a way out of it.
 SAFE_PATH = re.compile(r"([^./\\:][^/\\:]*/)?[^./\\:][^/\\:]*")
 SUPPORT_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.spm", "*.py")
-WEIGHT_FORMATS = {"safetensors": "model*.safetensors", "PyTorch": "pytorch_model*.bin"}
+# In transformers' order of preference.
+WEIGHT_FORMATS = (
+    ("safetensors", "model.safetensors"),
+    ("safetensors", "model*-of-*[0-9].safetensors"),
+    ("PyTorch", "pytorch_model.bin"),
+    ("PyTorch", "pytorch_model*-of-*[0-9].bin"),
+)
 ADAPTER, ADAPTER_WEIGHTS = "LoRA", "adapter_model.safetensors"
 QUANTISATION = re.compile(r"(?<![a-z0-9])(UD-)?([IT]?Q\d\w*|BF16|FP?16|FP?32|MXFP4\w*)", re.I)
 # The usual choices, best first.
@@ -71,9 +77,18 @@ class Offer:
         return next(iter(self.files)).lower().endswith(".gguf")
 
     @property
+    def local_names(self) -> dict[str, str]:
+        """All go into one folder. Where only theirs tells them apart, it joins the name."""
+        paths = {file: PurePosixPath(file) for file in self.files}
+        return {
+            file: path.name if QUANTISATION.search(path.stem) else file.replace("/", "-")
+            for file, path in paths.items()
+        }
+
+    @property
     def name(self) -> str:
         """What the library will call it."""
-        first = PurePosixPath(next(iter(self.files))).name
+        first = next(iter(self.local_names.values()))
         return f"{self.repository}/{first}" if self.is_gguf else self.repository
 
 
@@ -129,7 +144,7 @@ def _folder_groups(names: list[str]) -> dict[str, list[str]]:
     if {ADAPTER_CONFIG, ADAPTER_WEIGHTS} <= set(names):
         return {ADAPTER: [ADAPTER_CONFIG, ADAPTER_WEIGHTS]}
     support = [name for name in names if any(fnmatch(name, p) for p in SUPPORT_FILES)]
-    for label, pattern in WEIGHT_FORMATS.items():
+    for label, pattern in WEIGHT_FORMATS:
         if "config.json" in names and (weights := [n for n in names if fnmatch(n, pattern)]):
             return {label: support + weights}
     return {}
@@ -151,7 +166,7 @@ def _gguf_groups(names: list[str]) -> dict[str, list[str]]:
 
 
 def _label(file: str) -> str:
-    found = list(QUANTISATION.finditer(PurePosixPath(file).stem))
+    found = list(QUANTISATION.finditer(file))
     return found[-1][0].upper() if found else PurePosixPath(file).stem
 
 

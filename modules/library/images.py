@@ -24,6 +24,7 @@ def read_image(data: bytes, name: str = "The image") -> Image:
     if len(data) > MAX_MEGABYTES * MEGABYTE:
         raise BadInput(f"{name} is larger than the limit of {MAX_MEGABYTES} MB.")
     picture, original = open_picture(data, name), PIL.Image.open(io.BytesIO(data))
+    original.load()  # a PNG can have metadata behind its pixels
     is_plain = original.mode == "RGB" and original.info.keys() <= HARMLESS_METADATA
     is_small = max(picture.size) <= MAX_SIDE and len(data) <= 4 * PNG_BYTES
     if is_plain and is_small and original.format in ("PNG", "JPEG"):

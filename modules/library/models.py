@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from ..errors import BadInput, NotFound, StorageFailed
 from ..settings import Settings
 from . import finding, hub
 from .downloads import Downloads
-from .gguf_files import projector_beside, shards, writes_text
+from .gguf_files import is_gguf, projector_beside, shards, writes_text
 
 OWN = "Inglenook"
 
@@ -75,20 +74,21 @@ class ModelLibrary:
         path = self.require(name)
         if (keeper := self.with_keepers()[name][1]) != OWN:
             raise BadInput(f"{name} belongs to {keeper}, which Inglenook never changes.")
+        roots = (root.resolve() for root in self._settings.own_model_roots)
+        if not any(map(path.parent.resolve().is_relative_to, roots)):  # it is behind a link
+            raise BadInput(f"Other things may be stored with {name}. Delete {path} yourself.")
         return path
 
     def delete(self, name: str) -> None:
         """A link goes, and what it leads to stays."""
-        path = self.deletable(name)
-        roots = self._settings.own_model_roots
+        path, roots = self.deletable(name), self._settings.own_model_roots
         try:
             if path.is_symlink():
                 path.unlink()
-            elif not any(root.resolve() in path.resolve().parents for root in roots):
-                raise BadInput(f"Other things may be stored with {name}. Delete {path} yourself.")
             else:
-                _remove(path)
-            for folder in path.parents:
+                for file in _own_files(path, is_in_root=path.parent in roots):
+                    file.unlink(missing_ok=True)
+            for folder in (path, *path.parents) if path.is_dir() else path.parents:
                 if folder in roots or any(folder.iterdir()):
                     break
                 folder.rmdir()
@@ -131,20 +131,15 @@ class ModelLibrary:
         return name
 
 
-def _remove(path: Path) -> None:
-    """Neither format takes the other's files along. A projector goes with its last model."""
-    if not path.is_dir():
-        projector = projector_beside(path)
-        for shard in shards(path):
-            shard.unlink(missing_ok=True)
-        if projector and not any(map(writes_text, path.parent.glob("*.gguf"))):
-            projector.unlink()
-    elif any(path.glob("*.gguf")):
-        for child in path.iterdir():
-            if not child.is_dir() and child.suffix != ".gguf":
-                child.unlink()
-    else:
-        shutil.rmtree(path)
+def _own_files(path: Path, is_in_root: bool) -> list[Path]:
+    """Never a folder, nor the other format's files. A projector goes with its last model."""
+    if path.is_dir():
+        files = [each for each in path.iterdir() if not (each.is_dir() or is_gguf(each))]
+        is_model = (path / "config.json").exists()
+        return [each for each in files if is_model or each.suffix in finding.WEIGHT_SUFFIXES]
+    others = (each for each in path.parent.iterdir() if is_gguf(each) and each not in shards(path))
+    projector = None if is_in_root or any(map(writes_text, others)) else projector_beside(path)
+    return [*shards(path), *filter(None, [projector])]
 
 
 def _unused_name(name: str, taken: list[str]) -> str:

@@ -122,7 +122,10 @@ def open_picture(data: bytes, file_name: str) -> Image.Image:
         picture = Image.open(io.BytesIO(data), formats=FORMATS)
         if picture.width * picture.height > MAX_MEGAPIXELS * 10**6:
             raise too_large
-        return ImageOps.exif_transpose(picture).convert("RGBA")
+        upright = ImageOps.exif_transpose(picture)
+        if upright.mode == "I;16":  # converting would clip it, not scale it
+            upright = upright.point(lambda value: value / 257)
+        return upright.convert("RGBA")
     except Image.DecompressionBombError:
         raise too_large from None
     except (OSError, ValueError, SyntaxError):

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, SecretStr, TypeAdapter, ValidationError
 
-from ..errors import AlreadyExists, BadInput, NotFound, StorageFailed
+from ..errors import AlreadyExists, BadInput, InglenookError, NotFound, StorageFailed
 from .files import read_bytes, write_bytes
 
 NAME = re.compile(r"[^/@\x00-\x1f]{1,60}")
@@ -68,7 +68,14 @@ class Remotes:
         self.passing: dict[str, Remote] = {}
 
     def servers(self) -> dict[str, Remote]:
-        return self._saved() | self.passing
+        """A damaged file must not keep local models from loading. `check` tells of it."""
+        try:
+            return self._saved() | self.passing
+        except InglenookError:
+            return dict(self.passing)
+
+    def check(self) -> None:
+        self._saved()
 
     def models(self) -> dict[str, RemoteSource]:
         return {
@@ -96,8 +103,10 @@ class Remotes:
 
     def remove(self, name: str) -> None:
         with self._lock:
-            self.passing = {key: each for key, each in self.passing.items() if key != name}
-            self._save({key: each for key, each in self._saved().items() if key != name})
+            if name in self.passing:
+                self.passing = {key: each for key, each in self.passing.items() if key != name}
+            else:
+                self._save({key: each for key, each in self._saved().items() if key != name})
 
     def _saved(self) -> dict[str, Remote]:
         if not self._file.exists():

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from http import HTTPStatus
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -16,6 +16,7 @@ from ..callbacks import OnProgress, Progress
 from ..errors import Cancelled, DownloadFailed, InglenookError
 from ..memory import megabytes
 from .files import write_bytes
+from .gguf_files import is_adapter
 from .hub import ADAPTER, TIMEOUT_SECONDS, Offer, failure
 
 # Hidden, so that nothing in it is listed.
@@ -32,17 +33,21 @@ class Transfer:
 
     @property
     def destination(self) -> Path:
-        return (self.adapters if self.offer.label == ADAPTER else self.models) / (
-            self.offer.repository
-        )
+        """Only its content tells a GGUF adapter from a model."""
+        among_adapters, first = self.adapters / self.offer.repository, next(iter(self._sizes))
+        places = (among_adapters, self._files) if self.offer.is_gguf else ()
+        if self.offer.label == ADAPTER or any(is_adapter(place / first) for place in places):
+            return among_adapters
+        return self.models / self.offer.repository
 
     @property
     def is_done(self) -> bool:
-        return all((self.destination / name).exists() for name in self._local_names.values())
+        folder = self.destination
+        return all(_size(folder / name) == size for name, size in self._sizes.items())
 
     @property
     def received(self) -> int:
-        return sum(_size(self._files / name) for name in self._local_names.values())
+        return sum(_size(self._files / name) for name in self._sizes)
 
     def run(self, on_progress: OnProgress, cancelled: threading.Event) -> None:
         stage = f"Downloading {megabytes(self.offer.size)}"
@@ -65,8 +70,8 @@ class Transfer:
         shutil.rmtree(self._staging, ignore_errors=True)
 
     @property
-    def _local_names(self) -> dict[str, str]:
-        return {file: PurePosixPath(file).name for file in self.offer.files}
+    def _sizes(self) -> dict[str, int]:
+        return {name: self.offer.files[file] for file, name in self.offer.local_names.items()}
 
     @property
     def _staging(self) -> Path:
@@ -77,6 +82,13 @@ class Transfer:
         return self._staging / "files"
 
     def _prepare(self) -> None:
+        folder = self.destination
+        for name, size in self._sizes.items():
+            if (folder / name).exists() and _size(folder / name) != size:
+                raise DownloadFailed(
+                    f"{folder} holds another {name}, and nothing is overwritten. If that model is "
+                    "damaged or old, delete it first."
+                )
         if _recorded(self._staging) != self.offer:
             self.discard()  # the halves of two versions must not be joined
         self._files.mkdir(parents=True, exist_ok=True)
@@ -92,19 +104,21 @@ class Transfer:
         from huggingface_hub import hf_hub_url
 
         offer, finished = self.offer, 0
-        for file, name in self._local_names.items():
+        for file, name in offer.local_names.items():
             url = hf_hub_url(offer.repository, file, revision=offer.commit)
             for size in _fetch(url, self._files / name, offer.files[file]):
                 yield finished + size
             finished += offer.files[file]
 
     def _publish(self) -> None:
-        self.destination.parent.mkdir(parents=True, exist_ok=True)
-        if self.destination.exists():  # it holds another quantisation
-            for name in reversed(self._local_names.values()):
-                (self._files / name).replace(self.destination / name)
+        folder = self.destination
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        if folder.exists():  # it holds another quantisation, or some of these files
+            for name in reversed(self._sizes):
+                if not (folder / name).exists():
+                    (self._files / name).rename(folder / name)
         else:
-            self._files.rename(self.destination)
+            self._files.rename(folder)
         self.discard()
 
 

@@ -10,6 +10,7 @@ from ..chat.replies import Reply
 from ..errors import InglenookError
 from ..generation.manager import ModelManager
 from ..web.server import error_body
+from ..web.streams import merged
 from .markdown import GrowingMarkdown
 from .views import Json, as_shown, message_view
 
@@ -66,17 +67,8 @@ async def follow(
 
 async def side_by_side(streams: list[AsyncIterator[Json]]) -> AsyncIterator[Json]:
     """Several on one connection, of which a browser allows few. Each update names its column."""
-    pending = {asyncio.ensure_future(anext(stream, None)): i for i, stream in enumerate(streams)}
-    try:
-        while pending:
-            for task in (await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED))[0]:
-                column = pending.pop(task)
-                if update := task.result():
-                    yield {"column": column, **update}
-                    pending[asyncio.ensure_future(anext(streams[column], None))] = column
-    finally:
-        for task in pending:
-            task.cancel()
+    async for column, update in merged(streams):
+        yield {"column": column, **update}
 
 
 async def already_finished(view: Json) -> AsyncIterator[Json]:

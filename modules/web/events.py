@@ -1,4 +1,4 @@
-"""Server-sent events."""
+"""Responses that stream: server-sent events, and lines of JSON."""
 
 import json
 from collections.abc import AsyncIterator, Callable
@@ -12,7 +12,13 @@ class Comment(str):
     """A line that clients skip, and a person with curl reads."""
 
 
+class Typed(dict[str, Any]):
+    """An event that is named after its `type`."""
+
+
 def _encode(payload: Any) -> str:
+    if isinstance(payload, Typed):
+        return f"event: {payload['type']}\ndata: {json.dumps(payload)}\n\n"
     if isinstance(payload, Comment):
         return f": {payload}\n\n"
     return f"data: {payload if isinstance(payload, str) else json.dumps(payload)}\n\n"
@@ -21,12 +27,14 @@ def _encode(payload: Any) -> str:
 class EventStream(StreamingResponse):
     """`on_close` runs however the stream ends."""
 
+    media_type = "text/event-stream"
+    encode = staticmethod(_encode)
+
     def __init__(
         self, payloads: AsyncIterator[Any], on_close: Callable[[], None] = lambda: None
     ) -> None:
         super().__init__(
-            (_encode(payload) async for payload in payloads),
-            media_type="text/event-stream",
+            (self.encode(payload) async for payload in payloads),
             # The second header keeps nginx from collecting the stream before passing it on.
             headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
         )
@@ -37,3 +45,8 @@ class EventStream(StreamingResponse):
             await super().__call__(scope, receive, send)
         finally:
             self._on_close()
+
+
+class JsonLines(EventStream):
+    media_type = "application/x-ndjson"
+    encode = staticmethod(lambda payload: f"{json.dumps(payload)}\n")

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 
 def is_loopback(host: str) -> bool:
@@ -16,14 +17,20 @@ def is_loopback(host: str) -> bool:
 
 
 class SameSiteGuard:
-    def __init__(self, app: ASGIApp, listen_host: str) -> None:
+    def __init__(self, app: ASGIApp, listen_host: str, needs_key: bool = False) -> None:
+        """Where every request needs a key, another site's page can do nothing without it."""
+        self._needs_key = needs_key
         self._app = app
         self._local_only = is_loopback(listen_host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
-        handler = PlainTextResponse(refusal, 403) if refusal else self._app
-        await handler(scope, receive, send)
+        refusal = None if scope["type"] == "lifespan" else self._refusal(Headers(scope=scope))
+        if not refusal:
+            await self._app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await WebSocketClose()(scope, receive, send)
+        else:
+            await PlainTextResponse(refusal, 403)(scope, receive, send)
 
     def _refusal(self, headers: Headers) -> str | None:
         host = headers.get("host", "")
@@ -35,6 +42,6 @@ class SameSiteGuard:
         # A foreign name that leads to this machine is how DNS rebinding gets in.
         if self._local_only and not is_loopback(host_name):
             return "Inglenook answers to localhost only. Start it with --listen for other names."
-        if origin != host:
+        if origin != host and not self._needs_key:
             return "Inglenook does not take requests from other sites' pages."
         return None

@@ -1,12 +1,12 @@
 """A FastAPI application with Inglenook's guard, its error shape and a known caller."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.exceptions import HTTPException
 
 from ..errors import BadInput, Busy, Forbidden, InglenookError, summarise
@@ -37,12 +37,31 @@ Caller = Annotated[Owner, Depends(_identify)]
 Admin = Annotated[Owner, Depends(_identify_admin)]
 
 
+Shape = Callable[[InglenookError], dict[str, Any]]
+
+
 def new_server(settings: Settings) -> FastAPI:
     server = FastAPI(title="Inglenook", docs_url=None, redoc_url=None, openapi_url=None)
     server.add_middleware(SameSiteGuard, listen_host=settings.host)
-    for kind in (InglenookError, RequestValidationError, HTTPException, Exception):
-        server.add_exception_handler(kind, _respond_with_error)
+    answer_errors(server, lambda path: error_body)
     return server
+
+
+def answer_errors(server: FastAPI, shape_at: Callable[[str], Shape]) -> None:
+    async def respond(request: Request, raised: Exception) -> Response:
+        error = as_ours(raised)
+        headers = dict(getattr(raised, "headers", None) or {})
+        if isinstance(raised, HTTPException):
+            error = BadInput(f"{raised.detail}: {request.method} {request.url.path}")
+            error.status = raised.status_code
+        elif isinstance(error, Busy):
+            headers["Retry-After"] = str(RETRY_SECONDS)
+        # In ASCII, since a message may quote half a surrogate pair.
+        body = json.dumps(shape_at(request.url.path)(error))
+        return Response(body, error.status, headers, "application/json")
+
+    for kind in (InglenookError, RequestValidationError, ValidationError, HTTPException, Exception):
+        server.add_exception_handler(kind, respond)
 
 
 def error_body(error: InglenookError) -> dict[str, Any]:
@@ -53,23 +72,17 @@ def error_body(error: InglenookError) -> dict[str, Any]:
     }
 
 
-async def _respond_with_error(request: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, RequestValidationError):
-        error = _describe(max(error.errors(), key=lambda problem: len(problem["loc"])))
-    elif isinstance(error, HTTPException):
-        status, error = (
-            error.status_code,
-            BadInput(f"{error.detail}: {request.method} {request.url.path}"),
-        )
-        error.status = status
-    if not isinstance(error, InglenookError):
-        error = InglenookError(f"Something went wrong: {summarise(error)}. The log has details.")
-    headers = {"Retry-After": str(RETRY_SECONDS)} if isinstance(error, Busy) else None
-    return JSONResponse(error_body(error), error.status, headers)
+def as_ours(error: Exception) -> InglenookError:
+    if isinstance(error, RequestValidationError | ValidationError):
+        problem = max(error.errors(), key=lambda problem: len(problem["loc"]))
+        return _describe(problem, problem["loc"][isinstance(error, RequestValidationError) :])
+    if isinstance(error, InglenookError):
+        return error
+    return InglenookError(f"Something went wrong: {summarise(error)}. The log has details.")
 
 
-def _describe(problem: Mapping[str, Any]) -> BadInput:
-    field = ".".join(map(str, problem["loc"][1:]))
+def _describe(problem: Mapping[str, Any], place: Sequence[str | int]) -> BadInput:
+    field = ".".join(map(str, place))
     if problem["type"] == "json_invalid" or not field:
         return BadInput("The body must be a JSON object, sent as Content-Type: application/json.")
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
@@ -77,6 +90,8 @@ def _describe(problem: Mapping[str, Any]) -> BadInput:
         reason = "is required"
     elif problem["type"] == "too_short":
         reason = "must not be empty"
+    elif problem["type"] == "extra_forbidden":
+        reason = "is not accepted here"
     elif problem["type"] == "literal_error":
         reason += f", not {ascii(problem['input'])[:60]}"
-    return BadInput(f"{field} {reason}.", field)
+    return BadInput(f"{field}{' ' if reason[:1].islower() else ': '}{reason.rstrip('.')}.", field)

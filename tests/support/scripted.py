@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 
 from modules.boundary import ModelInfo, Placement
 from modules.callbacks import Done, Drawn, Failed, Option, Progress, Token, Usage
-from modules.errors import Cancelled, GenerationFailed
+from modules.errors import Cancelled, GenerationFailed, check_token_ids
 
 TEMPLATE = "{% for m in messages %}[{{ m.role }}]{{ m.content }}\n{% endfor %}[assistant] "
 # In a script: wait here until `resume` is set.
@@ -34,6 +34,10 @@ class ScriptedBackend:
         if not self.alive:
             raise GenerationFailed("The model was unloaded.")
         return [ord(character) for character in text]
+
+    def decode(self, tokens):
+        check_token_ids(tokens, 0xD800)
+        return "".join(map(chr, tokens))
 
     def generate(self, task, callback):
         if task.chart:  # it has no logits

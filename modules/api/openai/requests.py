@@ -1,31 +1,30 @@
 """The bodies of the two completion routes."""
 
 import json
-import logging
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
-from ...boundary import OutputKind
+from ...app import App
+from ...boundary import OutputKind, ToolUse
+from ...chat.brief import Brief
+from ...chat.prompts import Conversation
+from ...chat.staging import Staging
+from ...chat.templates import Template
 from ...chat.turns import Turn
 from ...errors import BadInput
-from ...library.presets import Preset
-from ...params import PARAMS, Sampling
-from ..fields import LenientBody
+from ...generation.generate import PromptBuilder, Request, raw_prompt, token_prompt
+from ...library.images import read_encoded_image
+from ...owners import Owner
+from ...params import PARAMS, RANDOM_SEED
+from ..desk import Order
+from ..fields import LONGEST, Document, Json, Length, LenientBody, SamplingBody, Stops, as_parts
+from ..messages import Function, ToolName, read_call, result_of, split_unfinished, tool_use
+from ..textgen.roleplay import Roleplay
 
-log = logging.getLogger(__name__)
-
-Length = Annotated[int, PARAMS["max_new_tokens"]]
-LONGEST = 2**31 - 1
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _as_parts(value: Any) -> Any:
-    return [{"type": "text", "text": value}] if isinstance(value, str) else value
+MAX_CHOICES = 32
+Alternatives = Annotated[int, Field(ge=0, le=20)]
 
 
 class StreamOptions(LenientBody):
@@ -37,82 +36,214 @@ class NamedSchema(LenientBody):
     description: str = ""
     # A schema is always followed strictly.
     strict: bool = True
-    content: dict[str, Any] = Field(alias="schema")
+    content: Document = Field(alias="schema")
 
 
 class ResponseFormat(LenientBody):
     type: Literal["text", "json_object", "json_schema", "regex"]
     json_schema: NamedSchema | None = None
-    # llama.cpp's clients give a schema here.
-    bare_schema: dict[str, Any] | None = Field(default=None, alias="schema")
+    # llama.cpp's clients give a schema here, and so does the Responses API.
+    bare_schema: Document | None = Field(default=None, alias="schema")
+    name: str = ""
+    strict: bool = True
     regex: str = ""
 
-    def output(self) -> tuple[OutputKind, str]:
+    def output(self, field: str) -> tuple[OutputKind, str, str]:
         if self.type in ("text", "regex"):
-            return self.type, self.regex
+            return self.type, self.regex, field
         schema = self.json_schema.content if self.json_schema else self.bare_schema
         if schema is None and self.type == "json_schema":
-            raise BadInput("response_format.json_schema is required.", "response_format")
-        return ("json", "") if schema is None else ("json_schema", json.dumps(schema))
+            raise BadInput(f"{field} needs a schema.", field)
+        return ("json", "", field) if schema is None else ("json_schema", json.dumps(schema), field)
 
 
-class GenerationRequest(Sampling, LenientBody):
-    model_config = ConfigDict(extra="allow")
-
-    # The loaded model answers, whatever this says; the response names it.
+class GenerationRequest(SamplingBody):
     model: str | None = None
-    preset: str | None = None
     max_tokens: Length | None = None
     max_completion_tokens: Length | None = None
-    stop: Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(max_length=64)] = ()
-    ignore_eos: bool = False
+    stop: Stops = ()
+    n: int = Field(default=1, ge=1, le=MAX_CHOICES)
     response_format: ResponseFormat = ResponseFormat(type="text")
-    grammar_string: str = ""
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
+    user: str = ""
 
-    def sampling(self, load_preset: Callable[[str], Preset]) -> Sampling:
-        """Explicit values, over the named preset's, over neutral ones."""
-        values: dict[str, Any] = {"max_new_tokens": LONGEST}
-        if self.preset:
-            preset = load_preset(self.preset)
-            values |= preset.sampling.model_dump(exclude_unset=True)
-            if preset.unused_keys:
-                log.warning("Keys of %s that have no effect: %s", preset.name, preset.unused_keys)
-        values |= {name: getattr(self, name) for name in self.model_fields_set & PARAMS.keys()}
-        if length := self.max_completion_tokens or self.max_tokens:
-            values["max_new_tokens"] = length
-        return Sampling(**values)
+    @property
+    def given(self) -> Json:
+        length = self.max_completion_tokens or self.max_tokens
+        return super().given | ({"max_new_tokens": length} if length else {})
 
     def output(self) -> tuple[OutputKind, str, str]:
-        """Its kind, its source, and the field that gave it."""
-        if not self.grammar_string.strip():
-            return *self.response_format.output(), "response_format"
-        if self.response_format.type != "text":
-            raise BadInput(
-                "Give response_format or grammar_string, and not both.", "grammar_string"
-            )
-        return "gbnf", self.grammar_string, "grammar_string"
+        return self.response_format.output("response_format")
+
+    def _order(self, requests: list[Request]) -> Order:
+        """With a seed, the choices take it and those after it."""
+        if len(requests) * self.n > MAX_CHOICES:
+            raise BadInput(f"The prompts times n must be at most {MAX_CHOICES}.", "n")
+        choices = [_reseeded(request, step) for request in requests for step in range(self.n)]
+        return Order(choices, self.model, self.max_tokens_second)
+
+
+def _reseeded(request: Request, step: int) -> Request:
+    if (seed := request.sampling.seed) == RANDOM_SEED:
+        return request
+    later = seed + step if seed + step <= getattr(PARAMS["seed"], "high", LONGEST) else step
+    return replace(request, sampling=request.sampling.model_copy(update={"seed": later}))
+
+
+def _as_prompts(value: Any) -> Any:
+    is_ids = isinstance(value, list) and value and isinstance(value[0], int)
+    return [value] if isinstance(value, str) or is_ids else value
 
 
 class CompletionRequest(GenerationRequest):
-    prompt: str
+    prompt: Annotated[
+        list[str | list[int]],
+        BeforeValidator(_as_prompts, str | list[int] | list[str | list[int]]),
+        Field(min_length=1),
+    ]
+    # With 0, only `echo` has anything to say.
+    max_tokens: Annotated[int, Field(ge=0, le=LONGEST)] | None = None
+    logprobs: Alternatives | None = None
+    echo: bool = False
+    suffix: str = ""
+    add_bos_token: bool = True
+
+    @property
+    def given(self) -> Json:
+        return super().given | ({"max_new_tokens": 1} if self.max_tokens == 0 else {})
+
+    def builders(self) -> list[PromptBuilder]:
+        return [
+            raw_prompt(each, self.add_bos_token) if isinstance(each, str) else token_prompt(each)
+            for each in self.prompt
+        ]
+
+    def order(self, app: App, caller: Owner) -> Order:
+        if self.suffix:
+            raise BadInput(
+                "suffix is not supported. Write the model's own infill prompt.", "suffix"
+            )
+        if self.max_tokens == 0 and not self.echo:
+            raise BadInput("max_tokens must be at least 1, unless echo is true.", "max_tokens")
+        scores = self.echo and self.logprobs is not None
+        requests = (self.request(app, caller, build, self.stop) for build in self.builders())
+        return self._order(
+            [replace(each, alternatives=self.logprobs, scores_prompt=scores) for each in requests]
+        )
+
+
+class ImageUrl(LenientBody):
+    url: str = Field(max_length=2**26)
+    detail: str = ""
 
 
 class ContentPart(LenientBody):
-    type: Literal["text"]
+    type: Literal["text", "refusal", "image_url"]
     text: str = ""
+    refusal: str = ""
+    image_url: Annotated[
+        ImageUrl | None, BeforeValidator(lambda v: {"url": v} if isinstance(v, str) else v)
+    ] = None
+
+
+class Invocation(LenientBody):
+    name: ToolName
+    arguments: str | Document = ""
+
+
+class Call(LenientBody):
+    id: str = ""
+    type: Literal["function"] = "function"
+    index: int = 0
+    function: Invocation
 
 
 class ChatMessage(LenientBody):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: Annotated[list[ContentPart], BeforeValidator(_as_parts)]
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: Annotated[list[ContentPart], BeforeValidator(as_parts, str | list[ContentPart])] = []
+    reasoning_content: str = ""
+    tool_calls: list[Call] = []
+    tool_call_id: str = ""
+    name: str = ""
+    annotations: list[Any] = []
 
-    def turn(self) -> Turn:
-        role = "system" if self.role == "developer" else self.role
-        return Turn(role, "\n".join(part.text for part in self.content))
+    def turn(self, earlier: list[Turn]) -> Turn:
+        text = "\n".join(p.text or p.refusal for p in self.content if p.type != "image_url")
+        if self.role == "tool":
+            return result_of(earlier, text, self.tool_call_id, self.name)
+        images = tuple(read_encoded_image(p.image_url.url) for p in self.content if p.image_url)
+        calls = self.tool_calls if self.role == "assistant" else []
+        return Turn(
+            "system" if self.role == "developer" else self.role,
+            text,
+            self.reasoning_content,
+            images=images,
+            calls=tuple(read_call(c.function.name, c.function.arguments, c.id) for c in calls),
+        )
 
 
-class ChatRequest(GenerationRequest):
+class FunctionTool(LenientBody):
+    type: Literal["function"] = "function"
+    function: Function
+
+
+class TemplateOptions(LenientBody):
+    enable_thinking: bool = True
+    reasoning_effort: str = ""
+
+
+class ChatRequest(GenerationRequest, Roleplay, TemplateOptions):
     messages: Annotated[list[ChatMessage], Field(min_length=1)]
-    character: str | None = None
+    logprobs: bool = False
+    top_logprobs: Alternatives = 0
+    tools: list[FunctionTool] = []
+    tool_choice: Literal["none", "auto", "required"] | FunctionTool = "auto"
+    parallel_tool_calls: bool = True
+    chat_template_kwargs: TemplateOptions = TemplateOptions()
+    chat_template_str: str = ""
+    preserve_thinking: bool = False
+    # TextGen's name and vLLM's.
+    continue_: bool = False
+    continue_final_message: bool = False
+    add_generation_prompt: bool = True
+
+    def order(self, app: App, caller: Owner) -> Order:
+        request = self.request(app, caller, self.builder(app.staging(caller)), self.stop)
+        wants_odds = self.logprobs or self.top_logprobs
+        return self._order(
+            [replace(request, alternatives=self.top_logprobs if wants_odds else None)]
+        )
+
+    def builder(self, staging: Staging) -> PromptBuilder:
+        scene = self.scene(staging)
+        turns: list[Turn] = []
+        for message in self.messages:
+            turns.append(message.turn(turns))
+        if scene.greetings and turns[0].role == "user":
+            turns.insert(0, Turn("assistant", scene.greetings[0]))
+        turns, unfinished = split_unfinished(turns, self.continue_ or self.continue_final_message)
+
+        effort = self.reasoning_effort or self.chat_template_kwargs.reasoning_effort
+        variables: Json = {"preserve_thinking": self.preserve_thinking}
+        variables |= {"reasoning_effort": effort} if effort not in ("", "none") else {}
+        thinking = self.enable_thinking and self.chat_template_kwargs.enable_thinking
+        brief = Brief(
+            Conversation(turns, scene, unfinished, self._tool_use()),
+            self.mode,
+            self.template(staging),
+            variables,
+            self.chat_instruct_command,
+            thinking and effort != "none" and not self.grammar,
+        )
+        if self.chat_template_str and self.mode == "chat":
+            names = {"name1": scene.names.user, "name2": scene.names.assistant, "user_bio": ""}
+            template = Template(self.chat_template_str, "chat_template_str")
+            brief = replace(brief, mode="instruct", template=template, variables=variables | names)
+        return brief.builder(staging)
+
+    def _tool_use(self) -> ToolUse:
+        choice, tools = self.tool_choice, [each.function.tool for each in self.tools]
+        if isinstance(choice, str):
+            return tool_use(tools, choice, None, self.parallel_tool_calls)
+        return tool_use(tools, "required", choice.function.name, self.parallel_tool_calls)

@@ -1,84 +1,90 @@
-"""/v1/chat/completions, /v1/completions and /v1/models."""
+"""The routes."""
 
-import asyncio
-import math
-import threading
-from functools import partial
+import base64
+from typing import Any, Literal
 
-from anyio import CapacityLimiter
-from anyio.to_thread import run_sync
-from fastapi import APIRouter, Response
-from fastapi import Request as HttpRequest
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Request
 
-from ...app import App
-from ...chat.prompts import Conversation
-from ...chat.turns import Turn
-from ...generation.generate import PromptBuilder, Request, generate, raw_prompt
-from ...generation.grammars import compile_grammar
 from ...owners import Owner
-from ...store.records import ChatSettings
-from ...web.events import EventStream
 from ...web.server import Caller
-from .requests import ChatRequest, CompletionRequest, GenerationRequest
-from .responses import ChatWriter, CompletionWriter, Json
+from ..desk import Desk
+from ..embedding import EmbeddingRequest
+from ..fields import Json
+from .completions import ChatWriter, CompletionWriter, Writer
+from .requests import ChatRequest, CompletionRequest
+from .responses import ResponseRequest, ResponseWriter
 
 
-def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/v1")
-    # Requests that wait for a model must not use up the threads of the other routes.
-    own_threads = CapacityLimiter(math.inf)
+class Embeddings(EmbeddingRequest):
+    encoding_format: Literal["float", "base64"] = "float"
 
-    async def answer(
-        http: HttpRequest,
-        caller: Owner,
-        body: GenerationRequest,
-        build_prompt: PromptBuilder,
-        writer_type: type[CompletionWriter],
-    ) -> Response:
-        sampling = body.sampling(partial(app.preset, caller))
-        grammar = await run_sync(compile_grammar, *body.output())
-        request = Request(
-            build_prompt, sampling, body.stop, body.ignore_eos, caller, grammar=grammar
-        )
-        # With the body read, the next thing that the connection can say is that it has closed.
-        disconnect, gone = asyncio.ensure_future(http.receive()), threading.Event()
-        disconnect.add_done_callback(lambda _: gone.set())
-        try:
-            generation = await run_sync(generate, app.models, request, gone, limiter=own_threads)
-            writer, stream = writer_type(generation), generation.stream
-            if body.stream:
-                return EventStream(writer.chunks(body.stream_options.include_usage), stream.cancel)
-            disconnect.add_done_callback(lambda _: stream.cancel())
-            return JSONResponse(await writer.whole())
-        finally:
-            disconnect.cancel()
+
+def router(desk: Desk) -> APIRouter:
+    routes, app = APIRouter(prefix="/v1", tags=["OpenAI"]), desk.app
+
+    async def complete(
+        http: Request, caller: Owner, body: ChatRequest | CompletionRequest, writer: type[Writer]
+    ) -> Any:
+        order = await desk.call(body.order, app, caller)
+        if body.stream:
+            return await desk.stream(http, order, lambda answer: writer(body, answer).chunks())
+        return writer(body, await desk.finished(http, order)).whole()
 
     @routes.post("/chat/completions")
-    async def chat_completions(http: HttpRequest, caller: Caller, body: ChatRequest) -> Response:
-        turns = [message.turn() for message in body.messages]
-        staging = app.staging(caller)
-        scene = staging.scene(staging.character(body.character), ChatSettings())
-        if scene.greetings and turns[0].role == "user":
-            turns.insert(0, Turn("assistant", scene.greetings[0]))
-        build_prompt = staging.whole(
-            Conversation(turns, scene), ChatSettings(output_kind=body.output()[0])
-        )
-        return await answer(http, caller, body, build_prompt, ChatWriter)
+    async def chat_completions(http: Request, caller: Caller, body: ChatRequest) -> Any:
+        return await complete(http, caller, body, ChatWriter)
 
     @routes.post("/completions")
-    async def completions(http: HttpRequest, caller: Caller, body: CompletionRequest) -> Response:
-        return await answer(http, caller, body, raw_prompt(body.prompt), CompletionWriter)
+    async def completions(http: Request, caller: Caller, body: CompletionRequest) -> Any:
+        return await complete(http, caller, body, CompletionWriter)
+
+    @routes.post("/responses")
+    async def responses(http: Request, caller: Caller, body: ResponseRequest) -> Any:
+        order = await desk.call(body.order, app, caller)
+        if body.stream:
+            return await desk.stream(http, order, lambda each: ResponseWriter(body, each).events())
+        return await desk.whole(http, order, lambda each: ResponseWriter(body, each).whole())
+
+    @routes.post("/embeddings")
+    async def embeddings(caller: Caller, body: Embeddings) -> Json:
+        embedded = await body.embedded(desk)
+        vectors = embedded.vectors.tolist()
+        if body.encoding_format == "base64":
+            vectors = [
+                base64.b64encode(v.astype("<f4").tobytes()).decode() for v in embedded.vectors
+            ]
+        return {
+            "object": "list",
+            "model": app.embedder.name,
+            "data": [
+                {"object": "embedding", "index": i, "embedding": v} for i, v in enumerate(vectors)
+            ],
+            "usage": dict.fromkeys(("prompt_tokens", "total_tokens"), embedded.tokens),
+        }
+
+    def described(name: str) -> Json:
+        status = app.models.status()
+        entry: Json = {"id": name, "object": "model", "created": 0, "owned_by": "inglenook"}
+        if status.info and status.name == name:
+            entry["max_model_len"] = status.info.context_length
+        # Anthropic's clients ask here too.
+        return {
+            **entry,
+            "type": "model",
+            "display_name": name,
+            "created_at": "1970-01-01T00:00:00Z",
+        }
 
     @routes.get("/models")
     def models(caller: Caller) -> Json:
         """The loaded model comes first, because many clients take the first."""
         loaded = app.models.status().name
-        folders = app.planner.names()
-        entries = [
-            {"id": name, "object": "model", "created": 0, "owned_by": "local"}
-            for name in sorted(folders, key=lambda name: name != loaded)
-        ]
-        return {"object": "list", "data": entries}
+        names = sorted(app.planner.names(), key=lambda name: name != loaded)
+        return {"object": "list", "data": list(map(described, names)), "has_more": False}
+
+    @routes.get("/models/{name:path}")
+    def model(caller: Caller, name: str) -> Json:
+        app.planner.source(name)
+        return described(name)
 
     return routes

@@ -12,7 +12,7 @@ import httpx
 from ...boundary import Image, ModelInfo, Placement, Task
 from ...callbacks import Callback, Cancel, Done, Progress
 from ...engine.messages import Serving
-from ...errors import GenerationFailed, summarise
+from ...errors import GenerationFailed, check_token_ids, summarise
 from ..base import UNLOADED
 from ..process import EXIT_GRACE_SECONDS, ChildProcess, obituary
 from ..streaming import ReplyLoop
@@ -40,6 +40,7 @@ class LlamaBackend:
             "base_url": serving.address,
             "headers": {"Authorization": f"Bearer {serving.key}"},
             "timeout": None,
+            "verify": False,  # it is plain HTTP, and loading certificates takes time and memory
             "trust_env": False,  # a proxy must not see prompts
             # llama.cpp closes idle connections, which a request could run into.
             "limits": httpx.Limits(max_keepalive_connections=0),
@@ -79,6 +80,10 @@ class LlamaBackend:
         # A text that spells out its own BOS must not get a second one.
         is_doubled = add_special_tokens and tokens[:2] == [self._bos_id] * 2
         return [0] * (EXPECTED_IMAGE_TOKENS * len(images)) + tokens[is_doubled:]
+
+    def decode(self, tokens: list[int]) -> str:
+        check_token_ids(tokens, self._ask("GET", "/v1/models")["data"][0]["meta"]["n_vocab"])
+        return str(self._ask("POST", "/detokenize", {"tokens": tokens})["content"])
 
     def generate(self, task: Task, callback: Callback) -> Cancel:
         exchange = Exchange(self._async_client, task, callback)

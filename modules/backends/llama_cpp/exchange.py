@@ -92,8 +92,11 @@ class Exchange:
         drawn = None
         if self._task.records:
             [chosen] = chunk["completion_probabilities"]
-            others = (each for each in chosen["top_logprobs"] if each["id"] != token)
-            drawn = Drawn(text, tuple(map(_option, [chosen, *others])))
+            options = [_option(each) for each in (chosen, *chosen["top_logprobs"])]
+            if (count := self._task.alternatives) is None:
+                rounded = (each._replace(odds=float(f"{each.odds:.3g}")) for each in options)
+                options = list({each.id: each for each in rounded}.values())
+            drawn = Drawn(text, tuple(options[: None if count is None else 1 + count]))
         self._report(Token(text, token, drawn=drawn))
 
     async def _tell_skipped(self, text: str, last: int, count: int) -> None:
@@ -145,4 +148,4 @@ class Exchange:
 
 def _option(entry: Json) -> Option:
     piece = bytes(entry["bytes"]).decode(errors="backslashreplace") or f"<{entry['id']}>"
-    return Option(entry["id"], piece, float(f"{math.exp(entry['logprob']):.3g}"))
+    return Option(entry["id"], piece, math.exp(entry["logprob"]))

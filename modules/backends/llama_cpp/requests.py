@@ -40,7 +40,7 @@ def completion(task: Task, context_length: int, banned_ids: list[int]) -> dict[s
         "prompt": task.prompt,
         "n_predict": task.sampling.max_new_tokens,
         "preserved_tokens": sorted({tag for text in task.watched for tag in TAG.findall(text)}),
-        "n_probs": ALTERNATIVES if task.records else 0,
+        "n_probs": (task.alternatives or ALTERNATIVES) if task.records else 0,
         **dict.fromkeys(("stream", "cache_prompt", "return_tokens", "return_progress"), True),
     }
 

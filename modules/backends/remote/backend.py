@@ -8,7 +8,7 @@ import httpx
 
 from ...boundary import REMOTE, Image, LoadOptions, ModelInfo, Placement, Task
 from ...callbacks import Callback, Cancel, Done, OnProgress, Progress
-from ...errors import BrokenModel, GenerationFailed
+from ...errors import BadInput, BrokenModel, GenerationFailed
 from ...library.remotes import RemoteSource
 from ..base import UNLOADED
 from ..streaming import ReplyLoop
@@ -19,6 +19,7 @@ from .server import broken_off, connection, with_models
 # Prose has more, and code fewer.
 BYTES_PER_TOKEN = 3.5
 IMAGE_TOKENS = 768
+NO_IDS = "The token ids of a remote model are not known here."
 # The server applies the real template. This one is for counting, and for showing what is sent.
 OUTLINE = (
     "{% for m in messages %}[{{ m.role }}]\n{{ m.content }}\n\n{% endfor %}"
@@ -72,6 +73,9 @@ class RemoteBackend:
         if self._replies.farewell:
             raise GenerationFailed(self._replies.farewell)
         return [0] * (math.ceil(len(text.encode()) / BYTES_PER_TOKEN) + IMAGE_TOKENS * len(images))
+
+    def decode(self, tokens: list[int]) -> str:
+        raise BadInput(NO_IDS, "tokens")
 
     def generate(self, task: Task, callback: Callback) -> Cancel:
         echoes = self._kind is LLAMA_CPP and task.wording.chat is not None

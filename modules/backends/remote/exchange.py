@@ -1,12 +1,13 @@
 """One reply from a remote server, as our events."""
 
 import json
+from collections import defaultdict
 from typing import Any
 
 import httpx
 
 from ...boundary import Task
-from ...callbacks import UNNAMED, Callback, Done, FinishReason, Progress, Token, Usage
+from ...callbacks import UNNAMED, Callback, Done, FinishReason, Progress, Token, ToolCall, Usage
 from ...errors import RemoteFailed
 from ...library.remotes import Remote
 from ..streaming import event_data
@@ -24,6 +25,8 @@ class Exchange:
         self._usage: Usage | None = None
         self._prompt_tokens, self._pieces = len(task.prompt), 0
         self._reason: FinishReason | None = None
+        # By their index: the pieces so far of `id`, `name` and `arguments`.
+        self._calls: defaultdict[int, defaultdict[str, str]] = defaultdict(lambda: defaultdict(str))
 
     def done(self, reason: FinishReason) -> Done:
         return Done(reason, self._usage or Usage(self._prompt_tokens, 0, self._pieces))
@@ -40,10 +43,16 @@ class Exchange:
             else:
                 async for data in event_data(response):
                     if data == b"[DONE]":
-                        return self.done(self._reason or "stop")
+                        self._reason = self._reason or "stop"
+                        break
                     self._take(data)
         if self._reason is None:
             raise RemoteFailed(f"{name} broke off the reply. Try again.")
+        for call in self._calls.values():
+            try:
+                self._report(ToolCall.of(call["name"], call["arguments"], call["id"]))
+            except ValueError:  # such as one that Length has cut short
+                self._report(Token(_sound(f"{call['name']} {call['arguments']}"), UNNAMED))
         return self.done(self._reason)
 
     def _take(self, data: bytes) -> None:
@@ -62,6 +71,11 @@ class Exchange:
                 self._reason = "length" if reason == "length" else "stop"
 
     def _tell(self, new: Json) -> None:
+        for place, piece in enumerate(new.get("tool_calls") or ()):
+            call, function = self._calls[piece.get("index", place)], piece.get("function") or {}
+            call["id"] = piece.get("id") or call["id"]
+            call["name"] = function.get("name") or call["name"]
+            call["arguments"] += function.get("arguments") or ""
         text = _sound(new.get("content") or new.get("refusal"))
         reasoning = _sound(new.get("reasoning_content") or new.get("reasoning"))
         if text and self._echo:

@@ -34,6 +34,11 @@ def with_models(server: Remote) -> Remote:
     try:
         with httpx.Client(**connection(server)) as client:
             response = client.get("/models", timeout=LISTING_SECONDS)
+            if b'"llamacpp"' in response.content:  # it lists its models to anyone
+                guarded = client.get(
+                    f"{server.url.removesuffix('/v1')}/props", timeout=LISTING_SECONDS
+                )
+                response = guarded if guarded.status_code == 401 else response
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise broken_off(server, error) from None
     if not response.is_success:

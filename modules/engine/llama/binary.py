@@ -77,6 +77,8 @@ def _arguments(request: Load, tuning: Tuning, port: int) -> list[str]:
         "--gpu-layers": None if tuning.gpu_layers == -1 else tuning.gpu_layers,
         "--batch-size": tuning.batch,
         "--threads": tuning.threads,
+        "--threads-batch": options.threads_batch,
+        "--tensor-split": ",".join(map(str, options.tensor_split)) or None,
         "--cache-type-k": tuning.cache_type,
         "--cache-type-v": tuning.cache_type,
         "--cache-ram": tuning.idle_cache_mebibytes,
@@ -84,4 +86,5 @@ def _arguments(request: Load, tuning: Tuning, port: int) -> list[str]:
         "--lora": ",".join(options.loras) or None,
     }
     pairs = [str(word) for pair in valued.items() if pair[1] is not None for word in pair]
-    return [*pairs, "--kv-unified", "--no-webui", "--no-slots"]
+    switches = ["--mlock"] * options.mlock + ["--no-mmap"] * (not options.mmap)
+    return [*pairs, *switches, "--kv-unified", "--no-webui", "--no-slots"]

@@ -42,7 +42,13 @@ def _params(llama: Any, request: Load, tuning: Tuning, key: str) -> Any:
     params.n_parallel, params.n_ctx = options.parallel, options.context_length
     params.kv_unified = True  # a pool of context for each reply would multiply the memory
     params.n_gpu_layers, params.n_batch = tuning.gpu_layers, tuning.batch
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = tuning.threads
+    params.cpuparams.n_threads = tuning.threads
+    params.cpuparams_batch.n_threads = options.threads_batch or tuning.threads
+    if split := list(options.tensor_split):
+        params.tensor_split = split + params.tensor_split[len(split) :]
+    if options.mlock or not options.mmap:
+        mode = "_".join(["MMAP"] * options.mmap + ["MLOCK"] * options.mlock) or "NONE"
+        params.load_mode = llama.llama_load_mode[f"LLAMA_LOAD_MODE_{mode}"]
     cache_type = llama.ggml_type[f"GGML_TYPE_{tuning.cache_type.upper()}"]
     params.cache_type_k = params.cache_type_v = cache_type
     params.cache_ram_mib = tuning.idle_cache_mebibytes

@@ -29,10 +29,11 @@ class Tuning:
     def of(cls, options: LoadOptions, gpus: list[str]) -> Self:
         """`gpus` are llama.cpp's names, such as CUDA0."""
         on_gpu = bool(gpus) and options.gpu_layers != 0 and options.device != "cpu"
+        usual_batch = GPU_BATCH if on_gpu else IMAGE_BATCH if options.mmproj else CPU_BATCH
         return cls(
             device=gpus[0].rstrip("0123456789").lower() if on_gpu else "cpu",
             gpu_layers=options.gpu_layers if on_gpu else 0,
-            batch=GPU_BATCH if on_gpu else IMAGE_BATCH if options.mmproj else CPU_BATCH,
+            batch=options.batch_size or usual_batch,
             threads=options.threads or _cores(),
             cache_type=options.cache_type.replace("fp", "f"),
             idle_cache_mebibytes=min(MOST_IDLE_MEBIBYTES, free_ram() // 2**20 // IDLE_CACHE_SHARE),

@@ -35,7 +35,16 @@ def options(logits: Floats, chosen: int, step: Step, lexicon: Lexicon) -> tuple[
     return tuple(Option(i, lexicon.piece(i), float(f"{weights[i] / total:.3g}")) for i in ids)
 
 
-def chart(picker: TokenPicker, logits: Floats, step: Step, lexicon: Lexicon) -> Chart:
+def exact_options(logits: Floats, chosen: int, count: int, lexicon: Lexicon) -> tuple[Option, ...]:
+    """The chosen token, then the `count` likeliest, which it may be among."""
+    weights = np.exp(logits.astype(np.float64) - logits.max())
+    ids, total = [chosen, *(_largest(logits, count).tolist() if count else ())], weights.sum()
+    return tuple(Option(i, lexicon.piece(i), float(weights[i] / total)) for i in ids)
+
+
+def chart(
+    picker: TokenPicker, logits: Floats, step: Step, lexicon: Lexicon, count: int = BARS
+) -> Chart:
     """Through the picker's own chain. XTC's two outcomes are mixed by their chances."""
     chance = step.sampling.xtc_probability
     outcomes = [
@@ -46,7 +55,7 @@ def chart(picker: TokenPicker, logits: Floats, step: Step, lexicon: Lexicon) -> 
     everything = np.arange(len(logits))
     before = Candidates(logits).odds()
     after = np.sum([weight * left.odds_of(everything) for weight, left, _ in outcomes], axis=0)
-    shown = _largest(np.maximum(before, after), BARS)
+    shown = _largest(np.maximum(before, after), count)
     _, survivors, passage = outcomes[0]
     bars = (
         Bar(i, lexicon.piece(i), float(before[i]), float(after[i]), _cut_by(i, passage))

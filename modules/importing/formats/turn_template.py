@@ -28,27 +28,39 @@ def recognises(record: Fields) -> bool:
 
 
 def read(record: Fields) -> Iterator[FoundFile]:
-    turn = record.text("turn_template").replace("\\n", "\n") or DEFAULT_TURN
-    before_user, _, rest = turn.partition(USER_MESSAGE)
+    try:
+        turn_format = from_turn_template(
+            record.text("turn_template"),
+            record.text("user", "your_name", USER),
+            record.text("bot", "name", BOT),
+            record.text("context"),
+            record.text("system_message"),
+        )
+    except ValueError as error:
+        raise record.wrong("turn_template", str(error)) from None
+    yield FoundFile("template", record.source.stem, turn_format.jinja())
+
+
+def from_turn_template(
+    turn: str, user: str, bot: str, context: str, system_message: str = ""
+) -> TurnFormat:
+    before_user, _, rest = (turn.replace("\\n", "\n") or DEFAULT_TURN).partition(USER_MESSAGE)
     between, has_reply, after_reply = rest.partition(BOT_MESSAGE)
     if not has_reply:
-        raise record.wrong("turn_template", f"a text with {USER_MESSAGE} and then {BOT_MESSAGE}")
-    after_user, bot, before_reply = between.partition(BOT)
+        raise ValueError(f"a text with {USER_MESSAGE} and then {BOT_MESSAGE}")
+    after_user, bot_mark, before_reply = between.partition(BOT)
 
     def named(text: str) -> str:
-        text = text.replace(USER, record.text("user", "your_name", USER))
-        return text.replace(BOT, record.text("bot", "name", BOT))
+        return text.replace(USER, user).replace(BOT, bot)
 
-    assistant = Frame(named(bot + before_reply), named(after_reply))
-    context = record.text("context")
-    turn_format = TurnFormat(
+    assistant = Frame(named(bot_mark + before_reply), named(after_reply))
+    return TurnFormat(
         user=Frame(named(before_user), named(after_user)),
         assistant=assistant,
         reply_start=assistant.before.rstrip(" "),
         system_prompt=_system_frame(context),
-        default_opening=context.replace(SYSTEM_MESSAGE, record.text("system_message")),
+        default_opening=context.replace(SYSTEM_MESSAGE, system_message),
     )
-    yield FoundFile("template", record.source.stem, turn_format.jinja())
 
 
 def _system_frame(context: str) -> Frame:

@@ -57,7 +57,9 @@ def router(app: App) -> APIRouter:
     def load(caller: Caller, body: Choice) -> Json:
         if body.name != FIRST.reference:
             app.planner.source(body.name)
-        app.models.switch(body.name)
+        now = app.models.status()
+        if not (now.ready and now.name == body.name):
+            app.models.switch(body.name)
         return status(caller)
 
     @routes.post("/load-anyway")
@@ -93,7 +95,7 @@ def router(app: App) -> APIRouter:
     def every_model(caller: Caller) -> Json:
         room = app.models.room()
         local = [
-            {"name": name, "keeper": None if keeper == OWN else keeper}
+            {"name": name, "keeper": None if keeper == OWN else keeper, "isLink": path.is_symlink()}
             | described(name, path, {}, room)
             for name, (path, keeper) in app.library.with_keepers().items()
         ]

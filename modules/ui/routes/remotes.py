@@ -24,6 +24,7 @@ def router(app: App) -> APIRouter:
 
     @routes.get("")
     def servers(admin: Admin) -> list[Json]:
+        app.remotes.check()
         return [
             {"name": s.name, "url": s.url, "hasKey": bool(s.key), "models": len(s.models)}
             for s in app.remotes.servers().values()

@@ -6,6 +6,7 @@ import { recall, remember } from "./memory.js";
 import { openMenu } from "./menu.js";
 
 const STILL_REPLYING = "Wait for the reply to end, or stop it with Escape.";
+const NOT_KEPT = "These images are too large for the browser to keep, so send them before you reload.";
 const PAUSE_MS = 600;
 
 export class Composer {
@@ -147,7 +148,9 @@ export class Composer {
 
   #setImages(urls) {
     this.#attachments.urls = urls;
-    if (this.#draftKey) remember(`${this.#draftKey}.images`, urls.length > 0 ? urls : null);
+    const isKept = !this.#draftKey || remember(`${this.#draftKey}.images`, urls.length > 0 ? urls : null);
+    if (isKept || urls.length === 0) this.withdrawProblem(NOT_KEPT);
+    else this.showProblem(NOT_KEPT);
     this.#edited();
   }
 

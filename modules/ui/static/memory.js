@@ -21,15 +21,17 @@ export function recall(key) {
   }
 }
 
-/** Null forgets. */
+/** Null forgets. Returns false if the browser had no room for it. */
 export function remember(key, value) {
   // A browser keeps its storage on disk.
-  if (key.includes(".temporary")) return void unsaved.set(key, value);
+  if (key.includes(".temporary")) return Boolean(unsaved.set(key, value));
   try {
     write("sessionStorage", key, value);
     write("localStorage", key, value);
     unsaved.delete(key);
+    return true;
   } catch {
     unsaved.set(key, value);
+    return false;
   }
 }

@@ -67,7 +67,7 @@ export class ModelBar {
   }
 
   async choose(name) {
-    if (!name || (name === this.#status?.selected && this.#status.loaded?.alive)) return;
+    if (!name) return;
     this.#dismissed = null;
     await this.#ask(post("models/load", { name }));
   }

@@ -36,7 +36,7 @@ export class Models {
   async open() {
     this.#isOpen = true;
     this.#page.showTitle("Models");
-    await this.refresh();
+    await Promise.all([this.#page.models.refresh(), this.refresh()]);
   }
 
   close() {
@@ -76,10 +76,11 @@ export class Models {
     );
   }
 
-  #askToDelete({ name, facts }) {
+  #askToDelete({ name, facts, isLink }) {
+    const files = `Its files${facts ? `, ${bytes(facts.size)},` : ""} are removed for good. Folders inside it stay`;
     ask({
       title: `Delete ${name}?`,
-      explanation: `Its files${facts ? `, ${bytes(facts.size)},` : ""} are removed for good. Your chats stay.`,
+      explanation: `${isLink ? "Only the link to it is removed. The files stay" : files}, and so do your chats.`,
       action: "Delete",
       onConfirm: () => remove("models", { name }).then(() => this.#changed()),
     });

@@ -1,8 +1,12 @@
-"""The API on a scripted backend. test_real_server.py tries it on a real model."""
+"""The API on a scripted backend. test_real_clients.py tries it on a real model."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import httpx
 import openai
 import pytest
+from openai.types.responses import Response
 
 from modules.api.server import build_api
 from modules.errors import BrokenModel, GenerationFailed
@@ -10,16 +14,10 @@ from modules.generation.manager import QUEUE_LENGTH
 from modules.param_kinds import Number
 from modules.params import PARAMS, Sampling
 
-from .support.scripted import PAUSE, eventually
-from .support.servers import serving
-
-HI = [{"role": "user", "content": "Hi"}]
-
-
-@pytest.fixture
-def api(app):
-    with serving(build_api(app)) as url, httpx.Client(base_url=f"{url}/v1") as client:
-        yield client
+from ..support.images import RED
+from ..support.scripted import PAUSE, eventually
+from ..support.servers import serving
+from .conftest import CALL, HI, WEATHER
 
 
 @pytest.fixture
@@ -85,6 +83,10 @@ def test_unknown_fields_are_logged_and_not_refused(api, caplog):
         ({"messages": []}, "messages", "messages must not be empty."),
         ({"messages": None}, "messages", "messages is required."),
         ({"messages": [{"role": "bard", "content": ""}]}, "messages.0.role", "not 'bard'."),
+        ({"tool_choice": "required"}, "tool_choice", "there are no tools"),
+        ({"messages": [{"role": "tool", "tool_call_id": "x"}]}, "messages", "no earlier call"),
+        ({"top_logprobs": 21}, "top_logprobs", "less than or equal to 20"),
+        ({"instruction_template": "Nope"}, "template", "no template named 'Nope'"),
         ({"preset": "Spicy"}, "preset", "no preset named 'Spicy'. Choose from: Balanced"),
         ({"character": "../Maud"}, "character", "no character named '../Maud'"),
         (
@@ -185,3 +187,68 @@ def test_health_waits_for_the_model_of_the_command_line(make_app, stage, models_
 def test_other_sites_are_turned_away(api, stage, headers):
     assert api.post("/completions", json={"prompt": "Hi"}, headers=headers).status_code == 403
     assert not stage.tasks
+
+
+def test_naming_a_model_loads_it_and_two_clients_each_get_theirs(api, stage):
+    stage.delay = 0.01
+    with ThreadPoolExecutor() as pool:
+        names = ["beta", "alpha", "beta", "alpha:latest"]
+        answers = pool.map(lambda name: chat(api, model=name).json()["model"], names)
+    assert list(answers) == ["beta", "alpha", "beta", "alpha"]
+    loaded = api.get("/internal/model/info").json()["model_name"]
+    assert chat(api, model="gpt-4o").json()["model"] == loaded
+
+
+def test_prompts_times_n_are_choices_with_seeds_of_their_own(client, stage):
+    answer = client.completions.create(model="", prompt=[[72], [105]], n=2, seed=7, echo=True)
+    assert [choice.text[:2] for choice in answer.choices] == ["HH", "HH", "iH", "iH"]
+    assert [task.sampling.seed for task in stage.tasks] == [7, 8, 7, 8]
+    assert (answer.usage.prompt_tokens, answer.usage.completion_tokens) == (2, 12)
+    chunks = list(client.chat.completions.create(model="", messages=HI, n=2, stream=True))
+    endings = [(c.index, c.finish_reason) for chunk in chunks for c in chunk.choices]
+    assert sorted(ending for ending in endings if ending[1]) == [(0, "stop"), (1, "stop")]
+
+
+def test_a_streamed_call_follows_the_reasoning_and_the_words(client, stage):
+    stage.script = list(f"<think>Hm.</think>Let me see.\n{CALL}\n{CALL}")
+    with client.chat.completions.stream(model="", messages=HI, tools=[WEATHER]) as stream:
+        [choice] = stream.get_final_completion().choices
+    message = choice.message
+    assert (message.reasoning_content, message.content) == ("Hm.", "Let me see.")
+    assert [call.function.arguments for call in message.tool_calls] == ['{"city": "Oslo"}'] * 2
+    assert choice.finish_reason == "tool_calls"
+    silent = client.chat.completions.create(
+        model="", messages=HI, tools=[WEATHER], tool_choice="none"
+    )
+    assert (silent.choices[0].message.tool_calls, "weather" in stage.last_prompt) == (None, False)
+
+
+def test_responses_streams_items_and_takes_them_back(client, stage):
+    stage.script = list(f"<think>Hm.</think>Let me see.{CALL}")
+    tools = [{"type": "function", **WEATHER["function"]}]
+    with client.responses.stream(model="", input="Hi", tools=tools) as stream:
+        events = list(stream)
+        first = stream.get_final_response()
+    for event in events[:-1]:
+        type(event).model_validate(event.model_dump())
+    assert [item.type for item in first.output] == ["reasoning", "message", "function_call"]
+    result = {"type": "function_call_output", "call_id": first.output[2].call_id, "output": "Snow"}
+    stage.script = ["Cold", " and", " white"]
+    items = [*HI, *(item.to_dict() for item in first.output), result]
+    second = client.responses.create(model="", input=items, tools=tools, max_output_tokens=2)
+    Response.model_validate(second.to_dict())
+    assert (second.output_text, second.status) == ("Cold and", "incomplete")
+    assert f"Let me see.\n{CALL}\n[user]<tool_response>\nSnow" in stage.last_prompt
+    with pytest.raises(openai.BadRequestError, match="No responses are stored"):
+        client.responses.create(model="", input="Hi", previous_response_id=second.id)
+
+
+def test_an_image_is_a_data_url_and_needs_a_model_that_sees(api, stage):
+    def look(url):
+        content = [{"type": "image_url", "image_url": {"url": url}}]
+        return chat(api, messages=[{"role": "user", "content": content}])
+
+    assert "cannot see" in look(RED.url).text
+    stage.backends[0].info = replace(stage.info, can_see=True, image_mark="<eye>")
+    assert "fetches no images" in look(str(api.base_url)).text
+    assert (look(RED.url).is_success, stage.tasks[-1].wording.images) == (True, (RED,))

@@ -1,0 +1,119 @@
+"""A request's replies as the dialects read them: event by event, in blocks, or whole."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..callbacks import Done, Drawn, News, Option, Progress, Scored, Token, ToolCall, Usage
+from ..generation.generate import Generation
+from ..web.streams import merged
+
+# JSON has no minus infinity. This is what OpenAI sends for it.
+LEAST_LOGPROB = -9999.0
+
+
+def logprob(option: Option) -> float:
+    return math.log(option.odds) if option.odds else LEAST_LOGPROB
+
+
+@dataclass
+class Outcome:
+    """One reply, as far as it has come."""
+
+    text: str = ""
+    reasoning: str = ""
+    reasoning_tokens: int = 0
+    calls: list[ToolCall] = field(default_factory=list)
+    drawn: list[Drawn] = field(default_factory=list)
+    scored: list[Drawn] = field(default_factory=list)
+    done: Done = field(default_factory=lambda: Done("cancelled", Usage(0, 0, 0)))
+
+    def take(self, event: News) -> None:
+        match event:
+            case Token():
+                self.text += event.text
+                self.reasoning += event.reasoning
+                self.reasoning_tokens += bool(event.reasoning)
+                self.drawn += [event.drawn] if event.drawn else []
+            case Scored():
+                self.scored += event.tokens
+            case ToolCall():
+                self.calls.append(event)
+            case Done():
+                self.done = event
+
+    @property
+    def ending(self) -> Literal["stop", "length", "tool_calls"]:
+        return "tool_calls" if self.calls else "length" if self.done.reason == "length" else "stop"
+
+
+@dataclass
+class Block:
+    """A stretch of a reply that is of one kind."""
+
+    kind: Literal["reasoning", "text", "call"]
+    index: int
+    text: str = ""
+    call: ToolCall | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: Literal["open", "grow", "close"]
+    block: Block
+    text: str = ""
+
+
+class Answer:
+    def __init__(self, pace: float = 0) -> None:
+        """`pace` is the most tokens that a second may bring."""
+        self.generations: list[Generation] = []
+        self.outcomes: list[Outcome] = []
+        self._pace = pace
+
+    def add(self, generation: Generation) -> None:
+        self.generations.append(generation)
+        self.outcomes.append(Outcome())
+
+    @property
+    def model(self) -> str:
+        return self.generations[0].model
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.outcomes[0]
+
+    def cancel(self) -> None:
+        for generation in self.generations:
+            generation.stream.cancel()
+
+    async def events(self) -> AsyncIterator[tuple[int, News]]:
+        """Each with the number of its reply, whose outcome has taken it in."""
+        async for index, event in merged([aiter(each.stream) for each in self.generations]):
+            self.outcomes[index].take(event)
+            yield index, event
+            if self._pace and isinstance(event, Token):
+                await asyncio.sleep(1 / self._pace)
+
+    async def blocks(self) -> AsyncIterator[Step | Progress]:
+        block: Block | None = None
+        async for _, event in self.events():
+            pieces = []
+            if isinstance(event, Progress):
+                yield event
+            elif isinstance(event, ToolCall):
+                pieces = [Block("call", 0, event.arguments_text, event)]
+            elif isinstance(event, Token):
+                pieces = [Block("reasoning", 0, event.reasoning), Block("text", 0, event.text)]
+            for piece in filter(lambda piece: piece.text, pieces):
+                if block is None or piece.kind != block.kind or piece.call:
+                    if block:
+                        yield Step("close", block)
+                    block = Block(piece.kind, block.index + 1 if block else 0, call=piece.call)
+                    yield Step("open", block)
+                block.text += piece.text
+                yield Step("grow", block, piece.text)
+        if block:
+            yield Step("close", block)

@@ -1,0 +1,160 @@
+"""The body of /v1/messages."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from ...app import App
+from ...boundary import Image, OutputKind, Tool
+from ...chat.brief import Brief
+from ...chat.prompts import Conversation
+from ...chat.turns import Turn
+from ...errors import BadInput
+from ...generation.generate import PromptBuilder
+from ...library.images import read_encoded_image
+from ...owners import Owner
+from ..desk import Order
+from ..fields import Document, Json, Length, LenientBody, SamplingBody, Stops, as_parts
+from ..messages import ToolName, read_call, result_of, split_unfinished, tool_use
+
+
+class Source(LenientBody):
+    type: Literal["base64", "text", "url"]
+    media_type: str = ""
+    data: str = Field(default="", max_length=2**26)
+    url: str = ""
+
+
+class Plain(LenientBody):
+    type: Literal["text", "image", "document"]
+    text: str = ""
+    source: Source | None = None
+    cache_control: Any = None
+    citations: Any = None
+
+
+Plains = Annotated[list[Plain], BeforeValidator(as_parts, str | list[Plain])]
+
+
+class ContentBlock(Plain):
+    type: Literal[  # type: ignore[assignment]
+        "text", "image", "document", "thinking", "redacted_thinking", "tool_use", "tool_result"
+    ]
+    thinking: str = ""
+    signature: str = ""
+    id: str = ""
+    name: str = ""
+    input: Document = Field(default_factory=dict)
+    tool_use_id: str = ""
+    content: Plains = []
+    is_error: bool = False
+
+
+def _text(blocks: list[Plain] | list[ContentBlock]) -> str:
+    texts = []
+    for block in blocks:
+        if block.type == "document" and not (block.source and block.source.type == "text"):
+            raise BadInput("A document's source must be of the type text.", "messages")
+        texts.append(block.source.data if block.source and block.type == "document" else block.text)
+    return "\n".join(filter(None, texts))
+
+
+def _images(blocks: list[Plain] | list[ContentBlock]) -> tuple[Image, ...]:
+    sources = (block.source for block in blocks if block.type == "image" and block.source)
+    return tuple(read_encoded_image(source.url or source.data) for source in sources)
+
+
+class Message(LenientBody):
+    role: Literal["user", "assistant", "system"]
+    content: Annotated[list[ContentBlock], BeforeValidator(as_parts, str | list[ContentBlock])]
+
+    def turns(self, earlier: list[Turn]) -> Iterator[Turn]:
+        """The results of tools come in the user's message, and are turns of their own."""
+        blocks = self.content
+        results = [block for block in blocks if block.type == "tool_result"]
+        for result in results:
+            text = ("Error: " if result.is_error else "") + _text(result.content)
+            yield result_of(earlier, text, result.tool_use_id)
+        images = sum((_images(result.content) for result in results), ()) + _images(blocks)
+        turn = Turn(self.role, _text(blocks), "".join(b.thinking for b in blocks), images=images)
+        if self.role == "assistant":
+            uses = (block for block in blocks if block.type == "tool_use")
+            turn = replace(turn, calls=tuple(read_call(b.name, b.input, b.id) for b in uses))
+        if turn.text or images or not results:
+            yield turn
+
+
+class CustomTool(LenientBody):
+    type: Literal["custom"] = "custom"
+    name: ToolName
+    description: str = ""
+    input_schema: Document
+    cache_control: Any = None
+
+
+class ToolChoice(LenientBody):
+    type: Literal["auto", "any", "tool", "none"] = "auto"
+    name: str | None = None
+    disable_parallel_tool_use: bool = False
+
+
+class Thinking(LenientBody):
+    type: str = "disabled"
+
+
+class Format(LenientBody):
+    type: Literal["json_schema"]
+    content: Document = Field(alias="schema")
+
+
+class OutputConfig(LenientBody):
+    format: Format | None = None
+
+
+class CountRequest(SamplingBody):
+    model: str | None = None
+    messages: Annotated[list[Message], Field(min_length=1)]
+    system: Plains = []
+    tools: list[CustomTool] = []
+    tool_choice: ToolChoice = ToolChoice()
+    thinking: Thinking = Thinking()
+    output_config: OutputConfig = OutputConfig()
+
+    def output(self) -> tuple[OutputKind, str, str]:
+        if form := self.output_config.format:
+            return "json_schema", json.dumps(form.content), "output_config.format"
+        return super().output()
+
+    def builder(self, app: App, caller: Owner) -> PromptBuilder:
+        turns = [Turn("system", system)] if (system := _text(self.system)) else []
+        for message in self.messages:
+            turns += list(message.turns(turns))
+        turns, unfinished = split_unfinished(turns, continues=True)
+        choice = self.tool_choice
+        use = tool_use(
+            (Tool(t.name, t.description, {"properties": {}, **t.input_schema}) for t in self.tools),
+            "required" if choice.type in ("any", "tool") else choice.type,
+            choice.name,
+            not choice.disable_parallel_tool_use,
+        )
+        thinks = self.thinking.type != "disabled" and not self.grammar
+        conversation = Conversation(turns, unfinished=unfinished, tool_use=use)
+        return Brief(conversation, thinking=thinks).builder(app.staging(caller))
+
+
+class MessagesRequest(CountRequest):
+    max_tokens: Length
+    stop_sequences: Stops = ()
+    stream: bool = False
+    metadata: Any = None
+
+    @property
+    def given(self) -> Json:
+        return {**super().given, "max_new_tokens": self.max_tokens}
+
+    def order(self, app: App, caller: Owner) -> Order:
+        request = self.request(app, caller, self.builder(app, caller), self.stop_sequences)
+        return Order([request], self.model)

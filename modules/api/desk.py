@@ -1,0 +1,158 @@
+"""Where every dialect hands in its work: it finds the model, and sees that abandoned work ends."""
+
+import asyncio
+import contextlib
+import math
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from anyio import CapacityLimiter
+from anyio.to_thread import run_sync
+from fastapi import Request as HttpRequest
+from starlette.requests import HTTPConnection
+
+from ..app import App
+from ..errors import Cancelled
+from ..generation.generate import Request, generate
+from ..generation.lease import Lease
+from ..generation.model_settings import Changes
+from ..web.events import EventStream
+from .answers import Answer
+from .keys import Keys
+
+Result = TypeVar("Result")
+
+POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Order:
+    requests: Sequence[Request]
+    # If it is installed, it is loaded first.
+    model: str | None = None
+    pace: float = 0
+
+
+class Desk:
+    def __init__(self, app: App) -> None:
+        self.app = app
+        self.keys = Keys(app.settings)
+        self._open: dict[Answer, threading.Event] = {}
+        # Or a second request could switch the model away before the first one has it.
+        self._naming = asyncio.Lock()
+        # Requests that wait for a model must not use up the threads of the other routes.
+        self._threads = CapacityLimiter(math.inf)
+
+    async def whole(
+        self, http: HttpRequest, order: Order, read: Callable[[Answer], Awaitable[Result]]
+    ) -> Result:
+        answer = Answer(order.pace)
+        try:
+            with self._watching(http, answer):
+                await self.start(http, order, answer)
+                return await read(answer)
+        finally:
+            self.end(answer)
+
+    async def finished(self, http: HttpRequest, order: Order) -> Answer:
+        async def read(answer: Answer) -> Answer:
+            async for _ in answer.events():
+                pass
+            return answer
+
+        return await self.whole(http, order, read)
+
+    async def stream(
+        self,
+        http: HttpRequest,
+        order: Order,
+        write: Callable[[Answer], AsyncIterator[Any]],
+        kind: type[EventStream] = EventStream,
+    ) -> EventStream:
+        """What is wrong with the request is raised here, while it can still have a status."""
+        answer = Answer(order.pace)
+        with self._watching(http, answer):
+            await self.start(http, order, answer)
+        return kind(write(answer), lambda: self.end(answer))
+
+    async def start(self, connection: HTTPConnection, order: Order, answer: Answer) -> None:
+        """`end` must follow, unless this raises."""
+        stopped = self._open[answer] = threading.Event()
+
+        def begin() -> None:
+            """It may go on after its caller has given up."""
+            try:
+                for request in order.requests:
+                    answer.add(generate(self.app.models, request, stopped))
+            finally:
+                if stopped.is_set():
+                    answer.cancel()
+
+        try:
+            async with self.with_model(connection, order.model, stopped):
+                await self.call(begin)
+        except BaseException:
+            self.end(answer)
+            raise
+
+    def end(self, answer: Answer) -> None:
+        if stopped := self._open.pop(answer, None):
+            stopped.set()
+        answer.cancel()
+
+    def stop_all(self) -> None:
+        """The page's replies are not among them."""
+        for answer in list(self._open):
+            self.end(answer)
+
+    async def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return await run_sync(function, *arguments, limiter=self._threads)
+
+    async def ask_model(self, question: Callable[[Lease], Result]) -> Result:
+        def ask() -> Result:
+            with self.app.models.lease() as model:
+                return question(model)
+
+        return await self.call(ask)
+
+    async def installed(self, name: str | None) -> str | None:
+        """Ollama's clients add a tag to a name that has none."""
+        if not name:
+            return None
+        status = self.app.models.status()
+        names = [name] if name == status.name else await self.call(self.app.planner.names)
+        return next((each for each in (name, name.removesuffix(":latest")) if each in names), None)
+
+    async def load(self, name: str, changes: Changes) -> None:
+        await self.call(self.app.planner.source, name)
+        await asyncio.shield(asyncio.wrap_future(self.app.models.switch(name, changes=changes)))
+
+    @contextlib.asynccontextmanager
+    async def with_model(
+        self, connection: HTTPConnection, wanted: str | None, stopped: threading.Event | None = None
+    ) -> AsyncIterator[None]:
+        if not (self.keys.may_switch(connection) and (name := await self.installed(wanted))):
+            yield
+            return
+        async with self._naming:
+            status = self.app.models.status()
+            if name != (status.loading or status.name) and not (stopped and stopped.is_set()):
+                loaded = self.app.models.switch(name, is_choice=False)
+                while not loaded.done():
+                    if stopped and stopped.is_set():
+                        raise Cancelled("Stopped.")
+                    await asyncio.sleep(POLL_SECONDS)
+                loaded.result()
+            yield
+
+    @contextlib.contextmanager
+    def _watching(self, http: HttpRequest, answer: Answer) -> Iterator[None]:
+        """With the body read, the next thing that the connection can say is that it has closed."""
+        closed = asyncio.ensure_future(http.receive())
+        closed.add_done_callback(lambda _: None if closed.cancelled() else self.end(answer))
+        try:
+            yield
+        finally:
+            closed.cancel()

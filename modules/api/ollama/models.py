@@ -1,0 +1,71 @@
+"""A model as Ollama describes one."""
+
+import hashlib
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ...app import App
+from ...errors import BrokenModel
+from ...library.facts import Facts, read_facts
+from ..fields import Json
+
+
+def listing(app: App, name: str) -> Json:
+    facts, modified = _facts(app, name)
+    return {
+        "name": name,
+        "model": name,
+        "modified_at": datetime.fromtimestamp(modified, UTC).isoformat(),
+        "size": facts.size,
+        # Of the name. Clients only tell models apart by it, and hashing the weights takes minutes.
+        "digest": hashlib.sha256(name.encode(errors="replace")).hexdigest(),
+        "details": {
+            "parent_model": "",
+            "format": facts.format.lower(),
+            "family": facts.architecture,
+            "families": [facts.architecture],
+            "parameter_size": _size(facts.parameters),
+            "quantization_level": facts.quantisation.upper().replace("FP", "F"),
+        },
+    }
+
+
+def description(app: App, name: str) -> Json:
+    entry, facts, status = listing(app, name), _facts(app, name)[0], app.models.status()
+    info = status.info if status.name == name else None
+    template = info.chat_template or "" if info else ""
+    abilities = {
+        "vision": info.can_see if info else facts.has_vision,
+        "thinking": "think" in template,
+    }
+    return {
+        "modified_at": entry["modified_at"],
+        "details": entry["details"],
+        **dict.fromkeys(("modelfile", "parameters", "license"), ""),
+        "template": template,
+        "model_info": {
+            "general.architecture": facts.architecture,
+            "general.parameter_count": facts.parameters,
+            f"{facts.architecture}.context_length": (
+                info.context_length if info else facts.context_length
+            ),
+        },
+        "capabilities": ["completion", "tools", *(key for key in abilities if abilities[key])],
+    }
+
+
+def _facts(app: App, name: str) -> tuple[Facts, float]:
+    """With the time of its last change."""
+    source = app.planner.source(name)
+    if not isinstance(source, Path):
+        return Facts("remote", 0, None, "", source.model.context_length), 0
+    try:
+        return read_facts(source), source.stat().st_mtime
+    except BrokenModel:
+        return Facts("damaged", 0, None, "", None), 0
+
+
+def _size(parameters: int | None) -> str:
+    if not parameters:
+        return ""
+    return f"{parameters / 1e9:.1f}B" if parameters >= 1e9 else f"{parameters / 1e6:.2f}M"

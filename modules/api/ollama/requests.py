@@ -1,0 +1,169 @@
+"""The bodies of /api/chat and /api/generate."""
+
+import json
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from ...app import App
+from ...boundary import OutputKind, ToolUse
+from ...chat.brief import Brief
+from ...chat.prompts import Conversation
+from ...chat.turns import Turn
+from ...errors import BadInput
+from ...generation.generate import PromptBuilder, raw_prompt
+from ...generation.grammars import compile_grammar
+from ...library.images import read_encoded_image
+from ...owners import Owner
+from ..desk import Order
+from ..fields import Document, Json, LenientBody, SamplingBody, Stops
+from ..messages import read_call, result_of, split_unfinished
+from ..openai.requests import Alternatives, Call, FunctionTool
+
+OUR_NAMES = {
+    "num_predict": "max_new_tokens",
+    "repeat_penalty": "repetition_penalty",
+    "repeat_last_n": "repetition_penalty_range",
+    "tfs_z": "tfs",
+    "mirostat": "mirostat_mode",
+}
+Images = list[Annotated[str, Field(max_length=2**26)]]
+
+
+class Options(SamplingBody):
+    stop: Stops = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_our_names(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        options = {OUR_NAMES.get(name, name): value for name, value in data.items()}
+        if data.get("num_predict") in (-1, -2, 0):  # no limit
+            del options["max_new_tokens"]
+        # There, -1 is all of the context and 0 is off. Here, 0 is all.
+        if data.get("repeat_last_n") == -1:
+            options["repetition_penalty_range"] = 0
+        elif data.get("repeat_last_n") == 0:
+            options["repetition_penalty"] = 1
+        return options
+
+
+class OllamaRequest(LenientBody):
+    model: str = ""
+    options: Options = Options()
+    format: Literal["", "json"] | Document = ""
+    stream: bool = True
+    think: bool | str = True
+    keep_alive: float | str = ""
+    logprobs: bool = False
+    top_logprobs: Alternatives = 0
+
+    @property
+    def is_empty(self) -> bool:
+        """Such a request only loads or unloads the model."""
+        raise NotImplementedError
+
+    def builder(self, app: App, caller: Owner) -> PromptBuilder:
+        raise NotImplementedError
+
+    def content(self, text: str, reasoning: str = "", calls: list[Json] | None = None) -> Json:
+        """As its response holds it."""
+        raise NotImplementedError
+
+    def order(self, app: App, caller: Owner) -> Order:
+        request = self.options.request(app, caller, self.builder(app, caller), self.options.stop)
+        request = replace(
+            request,
+            grammar=compile_grammar(*self._output(), "format") or request.grammar,
+            alternatives=self.top_logprobs if self.logprobs else None,
+        )
+        return Order([request], self.model)
+
+    def _output(self) -> tuple[OutputKind, str]:
+        if isinstance(self.format, dict):
+            return "json_schema", json.dumps(self.format)
+        return "json" if self.format else "text", ""
+
+    def _brief(self, conversation: Conversation) -> Brief:
+        return Brief(
+            conversation,
+            variables={"reasoning_effort": self.think} if isinstance(self.think, str) else {},
+            thinking=bool(self.think) and self.format == "",
+        )
+
+
+class Message(LenientBody):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    thinking: str = ""
+    images: Images = []
+    tool_calls: list[Call] = []
+    tool_name: str = ""
+    tool_call_id: str = ""
+
+    def turn(self, earlier: list[Turn]) -> Turn:
+        if self.role == "tool":
+            return result_of(earlier, self.content, name=self.tool_name)
+        given = self.tool_calls if self.role == "assistant" else []
+        calls = tuple(
+            read_call(each.function.name, each.function.arguments, None) for each in given
+        )
+        images = tuple(map(read_encoded_image, self.images))
+        return Turn(self.role, self.content, self.thinking, images=images, calls=calls)
+
+
+class ChatRequest(OllamaRequest):
+    messages: list[Message] = []
+    tools: list[FunctionTool] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.messages
+
+    def builder(self, app: App, caller: Owner) -> PromptBuilder:
+        turns: list[Turn] = []
+        for message in self.messages:
+            turns.append(message.turn(turns))
+        turns, unfinished = split_unfinished(turns, continues=True)
+        use = ToolUse(tuple(each.function.tool for each in self.tools))
+        conversation = Conversation(turns, unfinished=unfinished, tool_use=use)
+        return self._brief(conversation).builder(app.staging(caller))
+
+    def content(self, text: str, reasoning: str = "", calls: list[Json] | None = None) -> Json:
+        more = {
+            name: value for name, value in [("thinking", reasoning), ("tool_calls", calls)] if value
+        }
+        return {"message": {"role": "assistant", "content": text, **more}}
+
+
+class GenerateRequest(OllamaRequest):
+    prompt: str = ""
+    system: str = ""
+    images: Images = []
+    raw: bool = False
+    suffix: str = ""
+    context: list[int] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.prompt or self.images)
+
+    def builder(self, app: App, caller: Owner) -> PromptBuilder:
+        if self.suffix:
+            raise BadInput(
+                "suffix is not supported. Write the model's own infill prompt.", "suffix"
+            )
+        if self.context:
+            raise BadInput("context is not supported. Use /api/chat for a conversation.", "context")
+        if self.raw and self.images:
+            raise BadInput("images need a template, so raw must be false.", "images")
+        if self.raw:
+            return raw_prompt(self.prompt)
+        question = Turn("user", self.prompt, images=tuple(map(read_encoded_image, self.images)))
+        turns = [Turn("system", self.system), question] if self.system else [question]
+        return self._brief(Conversation(turns)).builder(app.staging(caller))
+
+    def content(self, text: str, reasoning: str = "", calls: list[Json] | None = None) -> Json:
+        return {"response": text, **({"thinking": reasoning} if reasoning else {})}

@@ -1,0 +1,165 @@
+"""The routes, and how they answer."""
+
+import time
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from typing import Any
+
+from fastapi import APIRouter, Request
+from pydantic import AliasChoices, Field
+
+from ...callbacks import Token, ToolCall
+from ...errors import InglenookError
+from ...owners import Owner
+from ...web.events import JsonLines
+from ...web.server import Caller
+from ..answers import Answer
+from ..desk import Desk
+from ..embedding import EmbeddingRequest
+from ..fields import Json, LenientBody
+from ..openai.completions import token_odds
+from .models import description, listing
+from .requests import ChatRequest, GenerateRequest, OllamaRequest
+
+# The release of Ollama whose API this follows. Clients turn features on by it.
+VERSION = "0.12.11"
+
+
+class ShowRequest(LenientBody):
+    model: str = Field(validation_alias=AliasChoices("model", "name"))
+    verbose: bool = False
+
+
+class EmbedRequest(EmbeddingRequest):
+    # No text is cut either way.
+    truncate: bool = True
+    keep_alive: float | str = ""
+
+
+class OlderEmbedRequest(LenientBody):
+    model: str = ""
+    prompt: str
+
+
+def error_body(error: InglenookError) -> Json:
+    return {"error": str(error)}
+
+
+class Writer:
+    def __init__(self, body: OllamaRequest) -> None:
+        self._body = body
+        self._asked_at = time.perf_counter_ns()
+
+    def header(self, model: str | None) -> Json:
+        return {"model": model, "created_at": datetime.now(UTC).isoformat(), "done": False}
+
+    async def lines(self, answer: Answer) -> AsyncIterator[Json]:
+        try:
+            async for line in self._lines(answer):
+                yield line
+        except InglenookError as error:
+            yield error_body(error)
+
+    async def whole(self, answer: Answer) -> Json:
+        *_, last = [line async for line in self._lines(answer)]
+        outcome = answer.outcome
+        content = self._body.content(
+            outcome.text, outcome.reasoning, list(map(_call, outcome.calls))
+        )
+        return last | content | ({"logprobs": token_odds(outcome.drawn)} if outcome.drawn else {})
+
+    async def _lines(self, answer: Answer) -> AsyncIterator[Json]:
+        content, started_at, first_at = self._body.content, time.perf_counter_ns(), 0
+        async for _, event in answer.events():
+            if isinstance(event, Token):
+                first_at = first_at or time.perf_counter_ns()
+                odds = {"logprobs": token_odds([event.drawn])} if event.drawn else {}
+                if event.text or event.reasoning or odds:
+                    yield self.header(answer.model) | content(event.text, event.reasoning) | odds
+            elif isinstance(event, ToolCall):
+                yield self.header(answer.model) | content("", calls=[_call(event)])
+        now, done = time.perf_counter_ns(), answer.outcome.done
+        yield {
+            **self.header(answer.model),
+            **content(""),
+            "done": True,
+            "done_reason": "length" if done.reason == "length" else "stop",
+            "total_duration": now - self._asked_at,
+            "load_duration": started_at - self._asked_at,
+            "prompt_eval_count": done.usage.prompt_tokens,
+            "prompt_eval_duration": (first_at or now) - started_at,
+            "eval_count": done.usage.completion_tokens,
+            "eval_duration": now - (first_at or started_at),
+        }
+
+
+def _call(call: ToolCall) -> Json:
+    return {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+
+
+def router(desk: Desk) -> APIRouter:
+    routes, app = APIRouter(prefix="/api", tags=["Ollama"]), desk.app
+
+    async def load_or_unload(http: Request, body: OllamaRequest) -> Json:
+        unloads = str(body.keep_alive).rstrip("smh") in ("0", "0.0")
+        if unloads:
+            await desk.keys.require_admin(http)
+            model = app.models.status().name
+            if await desk.installed(body.model) in (None, model):
+                await desk.call(app.models.unload)
+        else:
+            async with desk.with_model(http, body.model):
+                model = await desk.ask_model(lambda lease: lease.name)
+        ending = {"done": True, "done_reason": "unload" if unloads else "load"}
+        return Writer(body).header(model) | body.content("") | ending
+
+    async def answer(http: Request, caller: Owner, body: OllamaRequest) -> Any:
+        if body.is_empty:
+            return await load_or_unload(http, body)
+        writer, order = Writer(body), await desk.call(body.order, app, caller)
+        if body.stream:
+            return await desk.stream(http, order, writer.lines, JsonLines)
+        return await desk.whole(http, order, writer.whole)
+
+    @routes.post("/chat")
+    async def chat(http: Request, caller: Caller, body: ChatRequest) -> Any:
+        return await answer(http, caller, body)
+
+    @routes.post("/generate")
+    async def generate(http: Request, caller: Caller, body: GenerateRequest) -> Any:
+        return await answer(http, caller, body)
+
+    @routes.post("/embed")
+    async def embed(caller: Caller, body: EmbedRequest) -> Json:
+        embedded = await body.embedded(desk)
+        vectors, tokens = embedded.vectors.tolist(), embedded.tokens
+        return {"model": app.embedder.name, "embeddings": vectors, "prompt_eval_count": tokens}
+
+    @routes.post("/embeddings")
+    def embed_one(caller: Caller, body: OlderEmbedRequest) -> Json:
+        return {"embedding": app.embedder.embed([body.prompt]).vectors[0].tolist()}
+
+    @routes.get("/tags")
+    def tags(caller: Caller) -> Json:
+        return {"models": [listing(app, name) for name in app.planner.names()]}
+
+    @routes.get("/ps")
+    def running(caller: Caller) -> Json:
+        status = app.models.status()
+        if not (status.alive and status.name and status.info):
+            return {"models": []}
+        return {
+            "models": [listing(app, status.name) | {"context_length": status.info.context_length}]
+        }
+
+    @routes.post("/show")
+    async def show(caller: Caller, body: ShowRequest) -> Json:
+        """As in a chat, a name that is unknown stands for the loaded model."""
+        name = await desk.installed(body.model) or app.models.status().name or body.model
+        return await desk.call(description, app, name)
+
+    @routes.get("/version")
+    def version(caller: Caller) -> Json:
+        return {"version": VERSION}
+
+    return routes

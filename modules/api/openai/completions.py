@@ -1,0 +1,177 @@
+"""Writes the answer of a completion route: whole, or in chunks."""
+
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator, Sequence
+
+from ...callbacks import Done, Drawn, News, Option, Progress, Scored, Token, ToolCall
+from ...errors import InglenookError
+from ...web.events import Comment
+from ...web.server import error_body
+from ..answers import Answer, Outcome, logprob
+from ..fields import Json
+from .requests import ChatRequest, CompletionRequest, GenerationRequest
+
+
+class Writer:
+    id_prefix, whole_object, chunk_object = "", "", ""
+
+    def __init__(self, body: GenerationRequest, answer: Answer) -> None:
+        self._body = body
+        self._answer = answer
+        self._header = {
+            "id": f"{self.id_prefix}-{secrets.token_hex(12)}",
+            "created": int(time.time()),
+            "model": answer.model,
+        }
+
+    def whole_choice(self, index: int, outcome: Outcome) -> Json:
+        raise NotImplementedError
+
+    def chunk_choices(self, index: int, event: News, is_first: bool) -> list[Json]:
+        """For Done, there is at least one."""
+        raise NotImplementedError
+
+    def whole(self) -> Json:
+        choices = [
+            _choice(index, self.whole_choice(index, outcome), outcome.ending)
+            for index, outcome in enumerate(self._answer.outcomes)
+        ]
+        return self._wrap(self.whole_object, choices) | {"usage": self._usage()}
+
+    async def chunks(self) -> AsyncIterator[Json | str]:
+        """Usage comes with the last choice, or in a chunk of its own if the client asked."""
+        outcomes, is_apart = self._answer.outcomes, self._body.stream_options.include_usage
+        begun, unfinished = set(), len(outcomes)
+        try:
+            async for index, event in self._answer.events():
+                if isinstance(event, Progress):
+                    yield Comment(event.stage)
+                    continue
+                unfinished -= isinstance(event, Done)
+                ending = outcomes[index].ending if isinstance(event, Done) else None
+                for content in self.chunk_choices(index, event, index not in begun):
+                    begun.add(index)
+                    chunk = self._wrap(self.chunk_object, [_choice(index, content, ending)])
+                    yield chunk if unfinished or is_apart else chunk | {"usage": self._usage()}
+            if is_apart:
+                yield self._wrap(self.chunk_object, []) | {"usage": self._usage()}
+        except InglenookError as error:
+            yield error_body(error)
+        yield "[DONE]"
+
+    def _wrap(self, kind: str, choices: list[Json]) -> Json:
+        return {**self._header, "object": kind, "choices": choices}
+
+    def _usage(self) -> Json:
+        """A prompt counts once, however many choices it has."""
+        usages = [outcome.done.usage for outcome in self._answer.outcomes]
+        firsts = usages[:: self._body.n]
+        prompt = sum(usage.prompt_tokens for usage in firsts)
+        written = sum(usage.completion_tokens for usage in usages) * (self._body.max_tokens != 0)
+        return {
+            "prompt_tokens": prompt,
+            "completion_tokens": written,
+            "total_tokens": prompt + written,
+            "prompt_tokens_details": {"cached_tokens": sum(each.cached_tokens for each in firsts)},
+        }
+
+
+def _choice(index: int, content: Json, ending: str | None) -> Json:
+    return {"index": index, "logprobs": None, **content, "finish_reason": ending}
+
+
+class CompletionWriter(Writer):
+    id_prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
+    _body: CompletionRequest
+
+    def __init__(self, body: GenerationRequest, answer: Answer) -> None:
+        super().__init__(body, answer)
+        self._offsets = [0] * len(answer.outcomes)
+
+    def whole_choice(self, index: int, outcome: Outcome) -> Json:
+        return self._content(index, True, outcome.scored, outcome.text, outcome.drawn)
+
+    def chunk_choices(self, index: int, event: News, is_first: bool) -> list[Json]:
+        if isinstance(event, Scored):
+            return [self._content(index, is_first, event.tokens)]
+        if isinstance(event, Token) and (event.text or event.drawn):
+            return [self._content(index, is_first, (), event.text, [*filter(None, [event.drawn])])]
+        return [self._content(index, is_first)] if isinstance(event, Done) else []
+
+    def _content(
+        self,
+        index: int,
+        is_first: bool,
+        scored: Sequence[Drawn] = (),
+        text: str = "",
+        drawn: Sequence[Drawn] = (),
+    ) -> Json:
+        if self._body.max_tokens == 0:
+            text, drawn = "", ()
+        echo = self._answer.generations[index].prompt.text if is_first and self._body.echo else ""
+        if self._body.logprobs is None:
+            return {"text": echo + text}
+        tokens, offsets = [*scored, *drawn], []
+        for token in tokens:
+            offsets.append(self._offsets[index])
+            self._offsets[index] += len(token.text)
+        odds = {
+            "tokens": [t.options[0].piece if t.options else t.text for t in tokens],
+            "token_logprobs": [logprob(t.options[0]) if t.options else None for t in tokens],
+            # From the least likely up, so that of two alike pieces the likelier stays.
+            "top_logprobs": [
+                {o.piece: logprob(o) for o in sorted(t.options, key=logprob)} or None
+                for t in tokens
+            ],
+            "text_offset": offsets,
+        }
+        return {"text": echo + text, "logprobs": odds}
+
+
+class ChatWriter(Writer):
+    id_prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
+    _body: ChatRequest
+
+    def whole_choice(self, index: int, outcome: Outcome) -> Json:
+        message = {"role": "assistant", "content": "", **_contents(outcome.text, outcome.reasoning)}
+        if outcome.calls:
+            calls = [call.document() for call in outcome.calls]
+            message |= {"content": outcome.text or None, "tool_calls": calls}
+        return {"message": message, **_odds(outcome.drawn)}
+
+    def chunk_choices(self, index: int, event: News, is_first: bool) -> list[Json]:
+        opening = {"role": "assistant", "content": ""} if is_first else {}
+        if isinstance(event, ToolCall):
+            place = {"index": len(self._answer.outcomes[index].calls) - 1}
+            head = {**place, **event.document(), "function": {"name": event.name, "arguments": ""}}
+            tail = {**place, "function": {"arguments": event.arguments_text}}
+            return [{"delta": {**opening, "tool_calls": [head]}}, {"delta": {"tool_calls": [tail]}}]
+        if isinstance(event, Token) and (event.text or event.reasoning or event.drawn):
+            delta = {**opening, **_contents(event.text, event.reasoning)}
+            return [{"delta": delta, **_odds([*filter(None, [event.drawn])])}]
+        return [{"delta": opening}] if isinstance(event, Done) else []
+
+
+def _contents(text: str, reasoning: str) -> Json:
+    fields = {"content": text, "reasoning_content": reasoning}
+    return {name: value for name, value in fields.items() if value}
+
+
+def _odds(drawn: Sequence[Drawn]) -> Json:
+    return {"logprobs": {"content": token_odds(drawn), "refusal": None}} if drawn else {}
+
+
+def token_odds(drawn: Sequence[Drawn]) -> list[Json]:
+    return [
+        {**_entry(chosen), "top_logprobs": list(map(_entry, likeliest))}
+        for chosen, *likeliest in (each.options for each in drawn)
+    ]
+
+
+def _entry(option: Option) -> Json:
+    """A piece spells the bytes of a part of a character as escapes."""
+    escaped = rb"\\x([89a-f][0-9a-f])|<0x([0-9A-F]{2})>"
+    data = re.sub(escaped, lambda m: bytes([int(m[1] or m[2], 16)]), option.piece.encode())
+    return {"token": option.piece, "logprob": logprob(option), "bytes": list(data)}

@@ -1,0 +1,180 @@
+"""The /v1/internal routes."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
+from pydantic import Field
+
+from ...backends.remote.backend import NO_IDS
+from ...callbacks import Chart
+from ...errors import BadInput, NoModel
+from ...generation.generate import raw_prompt
+from ...generation.lease import Lease
+from ...generation.model_settings import Changes
+from ...web.server import Caller
+from ..answers import Answer
+from ..desk import Desk, Order
+from ..fields import Document, Json, LenientBody, SamplingBody
+from ..openai.requests import ChatRequest
+from .loading import load_changes
+from .roleplay import Roleplay
+
+
+class Text(LenientBody):
+    text: str
+
+
+class Tokens(LenientBody):
+    tokens: list[int]
+
+
+class LogitsRequest(SamplingBody):
+    prompt: str
+    use_samplers: bool = False
+    top_logits: int = Field(default=50, ge=1, le=1000)
+    add_bos_token: bool = True
+
+
+class LoadRequest(LenientBody):
+    model_name: str
+    args: Document = Field(default_factory=dict)
+    instruction_template: str = ""
+    instruction_template_str: str = ""
+
+
+class LoraRequest(LenientBody):
+    lora_names: Annotated[list[str], Field(max_length=16)]
+
+
+def count_tokens(model: Lease, text: str) -> int:
+    return len(model.backend.encode(text, add_special_tokens=True))
+
+
+def router(desk: Desk) -> APIRouter:
+    routes, app = APIRouter(prefix="/v1/internal", tags=["TextGen"]), desk.app
+
+    @routes.get("/health")
+    async def health() -> Json:
+        status = app.models.status()
+        if app.settings.model and not status.has_loaded:
+            raise NoModel(str(status.error or f"{app.settings.model} is not loaded yet."))
+        return {"status": "ok"}
+
+    @routes.post("/encode")
+    async def encode(caller: Caller, body: Text) -> Json:
+        def encoded(model: Lease) -> list[int]:
+            if model.info.is_remote:
+                raise BadInput(NO_IDS)
+            return model.backend.encode(body.text, add_special_tokens=True)
+
+        tokens = await desk.ask_model(encoded)
+        return {"tokens": tokens, "length": len(tokens)}
+
+    @routes.post("/decode")
+    async def decode(caller: Caller, body: Tokens) -> Json:
+        return {"text": await desk.ask_model(lambda model: model.backend.decode(body.tokens))}
+
+    @routes.post("/token-count")
+    async def token_count(caller: Caller, body: Text) -> Json:
+        return {"length": await desk.ask_model(lambda model: count_tokens(model, body.text))}
+
+    @routes.post("/logits")
+    async def logits(http: Request, caller: Caller, body: LogitsRequest) -> dict[str, float]:
+        build = raw_prompt(body.prompt, body.add_bos_token)
+        request = await desk.call(body.request, app, caller, build, ())
+        if body.use_samplers and not await desk.ask_model(lambda model: model.info.can_chart):
+            raise BadInput("This model does its own sampling, out of sight.", "use_samplers")
+        request = replace(
+            request,
+            sampling=request.sampling.model_copy(update={"max_new_tokens": 1}),
+            alternatives=body.top_logits,
+            chart="always" if body.use_samplers else None,
+        )
+        return await desk.whole(http, Order([request]), _odds)
+
+    @routes.post("/chat-prompt")
+    async def chat_prompt(caller: Caller, body: ChatRequest) -> Json:
+        build = await desk.call(body.builder, app.staging(caller))
+        return {"prompt": (await desk.ask_model(build)).text}
+
+    @routes.post("/stop-generation")
+    async def stop_generation(caller: Caller) -> str:
+        desk.stop_all()
+        return "OK"
+
+    routes.include_router(_model_routes(desk))
+    return routes
+
+
+async def _odds(answer: Answer) -> dict[str, float]:
+    pairs: list[tuple[str, float]] = []
+    async for _, event in answer.events():
+        if isinstance(event, Chart):
+            pairs = [(bar.piece, bar.after) for bar in event.bars]
+    for drawn in answer.outcome.drawn[:1]:
+        pairs = [(option.piece, option.odds) for option in drawn.options[1:]]
+    odds: dict[str, float] = {}
+    for piece, chance in sorted(pairs, key=lambda pair: -pair[1]):
+        odds[piece] = odds.get(piece, 0) + chance
+    return odds
+
+
+def _model_routes(desk: Desk) -> APIRouter:
+    routes, app = APIRouter(), desk.app
+    switching, administering = (
+        [Depends(desk.keys.require_switch)],
+        [Depends(desk.keys.require_admin)],
+    )
+
+    @routes.get("/model/info")
+    def model_info(caller: Caller) -> Json:
+        status = app.models.status()
+        return {
+            "model_name": status.name or "None",
+            "lora_names": status.options.loras if status.options else [],
+            "loader": status.info.method if status.info else None,
+        }
+
+    @routes.get("/model/list", dependencies=switching)
+    def list_models(caller: Caller) -> Json:
+        return {"model_names": app.planner.names()}
+
+    @routes.post("/model/load", dependencies=switching)
+    async def load_model(http: Request, caller: Caller, body: LoadRequest) -> str:
+        changes = load_changes(body.args)
+        names = body.model_dump(include={"instruction_template", "instruction_template_str"})
+        if template := await desk.call(Roleplay(**names).template, app.staging(caller)):
+            changes["chat_template"] = template.source
+        if changes:
+            await desk.keys.require_admin(http)
+        await desk.load(body.model_name, changes)
+        return "OK"
+
+    @routes.post("/model/unload", dependencies=administering)
+    def unload_model(caller: Caller) -> str:
+        app.models.unload()
+        return "OK"
+
+    @routes.get("/lora/list", dependencies=switching)
+    def list_loras(caller: Caller) -> Json:
+        return {"lora_names": list(app.library.adapters())}
+
+    async def reload_with(changes: Changes) -> str:
+        status = app.models.status()
+        if not (status.name and status.options):
+            raise NoModel("No model is loaded. Load one first.")
+        await desk.load(status.name, vars(status.options) | changes)
+        return "OK"
+
+    @routes.post("/lora/load", dependencies=administering)
+    async def load_loras(caller: Caller, body: LoraRequest) -> str:
+        if unknown := set(body.lora_names) - set(await desk.call(app.library.adapters)):
+            raise BadInput(f"There is no LoRA named {min(unknown)!r}.", "lora_names")
+        return await reload_with({"loras": tuple(body.lora_names)})
+
+    @routes.post("/lora/unload", dependencies=administering)
+    async def unload_loras(caller: Caller) -> str:
+        return await reload_with({"loras": ()})
+
+    return routes

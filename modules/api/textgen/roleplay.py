@@ -1,0 +1,70 @@
+"""The fields with which TextGen's clients say who speaks, and in which format."""
+
+from dataclasses import replace
+
+from pydantic import AliasChoices, Field
+
+from ...chat.formats import COMMAND
+from ...chat.scene import Scene
+from ...chat.staging import Staging
+from ...chat.templates import Template
+from ...library.cards import CardData
+from ...library.documents import plain_keys
+from ...library.personas import ANONYMOUS, Persona
+from ...store.records import ChatSettings, Mode
+from ..fields import LenientBody
+
+# Its clients spell "nothing" in these ways.
+NOTHING = ("", "None", "none")
+
+
+class Roleplay(LenientBody):
+    mode: Mode | None = None
+    character: str = ""
+    name1: str = Field(default="", validation_alias=AliasChoices("name1", "user_name"))
+    name2: str = Field(default="", validation_alias=AliasChoices("name2", "bot_name"))
+    context: str | None = None
+    greeting: str | None = None
+    user_bio: str = ""
+    instruction_template: str = ""
+    instruction_template_str: str = ""
+    chat_instruct_command: str = Field(
+        default=COMMAND,
+        validation_alias=AliasChoices("chat_instruct_command", "chat-instruct_command"),
+    )
+
+    def scene(self, staging: Staging, user_name: str = "") -> Scene:
+        """The fields win over the character's file. `user_name` is for when neither has one."""
+        # TextGen's plain character has that name.
+        is_plain = self.character == "Assistant" and not staging.shelves.characters.shelf.lookup(
+            self.character
+        )
+        named = None if self.character in NOTHING or is_plain else self.character
+        scene = staging.scene(staging.character(named), ChatSettings())
+        fields = {
+            "name": self.name2 or None,
+            "description": self.context,
+            "first_mes": self.greeting,
+        }
+        changes = {name: value for name, value in fields.items() if value is not None}
+        card = scene.card.model_copy(update=changes | ({"nickname": ""} if self.name2 else {}))
+        name = self.name1 or _user_of(card) or user_name
+        if not (name or self.user_bio):
+            return replace(scene, card=card)
+        return replace(
+            scene,
+            card=card,
+            persona=Persona(name=name or ANONYMOUS.name, description=self.user_bio),
+        )
+
+    def template(self, staging: Staging) -> Template | None:
+        if self.instruction_template_str:
+            return Template(self.instruction_template_str, "instruction_template_str")
+        if (name := self.instruction_template) in NOTHING:
+            return None
+        return Template(staging.shelves.templates.load(name), name)
+
+
+def _user_of(card: CardData) -> str:
+    fields = plain_keys(card.document())
+    return str(fields.get("your_name") or fields.get("user") or fields.get("<|user|>") or "")

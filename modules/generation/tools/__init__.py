@@ -1,0 +1,1 @@
+"""Finds tool calls in a reply, and forces one."""

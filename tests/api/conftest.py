@@ -1,0 +1,26 @@
+import httpx
+import pytest
+
+from modules.api.server import build_api
+
+from ..support.servers import serving
+
+HI = [{"role": "user", "content": "Hi"}]
+CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Rome"]}}, "required": ["city"]}
+WEATHER = {
+    "type": "function",
+    "function": {"name": "weather", "description": "The weather now.", "parameters": CITY},
+}
+CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo"}}\n</tool_call>'
+
+
+@pytest.fixture
+def url(app):
+    with serving(build_api(app)) as url:
+        yield url
+
+
+@pytest.fixture
+def api(url):
+    with httpx.Client(base_url=f"{url}/v1") as client:
+        yield client

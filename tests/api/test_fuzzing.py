@@ -1,0 +1,21 @@
+"""schemathesis, against the server's own OpenAPI document, on a real worker."""
+
+import subprocess
+import sys
+
+from modules.api.server import build_api
+from modules.boundary import LoadOptions
+
+from ..support.servers import serving
+
+
+def test_no_request_gets_a_5xx(make_app, tiny_llama, tmp_path):
+    app = make_app(model=str(tiny_llama), load=LoadOptions(device="cpu", context_length=192))
+    app.load_first_model().result()
+    app.models.unload = lambda: None  # after it, 503 would be the right answer
+    with serving(build_api(app)) as url:
+        options = "--checks not_a_server_error --seed 1 --max-examples 12 --request-timeout 120"
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json"]
+        command += [*options.split(), "--phases", "fuzzing", "--generation-database", "none"]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, "generated" in result.stdout) == (0, True), result.stdout[-8000:]

@@ -1,0 +1,119 @@
+"""Tool calls: into templates, and out of replies."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from llguidance import LLMatcher
+
+from modules.boundary import Tool, ToolUse
+from modules.callbacks import ToolCall
+from modules.chat.templates import Template
+from modules.chat.turns import Turn
+from modules.generation.reasoning import ReasoningSplitter
+from modules.generation.stops import StopScanner
+from modules.generation.tools.forcing import call_grammar
+from modules.generation.tools.scanning import CallScanner
+from modules.generation.tools.syntaxes import ENDINGS
+
+from .conftest import samples
+
+PROPERTIES = {"city": {"type": "string"}, "code": {"type": "string"}, "days": {"type": "integer"}}
+WEATHER = Tool("get_weather", "Looks outside.", {"type": "object", "properties": PROPERTIES})
+ARGUMENTS = {"city": 'São "Paulo"', "code": "007", "days": 2}
+JSON = json.dumps(ARGUMENTS)
+WHOLE = f'{{"name": "get_weather", "arguments": {JSON}}}'
+REPLIES = {
+    "hermes": f"<tool_call>\n{WHOLE}\n</tool_call>",
+    "hermes, not closed": f"<tool_call>{WHOLE}",
+    "qwen": "<tool_call>\n<function=get_weather>\n"
+    + "".join(f"<parameter={k}>\n{v}\n</parameter>\n" for k, v in ARGUMENTS.items())
+    + "</function>\n</tool_call>",
+    "glm": "<tool_call>get_weather\n"
+    + "".join(f"<arg_key>{k}</arg_key>\n<arg_value>{v}</arg_value>\n" for k, v in ARGUMENTS.items())
+    + "</tool_call>",
+    "gemma": '<|tool_call>call:get_weather{city:<|"|>São "Paulo"<|"|>,code:<|"|>007<|"|>,days:2}'
+    "<tool_call|>",
+    "mistral": f"[TOOL_CALLS][{WHOLE}]",
+    "newer mistral": f"[TOOL_CALLS]get_weather[ARGS]{JSON}",
+    "deepseek": "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>get_weather\n"
+    f"```json\n{JSON}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    "gpt-oss": "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>commentary "
+    f"to=functions.get_weather <|constrain|>json<|message|>{JSON}<|call|>",
+    "llama": WHOLE.replace("arguments", "parameters"),
+    "llama, tagged": f"<|python_tag|>{WHOLE}<|eom_id|>",
+}
+
+
+def scan(pieces, use=None):
+    stops, splitter = StopScanner(ENDINGS), ReasoningSplitter()
+    scanner, text = CallScanner(use or ToolUse((WEATHER,))), ""
+    for piece in pieces:
+        text += "" if stops.matched else scanner.add(splitter.add(stops.add(piece))[1])
+    text += scanner.add(splitter.add(stops.flush())[1] + splitter.flush()[1])
+    rest, calls = scanner.finish()
+    return text + rest, [(call.name, call.arguments) for call in calls]
+
+
+@pytest.mark.parametrize("family", REPLIES)
+def test_each_familys_call_is_read_however_it_is_cut(family):
+    for pieces in ([REPLIES[family]], REPLIES[family]):
+        assert scan(pieces) == ("", [("get_weather", ARGUMENTS)])
+
+
+def test_words_around_calls_stay_and_a_call_may_have_no_arguments():
+    reply = f"One moment.\n{REPLIES['hermes']}\n<tool_call>get_weather</tool_call> Done."
+    assert scan(reply) == ("One moment. Done.", [("get_weather", ARGUMENTS), ("get_weather", {})])
+    assert len(scan(reply, ToolUse((WEATHER,), is_parallel=False))[1]) == 1
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                "<tool_call>",
+                "</tool_call>",
+                '{"name": "other"}',
+                "{",
+                " ",
+                "a",
+                "\n",
+                "[TOOL_CALLS]",
+                "<function=a>",
+                WHOLE[:-1].replace("2}", ""),
+            ]
+        )
+    )
+)
+def test_what_is_no_call_comes_back_unchanged(pieces):
+    assert scan(pieces) == ("".join(pieces), [])
+
+
+@pytest.mark.parametrize("path", samples("chat-templates/*.jinja"))
+def test_a_real_template_keeps_tools_calls_and_results_and_its_call_is_read_back(path):
+    tokens = {"bos_token": "", "eos_token": ""}
+    template = Template(path.read_text("utf-8"), special_tokens=tokens, tools=[WEATHER])
+    calls = ToolCall("one", "get_weather", ARGUMENTS), ToolCall("two", "get_weather", {"days": 77})
+    results = [Turn("tool", f"Result {call.id}", calls=(call,)) for call in calls]
+    prompt, _ = template.render(
+        [Turn("user", "Question"), Turn("assistant", "", calls=calls), *results]
+    )
+    assert all(
+        part in prompt for part in ("Looks outside.", "Paulo", "77", "Result one", "Result two")
+    )
+
+    written = prompt.rpartition("Question")[2].partition("Result one")[0]
+    start = written.find('{"name"') if "Llama-3" in path.name else 0
+    assert scan([written[start:]])[1][0] == ("get_weather", ARGUMENTS)
+
+
+def test_a_required_calls_grammar_follows_references_and_forgives_unknown_keywords():
+    schema = {"properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"format": "odd"}}}
+    use = ToolUse((WEATHER, replace(WEATHER, name="other", parameters=schema)), ("other",))
+    grammar = call_grammar(use)
+    assert (LLMatcher.validate_grammar(grammar.compiled), "get_weather" in grammar.source) == (
+        "",
+        False,
+    )
