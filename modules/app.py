@@ -12,9 +12,13 @@ from .chat.comparing import Comparisons
 from .chat.dialogue import Dialogue
 from .chat.editing import Editing
 from .chat.notebook import Notebooks
+from .chat.reading import Reader
 from .chat.running import RunningReplies
 from .chat.staging import Staging
+from .documents.index import Index
+from .documents.intake import Intake
 from .errors import NoModel
+from .extending.extensions import Extensions
 from .generation.keeping import Keeper
 from .generation.manager import ModelManager
 from .generation.model_settings import SettingsBook
@@ -27,8 +31,12 @@ from .owners import LOCAL_OWNER, Owner
 from .settings import BUNDLED, Settings
 from .store.chats import ChatStore
 from .store.database import Database
+from .store.documents import DocumentStore
 from .store.preferences import Preferences
 from .store.trials import TrialRecord
+from .tools.built_in import built_in
+from .tools.mcp_servers import McpServers
+from .tools.toolboxes import Toolboxes
 
 LAST_MODEL = "last_model"
 
@@ -52,18 +60,25 @@ class App:
             threading.Thread(target=self.models.rest_when_idle, args=[seconds], daemon=True).start()
         self.embedder = Embedder(settings)
         self.store = ChatStore(self._database)
+        self.index = Index(DocumentStore(self.store.database_of), self.embedder)
+        self.intake = Intake(self.index, settings.user_data / "scratch")
+        self.reader = Reader(self.index, self.intake)
+        self.extensions = Extensions(settings, self._preferences, self.models)
+        self.mcp = McpServers(settings.user_data / "mcp.json")
+        self.toolboxes = Toolboxes([built_in, self.extensions.toolboxes, self.mcp.toolboxes])
         self._running = RunningReplies(self.store, self.models)
         self.chats = Chats(self.store, self._running)
         self.dialogue = Dialogue(self.store, self.models, self._running, self.staging)
         self.editing = Editing(self.store, self._running)
         self.notebooks = Notebooks(self.store, self.models, self._running)
         self.comparisons = Comparisons(self.models, self.dialogue.places, self.staging)
+        self.extensions.start()
 
     def shelves(self, owner: Owner) -> Shelves:
         return Shelves(BUNDLED, self.settings.home(owner))
 
     def staging(self, owner: Owner) -> Staging:
-        return Staging(owner, self.shelves(owner), self._preferences)
+        return Staging(owner, self.shelves(owner), self._preferences, self.reader, self.toolboxes)
 
     def cast(self, owner: Owner) -> Cast:
         return Cast(self.staging(owner), self.store)
@@ -85,7 +100,10 @@ class App:
         self.comparisons.close()
         self._running.close()
         self.models.close()
+        self.intake.close()
         self.embedder.close()
+        self.mcp.close()
+        self.extensions.close()
 
     def close(self) -> None:
         self.stop_work()

@@ -153,6 +153,15 @@ class Grammar:
 
 
 @dataclass(frozen=True)
+class LogitsHook:
+    """A file of an extension's, which the worker loads."""
+
+    extension: str
+    path: Path
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Task:
     """One reply to generate. Its prompt and length fit the context, and its seed is chosen."""
 
@@ -178,3 +187,4 @@ class Task:
     # In place of a reply, a Chart of its next token. "if quick" gives none for a long, new prompt.
     chart: Charting | None = None
     wording: Wording = Wording()
+    logits_hooks: tuple[LogitsHook, ...] = ()

@@ -122,11 +122,19 @@ class Done:
 
 
 @dataclass(frozen=True)
+class Trouble:
+    """An extension's hook has failed in the worker, and the reply goes on without it."""
+
+    extension: str
+    problem: str
+
+
+@dataclass(frozen=True)
 class Failed:
     error: InglenookError
 
 
-News = Progress | Scored | Token | ToolCall | Chart | Done
+News = Progress | Scored | Token | ToolCall | Chart | Trouble | Done
 Event = News | Failed
 Callback = Callable[[Event], None]
 OnProgress = Callable[[Progress], None]

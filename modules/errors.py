@@ -78,7 +78,8 @@ class StorageFailed(InglenookError):
 
 
 class Cancelled(InglenookError):
-    status = 409
+    # As nginx has it. Clients would send the request again after a 409.
+    status = 499
     code = "cancelled"
 
 

@@ -28,6 +28,7 @@ class Settings:
     user_data: Path = field(default_factory=default_user_data)
     model: str | None = None
     model_dirs: tuple[Path, ...] = ()
+    extensions: tuple[str, ...] = ()
     lora_dirs: tuple[Path, ...] = ()
     remote_urls: tuple[str, ...] = ()
     remote_key: str = field(default="", repr=False)

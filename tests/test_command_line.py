@@ -110,8 +110,11 @@ def test_a_command_line_for_textgen_works_and_says_what_has_no_effect(caplog):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_command_line_wins_over_cmd_flags(tmp_path, encoding):
-    text = "# --listen\r\n--api-key a#b --threads 2 \\\r\n--model 'C:\\my é' # it's mine\r\n"
+    text = "# --listen\r\n--api-key a#b --cpu --threads 2 \\\r\n--model 'C:\\my é' # it's mine\r\n"
     (tmp_path / "CMD_FLAGS.txt").write_bytes(text.encode(encoding))
-    settings = read_settings(["--user-data-dir", str(tmp_path), "--threads", "3"])
+    settings = read_settings(
+        ["--user-data-dir", str(tmp_path), "--threads", "3", "--device", "mps"]
+    )
+    assert settings.load.device == "mps"
     assert (settings.host, settings.api_key) == ("127.0.0.1", "a#b")
     assert (settings.model, settings.load.threads) == ("C:\\my é", 3)

@@ -1,22 +1,19 @@
 """Tool calls: into templates, and out of replies."""
 
 import json
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from llguidance import LLMatcher
 
 from modules.boundary import Tool, ToolUse
 from modules.callbacks import ToolCall
 from modules.chat.templates import Template
 from modules.chat.turns import Turn
+from modules.generation.grammars import compile_grammar
 from modules.generation.reasoning import ReasoningSplitter
-from modules.generation.stops import StopScanner
 from modules.generation.tools.forcing import call_grammar
 from modules.generation.tools.scanning import CallScanner
-from modules.generation.tools.syntaxes import ENDINGS
 
 from .conftest import samples
 
@@ -48,11 +45,10 @@ REPLIES = {
 
 
 def scan(pieces, use=None):
-    stops, splitter = StopScanner(ENDINGS), ReasoningSplitter()
-    scanner, text = CallScanner(use or ToolUse((WEATHER,))), ""
+    splitter, scanner, text = ReasoningSplitter(), CallScanner(use or ToolUse((WEATHER,))), ""
     for piece in pieces:
-        text += "" if stops.matched else scanner.add(splitter.add(stops.add(piece))[1])
-    text += scanner.add(splitter.add(stops.flush())[1] + splitter.flush()[1])
+        text += "" if scanner.has_ended else scanner.add(splitter.add(piece)[1])
+    text += scanner.add(splitter.flush()[1])
     rest, calls = scanner.finish()
     return text + rest, [(call.name, call.arguments) for call in calls]
 
@@ -109,11 +105,44 @@ def test_a_real_template_keeps_tools_calls_and_results_and_its_call_is_read_back
     assert scan([written[start:]])[1][0] == ("get_weather", ARGUMENTS)
 
 
-def test_a_required_calls_grammar_follows_references_and_forgives_unknown_keywords():
-    schema = {"properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"format": "odd"}}}
-    use = ToolUse((WEATHER, replace(WEATHER, name="other", parameters=schema)), ("other",))
-    grammar = call_grammar(use)
-    assert (LLMatcher.validate_grammar(grammar.compiled), "get_weather" in grammar.source) == (
-        "",
-        False,
-    )
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<function=get_weather><parameter=city>\nOslo\n</function>",
+        "<function=get_weather><parameter=city>\nOslo\n<parameter=days>\n1\n</parameter></function>",
+        '{"name": "get_weather", "summary": "cold"}',
+        "Results come in <tool_response> tags.",
+    ],
+)
+def test_what_only_looks_like_a_call_is_text(reply):
+    assert scan(reply) == (reply, [])
+
+
+def test_a_value_may_hold_tags_and_follows_its_schema():
+    shapes = {"a": {"$ref": "#/$defs/A"}, "b": {"enum": [1]}, "c": {"type": ["string", "null"]}}
+    tool = Tool("f", "", {"properties": shapes, "$defs": {"A": {"type": "object"}}})
+    values = {"a": '{"x": 1}', "b": "1", "c": "</function><tool_response>"}
+    body = "".join(f"<parameter={key}>{value}</parameter>" for key, value in values.items())
+    reply = f'<function=f>{body}</function><function=f>{{"b": 1}}</function><tool_response>Made up'
+    expected = [("f", {"a": {"x": 1}, "b": 1, "c": values["c"]}), ("f", {"b": 1})]
+    assert scan(reply, ToolUse((tool,))) == ("", expected)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$id": "a", "properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"format": "odd"}}},
+        {"$ref": "#/$defs/N", "$defs": {"N": {"properties": {"a": {"$ref": "#/$defs/N"}}}}},
+        {"anyOf": [{"required": ["a"]}, {"required": ["b"]}]},
+        {"properties": {"pattern": {"type": "string", "pattern": "(?=a)a"}}},
+    ],
+)
+def test_a_required_call_takes_the_schemas_that_clients_send(schema):
+    other = Tool("other", "", {"type": "object", "properties": {}, **schema})
+    assert "get_weather" not in call_grammar(ToolUse((WEATHER, other), ("other",)), None).source
+
+
+def test_with_a_format_a_reply_may_still_be_a_call():
+    answer = compile_grammar("json_schema", '{"required": ["verdict"]}')
+    either = call_grammar(ToolUse((WEATHER,)), answer).source
+    assert ("verdict" in either, "get_weather" in either) == (True, True)

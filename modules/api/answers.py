@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..callbacks import Done, Drawn, News, Option, Progress, Scored, Token, ToolCall, Usage
@@ -66,6 +66,18 @@ class Step:
     text: str = ""
 
 
+async def _revised(generation: Generation) -> AsyncIterator[News]:
+    """What is sent cannot be taken back, so the text waits for a hook that wants all of it."""
+    held = ""
+    async for event in generation.stream:
+        if generation.revise and isinstance(event, Token):
+            held, event = held + event.text, replace(event, text="")
+        elif generation.revise and held and isinstance(event, ToolCall | Done):
+            held, text = "", await asyncio.to_thread(generation.revise, held)
+            yield Token(text)
+        yield event
+
+
 class Answer:
     def __init__(self, pace: float = 0) -> None:
         """`pace` is the most tokens that a second may bring."""
@@ -91,7 +103,7 @@ class Answer:
 
     async def events(self) -> AsyncIterator[tuple[int, News]]:
         """Each with the number of its reply, whose outcome has taken it in."""
-        async for index, event in merged([aiter(each.stream) for each in self.generations]):
+        async for index, event in merged(list(map(_revised, self.generations))):
             self.outcomes[index].take(event)
             yield index, event
             if self._pace and isinstance(event, Token):

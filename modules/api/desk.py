@@ -79,6 +79,7 @@ class Desk:
 
     async def start(self, connection: HTTPConnection, order: Order, answer: Answer) -> None:
         """`end` must follow, unless this raises."""
+        self.app.models.require_room(len(self._open))
         stopped = self._open[answer] = threading.Event()
 
         def begin() -> None:
@@ -137,13 +138,12 @@ class Desk:
             yield
             return
         async with self._naming:
-            status = self.app.models.status()
-            if name != (status.loading or status.name) and not (stopped and stopped.is_set()):
-                loaded = self.app.models.switch(name, is_choice=False)
-                while not loaded.done():
-                    if stopped and stopped.is_set():
-                        raise Cancelled("Stopped.")
-                    await asyncio.sleep(POLL_SECONDS)
+            loaded = None if stopped and stopped.is_set() else self.app.models.bring(name)
+            while loaded and not loaded.done():
+                if stopped and stopped.is_set():
+                    raise Cancelled("Stopped.")
+                await asyncio.sleep(POLL_SECONDS)
+            if loaded:
                 loaded.result()
             yield
 

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 LONGEST = 2**31 - 1
+# How clients of vLLM, llama.cpp and TextGen say "none".
+BLANKS = (("top_k", -1), ("max_tokens", -1), ("logit_bias", list[Any]()), ("preset", "None"))
 
 
 def as_list(value: Any) -> Any:
@@ -77,9 +79,10 @@ class SamplingBody(Sampling, LenientBody):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_top_k(cls, data: Any) -> Any:
-        """vLLM's clients turn it off with -1."""
-        return {**data, "top_k": 0} if isinstance(data, dict) and data.get("top_k") == -1 else data
+    def _without_blanks(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {name: value for name, value in data.items() if (name, value) not in BLANKS}
 
     @property
     def given(self) -> Json:

@@ -6,7 +6,7 @@ from starlette.requests import HTTPConnection
 
 from ..errors import Forbidden, Unauthorized
 from ..settings import Settings
-from ..web.guard import is_loopback
+from ..web.guard import is_local
 
 
 class Keys:
@@ -26,8 +26,7 @@ class Keys:
 
     async def require_admin(self, connection: HTTPConnection) -> None:
         await self.require_switch(connection)
-        is_local = connection.client and is_loopback(connection.client.host)
-        if not (self._api_key or self._admin_key or is_local):
+        if not (self._api_key or self._admin_key or is_local(connection)):
             raise Forbidden("From another machine, this needs a server with --admin-key.")
 
 

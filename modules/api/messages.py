@@ -10,7 +10,7 @@ from ..boundary import Tool, ToolUse
 from ..callbacks import ToolCall
 from ..chat.turns import NEW_REPLY, Turn
 from ..errors import BadInput
-from .fields import Document, LenientBody
+from .fields import Document, LenientBody, log
 
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,128}$")]
 
@@ -25,6 +25,18 @@ class Function(LenientBody):
     def tool(self) -> Tool:
         schema = {"type": "object", "properties": {}, **self.parameters}
         return Tool(self.name, self.description, schema)
+
+
+def own_tools(kind: str, listed: Any) -> Any:
+    """Those that the client runs. Others, such as a web search, would be for the server to run."""
+    if not isinstance(listed, list):
+        return listed
+    hosted = [
+        each for each in listed if isinstance(each, dict) and each.get("type") not in (kind, None)
+    ]
+    if hosted:
+        log.warning("Tools that are left out: %s", ascii([each["type"] for each in hosted])[:500])
+    return [each for each in listed if each not in hosted]
 
 
 def tool_use(tools: Iterable[Tool], choice: str, name: str | None, is_parallel: bool) -> ToolUse:

@@ -18,7 +18,8 @@ from ..engine.messages import Channel
 # A child gets this long to end by itself, so that its own exit status is the one reported.
 EXIT_GRACE_SECONDS = 2
 # The package is `modules` in a checkout, and `inglenook` when installed.
-ENGINE = f"{__name__.partition('.')[0]}.engine"
+PACKAGE = __name__.partition(".")[0]
+ENGINE = f"{PACKAGE}.engine"
 
 
 def obituary(fate: str) -> str:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..generation.generate import PromptBuilder
+from ..generation.hooks import Hooks
 from ..generation.lease import Lease
 from ..store.records import ChatSettings, Mode
 from .formats import COMMAND
 from .prompts import ChatPrompt, Conversation
 from .staging import Staging
 from .templates import Template
+from .turns import in_call_order
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,18 @@ class Brief:
             form = staging.format(model.name, model.info, settings, self.template)
             template = replace(form.template, variables=self.variables)
             form = replace(form, template=template, command=self.command)
+            conversation = self._with_input_hooks(model.hooks).hooked(model.hooks)
             if self.room_for is None:
-                return self.conversation.whole_prompt(model, form)
-            return self.conversation.fitted_prompt(model, form, self.room_for)
+                return conversation.whole_prompt(model, form)
+            return conversation.fitted_prompt(model, form, self.room_for)
 
         return build
+
+    def _with_input_hooks(self, hooks: Hooks) -> Conversation:
+        """As in the page, they get the user's new message."""
+        whole = replace(self.conversation, turns=in_call_order(self.conversation.turns))
+        if not whole.turns or whole.turns[-1].role != "user":
+            return whole
+        *earlier, last = whole.turns
+        text = hooks.said(last.text, whole.scene.context()).for_model
+        return replace(whole, turns=[*earlier, replace(last, text=text)])

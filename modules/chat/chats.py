@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..errors import BadInput
+from ..errors import BadInput, NotFound
 from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.portable import PortableChat, pack, unpack
@@ -64,6 +64,13 @@ class Chats:
 
     def stop(self, owner: Owner, chat_id: str, message_id: int) -> None:
         self._running.stop(self._store.get(owner, chat_id), [message_id])
+
+    def decide(
+        self, owner: Owner, chat_id: str, message_id: int, call_id: str, allowed: bool
+    ) -> None:
+        if not isinstance(reply := self.message(owner, chat_id, message_id), Reply):
+            raise NotFound("That reply has ended.")
+        reply.calling.decide(call_id, allowed)
 
     def show_version(self, owner: Owner, chat_id: str, message_id: int) -> None:
         """Unless it is on show already, its branch is followed to the newest message."""

@@ -11,18 +11,18 @@ from functools import partial
 from typing import Any
 
 from ..errors import BadInput, Cancelled, InglenookError, NotFound
-from ..generation.generate import Prompt, Request
+from ..generation.generate import Prompt
 from ..generation.lease import Lease
 from ..generation.manager import ModelManager
 from ..generation.rotation import Rotation
 from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.database import Database
-from ..store.records import ChatSettings, Message
+from ..store.records import ChatSettings, Message, text_parts
 from .dialogue import BLANK, growing
 from .places import Place, Places
 from .prompts import Conversation
-from .replies import Reply
+from .replies import Job, Reply
 from .staging import Staging, checked
 from .turns import NEW_REPLY, Turn
 
@@ -155,7 +155,9 @@ class Comparisons:
         with self._places.end_of(owner, place, settings) as (chat, tree, greeting_id):
             parent_id = (read and tree[read].id) if place.chat_id else greeting_id
             if comparison.text.strip():
-                parent_id = self._places.add(chat, parent_id, "user", comparison.text).id
+                parent_id = self._places.add(
+                    chat, parent_id, "user", text_parts(comparison.text)
+                ).id
             same = {earlier: earlier for earlier in tree.branch_ids(parent_id)}
             replies = [column.reply.message.copied(same) for column in comparison.columns]
             return chat.id, [tree.append(parent_id, reply).id for reply in replies]
@@ -170,17 +172,19 @@ class Comparisons:
 
     def _request(
         self, comparison: Comparison, column: Column, conversation: Conversation, _: list[Message]
-    ) -> Request:
+    ) -> Job:
         column.turn.result()
         settings, wanted = _with(column.variant.settings, comparison.common), column.variant.model
-        request = self._staging(comparison.owner).request(conversation, settings)
+        request = self._staging(comparison.owner).request(
+            conversation, settings, comparison.place.chat_id
+        )
 
         def build(model: Lease) -> Prompt:
             if wanted not in (None, model.name):
                 raise Cancelled("Another model was chosen in the meantime.")
             return request.build_prompt(model)
 
-        return replace(request, build_prompt=build)
+        return Job.of(replace(request, build_prompt=build))
 
     def _take_turns(self, comparison: Comparison) -> None:
         """Columns of one model run together, and models run one after another."""

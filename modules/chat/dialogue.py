@@ -4,25 +4,36 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
-from ..boundary import Image
+from ..boundary import ToolUse
 from ..errors import BadInput, ContextOverflow
 from ..generation.budget import reply_room
-from ..generation.generate import Prompt, Request
+from ..generation.generate import Prompt, Request, prompt_for
 from ..generation.lease import Lease
 from ..generation.manager import ModelManager
 from ..owners import Owner
 from ..store.chats import ChatStore
-from ..store.records import Chat, ChatSettings, Content, Message, ReplyDetails, Role, text_parts
+from ..store.records import (
+    Chat,
+    ChatSettings,
+    Content,
+    Message,
+    Part,
+    ReplyDetails,
+    Role,
+    TextPart,
+    text_parts,
+)
 from .places import Place, Places
 from .prompts import ChatPrompt, Conversation
+from .replies import Job, Tools
 from .running import RunningReplies
 from .staging import Staging, checked
 from .traces import forced_ids, require_author, start_at
-from .turns import Turn, begun, turns_of
+from .turns import Turn, begun, rounds, turn_of, turns_of
 
 # Asked to go on from a finished text, a model would mostly end it again at once.
 MIN_CONTINUATION_TOKENS = 3
-Images = tuple[Image, ...]
+Parts = tuple[Part, ...]
 BLANK = Content(role="assistant", parts=())
 
 
@@ -39,6 +50,10 @@ def growing(start: Content, settings: ChatSettings) -> Content:
         update={"preset": settings.preset, "output_kind": settings.output_kind}
     )
     return start.model_copy(update={"state": "streaming", "details": details})
+
+
+def _use(tools: Tools) -> ToolUse:
+    return ToolUse(tuple(each.tool for each in tools.values()))
 
 
 def require_text(text: str) -> None:
@@ -67,14 +82,15 @@ class Dialogue:
         settings: ChatSettings,
         text: str,
         start: str = "",
-        images: Images = (),
+        attached: Parts = (),
     ) -> str:
         """Without a text, the model just takes a turn. Returns the chat's id."""
         self._check(settings)
-        self._check_length(owner, place, settings, text, start, images)
+        self._check_length(owner, place, settings, text, start, attached)
+        parts = (*attached, self._said(owner, place, settings, text))
         with self.places.end_of(owner, place, settings) as (chat, tree, parent_id):
-            if text.strip() or images:
-                parent_id = self.places.add(chat, parent_id, "user", text, images).id
+            if text.strip() or attached:
+                parent_id = self.places.add(chat, parent_id, "user", parts).id
             reply = tree.append(parent_id, growing(starting_with(start), settings))
         self._write(chat, reply, settings)
         return chat.id
@@ -91,15 +107,16 @@ class Dialogue:
         settings: ChatSettings,
         role: Role,
         text: str,
-        images: Images = (),
+        attached: Parts = (),
     ) -> str:
         """Add a message that gets no reply. Returns the chat's id."""
-        if not images:
+        if not attached:
             require_text(text)
         elif role != "user":
-            raise BadInput("Only your own messages can have images.", "images")
+            raise BadInput("Only your own messages can have attachments.", "images")
+        said = self._said(owner, place, settings, text) if role == "user" else TextPart(text=text)
         with self.places.end_of(owner, place, settings) as (chat, _, parent_id):
-            return self.places.add(chat, parent_id, role, text, images).chat_id
+            return self.places.add(chat, parent_id, role, (*attached, said)).chat_id
 
     def resend(
         self, owner: Owner, chat_id: str, message_id: int, settings: ChatSettings, text: str
@@ -108,9 +125,10 @@ class Dialogue:
         require_text(text)
         self._check(settings)
         self._check_length(owner, Place(chat_id), settings, text)
+        said = self._said(owner, Place(chat_id), settings, text)
         with self.places.end_of(owner, Place(chat_id), settings) as (chat, tree, _):
             old = tree[message_id]
-            new = self.places.add(chat, old.parent_id, old.role, text, old.images)
+            new = self.places.add(chat, old.parent_id, old.role, (*old.extras, said))
             reply = tree.append(new.id, growing(BLANK, settings))
         self._write(chat, reply, settings, hidden=old.id)
 
@@ -159,7 +177,7 @@ class Dialogue:
         with self._store.opened(owner, chat_id) as (chat, tree):
             message = tree[message_id]
             history = tree.branch(message.parent_id)
-        return self._request(chat, history, start_at(message, position), settings)
+        return self._job(chat, history, settings).first(start_at(message, position))
 
     def request_for_draft(
         self,
@@ -168,12 +186,17 @@ class Dialogue:
         settings: ChatSettings,
         text: str,
         start: str = "",
-        images: Images = (),
+        attached: Parts = (),
     ) -> Request:
         """Exactly what `send` would ask of the model."""
-        draft, unfinished = Turn("user", text, images=images), begun(starting_with(start))
+        draft, unfinished = (
+            turn_of("user", (*attached, *text_parts(text))),
+            begun(starting_with(start)),
+        )
         conversation = self.places.conversation(owner, place, settings, draft, unfinished)
-        return self._staging(owner).request(conversation, settings)
+        staging = self._staging(owner)
+        use = _use(staging.tools(conversation.turns, settings, place.chat_id))
+        return staging.request(replace(conversation, tool_use=use), settings, place.chat_id)
 
     def next_prompt(
         self,
@@ -182,12 +205,12 @@ class Dialogue:
         settings: ChatSettings,
         text: str,
         start: str = "",
-        images: Images = (),
+        attached: Parts = (),
     ) -> ChatPrompt:
         self._check(settings)
-        request = self.request_for_draft(owner, place, settings, text, start, images)
+        request = self.request_for_draft(owner, place, settings, text, start, attached)
         with self._models.lease() as model:
-            return cast(ChatPrompt, request.build_prompt(model))
+            return cast(ChatPrompt, prompt_for(request, model))
 
     def impersonation(
         self, owner: Owner, place: Place, settings: ChatSettings, start: str
@@ -196,21 +219,37 @@ class Dialogue:
         self._check(settings)
         nothing, unfinished = Turn("user", ""), Turn("user", start)
         conversation = self.places.conversation(owner, place, settings, nothing, unfinished)
-        request = self._staging(owner).request(conversation, settings)
+        request = self._staging(owner).request(conversation, settings, place.chat_id)
         return replace(request, min_tokens=MIN_CONTINUATION_TOKENS)
 
-    def _request(
-        self, chat: Chat, history: list[Message], start: Content, settings: ChatSettings
-    ) -> Request:
-        staging = self._staging(chat.owner)
+    def _said(self, owner: Owner, place: Place, settings: ChatSettings, text: str) -> TextPart:
+        """A message of the user's, as the extensions leave it."""
+        scene = self._staging(owner).scene(self.places.character(owner, place), settings)
+        shown, read = (
+            self._models.hooks.said(text, scene.context()) if text.strip() else (text, text)
+        )
+        return TextPart(text=shown, for_model=None if read == shown else read)
+
+    def _job(
+        self, chat: Chat, history: list[Message], settings: ChatSettings, min_tokens: int = 0
+    ) -> Job:
+        staging, turns = self._staging(chat.owner), turns_of(history)
         scene = staging.scene(chat.character, settings)
-        request = staging.request(Conversation(turns_of(history), scene, begun(start)), settings)
 
-        def build(model: Lease) -> Prompt:
-            require_author(start, model.name)
-            return request.build_prompt(model)
+        def request_for(start: Content, tools: Tools) -> Request:
+            *called, unfinished = rounds(start)
+            conversation = Conversation([*turns, *called], scene, unfinished, _use(tools))
+            request = staging.request(conversation, settings, chat.id)
 
-        return replace(request, build_prompt=build, forced=forced_ids(start))
+            def build(model: Lease) -> Prompt:
+                require_author(start, model.name)
+                return request.build_prompt(model)
+
+            return replace(
+                request, build_prompt=build, forced=forced_ids(start), min_tokens=min_tokens
+            )
+
+        return Job(request_for, staging.tools(turns, settings, chat.id))
 
     def _write(
         self,
@@ -221,13 +260,11 @@ class Dialogue:
         min_tokens: int = 0,
     ) -> None:
         """Replies under `hidden` stop: their branch goes out of sight, and so does their Stop."""
-
-        def request_for(history: list[Message]) -> Request:
-            return replace(self._request(chat, history, reply, settings), min_tokens=min_tokens)
-
         if hidden and self._running.of(chat):
             self._running.stop(chat, self._store.tree(chat).subtree_ids(hidden))
-        self._running.start(chat, reply, request_for)
+        self._running.start(
+            chat, reply, lambda history: self._job(chat, history, settings, min_tokens)
+        )
 
     def _check(self, settings: ChatSettings) -> None:
         checked(settings)
@@ -240,16 +277,24 @@ class Dialogue:
         settings: ChatSettings,
         text: str,
         start: str = "",
-        images: Images = (),
+        attached: Parts = (),
     ) -> None:
         """Refuse a message before it is stored, while the page still holds it as a draft."""
-        if not (text.strip() or images) or not self._models.status().ready:
+        if not (text.strip() or attached) or not self._models.status().ready:
             return  # the reply waits for the model, and reports any problem itself
         staging = self._staging(owner)
         scene = staging.scene(self.places.character(owner, place), settings)
-        alone = Conversation([Turn("user", text, images=images)], scene, Turn("assistant", start))
+        question = replace(turn_of("user", (*attached, *text_parts(text))), documents=())
+        alone = Conversation([question], scene, Turn("assistant", start))
         with self._models.lease() as model:
-            size, info = len(staging.fitted(alone, settings)(model).tokens), model.info
+            size, info = (
+                len(
+                    alone.fitted_prompt(
+                        model, staging.format(model.name, model.info, settings), 1
+                    ).tokens
+                ),
+                model.info,
+            )
         if reply_room(info, size) < 1:
             raise ContextOverflow(
                 f"This message is too long: it makes a prompt of {size:,} tokens, "

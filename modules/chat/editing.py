@@ -42,7 +42,7 @@ class Editing:
             tree.add(old.parent_id, old, old.created_at)
             details = old.details.model_copy(update={"edited": True, "ending": None})
             new = {
-                "parts": text_parts(text, old.reasoning, old.images),
+                "parts": (*old.extras, *text_parts(text, old.reasoning)),
                 "state": "done",
                 "trace": None,
             }

@@ -20,6 +20,7 @@ from ..store.records import Chat, ChatSettings, Content, Message, text_parts
 from ..store.tree import MessageTree
 from .dialogue import BLANK, MIN_CONTINUATION_TOKENS, growing
 from .prompts import first_that_fits
+from .replies import Job
 from .running import RunningReplies
 from .staging import checked, plain_request
 from .titles import title_for
@@ -117,7 +118,7 @@ class Notebooks:
             min_tokens=MIN_CONTINUATION_TOKENS,
             grammar_start=_cut_short(steps, settings),
         )
-        self._running.start(chat, reply, lambda _: request)
+        self._running.start(chat, reply, lambda _: Job.of(request))
 
     def count(self, text: str, settings: ChatSettings) -> Count | None:
         """None until a model is ready."""

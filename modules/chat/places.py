@@ -1,12 +1,11 @@
 """The end of a chat as a page sees it. A chat is stored only with its first message."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pydantic import NonNegativeInt
 
-from ..boundary import Image
 from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.records import (
@@ -16,6 +15,7 @@ from ..store.records import (
     ChatSettings,
     Content,
     Message,
+    Part,
     Role,
     text_parts,
 )
@@ -90,12 +90,15 @@ class Places:
             yield chat, tree, head_id
 
     def add(
-        self, chat: Chat, parent_id: int | None, role: Role, text: str, images: Sequence[Image] = ()
+        self, chat: Chat, parent_id: int | None, role: Role, parts: tuple[Part, ...]
     ) -> Message:
         """The first text names the chat."""
+        content = Content(role=role, parts=parts)
+        documents = [part for part in parts if part.type == "document"]
         if not chat.title:
-            self._store.change(chat, title=title_for(text))
-        content = Content(role=role, parts=text_parts(text, images=images))
+            named_after = content.text.strip() or next((each.name for each in documents), "")
+            self._store.change(chat, title=title_for(named_after))
+        self._staging(chat.owner).reader.claim(chat.id, documents)
         return self._store.tree(chat).append(parent_id, content)
 
 

@@ -10,8 +10,10 @@ from ..boundary import ModelInfo, ToolUse, Wording
 from ..errors import BadInput
 from ..generation.budget import reply_room
 from ..generation.generate import Prompt
+from ..generation.hooks import Hooks
 from ..generation.lease import Lease
 from .formats import Format
+from .history_hook import hooked_turns
 from .lore import Fired, LoreReader
 from .remote_chat import tool_fields
 from .scene import Scene
@@ -68,6 +70,13 @@ class Conversation:
     unfinished: Turn = NEW_REPLY
     tool_use: ToolUse = field(default_factory=ToolUse)
 
+    def hooked(self, hooks: Hooks) -> "Conversation":
+        """With the history that the extensions want."""
+        if not hooks.has("history"):
+            return self
+        context = self.scene.context(continues=bool(self.unfinished.text))
+        return replace(self, turns=hooked_turns(self.turns, hooks, context))
+
     def whole_prompt(self, model: Lease, form: Format) -> ChatPrompt:
         if not model.info.can_see and any(turn.images for turn in self.turns):
             raise BadInput(BLIND, "messages")
@@ -110,12 +119,13 @@ class Conversation:
         )
         offsets = list(accumulate(sizes, initial=0))
         questions = [index for index, turn in enumerate(turns) if turn.role == "user"]
-        recent = (index for index in questions[-1:] if len(turns) - index <= QUESTION_REACH)
+        since = [turn for turn in turns[max(questions, default=0) :] if not turn.calls]
+        recent = iter(questions[-1:] if len(since) <= QUESTION_REACH else ())
         last, cuts = next(recent, max(len(turns) - 1, 0)), [0]
         for index, turn in enumerate(turns[:last]):
             # At a user's turn, unless the model has gone on by itself for a long time.
             step = context_length if turn.role == "user" else 2 * context_length
-            if offsets[index] - offsets[cuts[-1]] >= step:
+            if offsets[index] - offsets[cuts[-1]] >= step and turn.role != "tool":
                 cuts.append(index)
         return {cut: offsets[-1] - offsets[cut] for cut in (*cuts, last)}
 
@@ -155,6 +165,7 @@ class Conversation:
             format=str(form),
             context_starts_at=self.turns[dropped].message_id if dropped else None,
             tool_use=use if use.tools and not chat else None,
+            context=scene.context(continues=is_begun or unfinished.role != "assistant"),
             dropped_messages=dropped,
             dropped_examples=not examples and bool(scene.card.mes_example.strip()),
             lore=lore,

@@ -3,24 +3,53 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..callbacks import Done, Drawn, Progress, Token, TokenStream
+from ..callbacks import Done, Drawn, Progress, Token, TokenStream, ToolCall
 from ..errors import Cancelled, ContextOverflow, InglenookError, summarise
 from ..generation.generate import Generation, Request, generate
 from ..generation.manager import ModelManager
 from ..params import Sampling
-from ..store.records import Message, Part, ReasoningPart, State, TextPart, Trace
+from ..store.records import (
+    Content,
+    Message,
+    Part,
+    ReasoningPart,
+    SourcesPart,
+    State,
+    TextPart,
+    ToolPart,
+    Trace,
+)
 from ..store.tree import MessageTree
+from ..tools.toolboxes import Implement
+from .calling import MAX_CALLS_PER_ROUND, MAX_ROUNDS, Calling
 
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 0.5
 
+Tools = Mapping[str, Implement]
+
+
+@dataclass(frozen=True)
+class Job:
+    # Gets the reply as it stands, and the tools that it may still call.
+    request: Callable[[Content, Tools], Request]
+    tools: Tools = field(default_factory=dict)
+
+    def first(self, start: Content) -> Request:
+        return self.request(start, self.tools)
+
+    @classmethod
+    def of(cls, request: Request) -> "Job":
+        return cls(lambda *_: request)
+
+
 # Gets the messages that the reply follows.
-Requester = Callable[[list[Message]], Request]
+Requester = Callable[[list[Message]], Job]
 
 
 class Reply:
@@ -39,6 +68,8 @@ class Reply:
         self._forced = message.trace.tokens if message.trace else ()
         self._drawn: list[Drawn] = []
         self._stopped = threading.Event()
+        self.calling = Calling(self._stopped)
+        self._calls: list[ToolCall] = []
         self._stop_reason: str | None = None
         self._stream: TokenStream | None = None
         self._started_at = 0.0
@@ -52,7 +83,7 @@ class Reply:
     def run(self, request_for: Requester) -> None:
         state: State
         try:
-            state, ending = self._write(request_for(self._history()))
+            state, ending = self._rounds(request_for(self._history()))
         except Cancelled as error:
             state, ending = "stopped", self._stop_reason or str(error)
         except ContextOverflow as error:
@@ -77,6 +108,30 @@ class Reply:
             if self._stopped.wait(SAVE_SECONDS):
                 raise Cancelled("Stopped.")
 
+    def _rounds(self, job: Job) -> tuple[State, str | None]:
+        """The last round has no tools, so that it answers."""
+        for _ in range(MAX_ROUNDS):
+            outcome = self._write(job.first(self.message))
+            if not self._calls or outcome[0] == "stopped":
+                return outcome
+            self._run_calls(job.tools)
+        state, ending = self._write(job.request(self.message, {}))
+        return state, ending or f"The model had to answer after {MAX_ROUNDS} rounds of tools."
+
+    def _run_calls(self, tools: Tools) -> None:
+        """What is written so far becomes the given start of the next round."""
+        calls, self._calls = self._calls[:MAX_CALLS_PER_ROUND], []
+        self._written, self._forced, self._drawn = (), (), []
+        # About a quarter of the context for all of them.
+        room = self.message.details.context_length // len(calls)
+        for call in calls:
+            before = self.message.parts
+            for part in self.calling.states(ToolPart(**vars(call)), tools, room):
+                self._given = (*before, part)
+                self.message = self.message.model_copy(update={"parts": self._given, "trace": None})
+                self._tree.update(self.message)
+        self._note(completion_tokens=0, first_token_seconds=None)
+
     def _write(self, request: Request) -> tuple[State, str | None]:
         generation = generate(self._models, replace(request, records=True), self._stopped)
         self._started_at = time.perf_counter()
@@ -89,6 +144,9 @@ class Reply:
             prompt_tokens=len(generation.prompt.tokens) + len(request.forced),
             context_starts_at=generation.prompt.context_starts_at,
         )
+        if generation.prompt.sources and not any(p.type == "sources" for p in self._given):
+            self._given = (SourcesPart(sources=generation.prompt.sources), *self._given)
+            self._show(self._written)
         with generation.stream as self._stream:
             if self._stopped.is_set():
                 self._stream.cancel()
@@ -98,7 +156,14 @@ class Reply:
             self._note(completion_tokens=done.usage.completion_tokens)
         if done.reason == "cancelled":
             return "stopped", self._stop_reason
-        return self._judge(done, generation, request.sampling)
+        outcome = self._judge(done, generation, request.sampling)
+        if generation.revise and not self._calls:
+            self._show(tuple(_revised(part, generation.revise) for part in self._written))
+        return outcome
+
+    def _show(self, written: tuple[Part, ...]) -> None:
+        self._written = written
+        self.message = self.message.model_copy(update={"parts": (*self._given, *written)})
 
     def _judge(self, done: Done, used: Generation, asked: Sampling) -> tuple[State, str | None]:
         if done.reason == "length":
@@ -116,6 +181,8 @@ class Reply:
         while not isinstance(event := stream.get(timeout=SAVE_SECONDS / 2), Done):
             if isinstance(event, Token):
                 self._append(event)
+            elif isinstance(event, ToolCall):
+                self._calls.append(event)
             elif isinstance(event, Progress):
                 self.progress = event
             if self.message is not saved and time.monotonic() - saved_at >= SAVE_SECONDS:
@@ -124,9 +191,8 @@ class Reply:
         return event
 
     def _append(self, token: Token) -> None:
-        self._written = _grown(self._written, ReasoningPart, token.reasoning)
-        self._written = _grown(self._written, TextPart, token.text)
-        self.message = self.message.model_copy(update={"parts": (*self._given, *self._written)})
+        thought = _grown(self._written, ReasoningPart, token.reasoning)
+        self._show(_grown(thought, TextPart, token.text))
         self.progress = None
         if token.drawn and len(self._drawn) < len(self._forced):
             self._drawn.append(token.drawn._replace(options=self._forced[len(self._drawn)].options))
@@ -174,3 +240,10 @@ def _grown(
     if parts and isinstance(last := parts[-1], kind):
         parts, text = parts[:-1], last.text + text
     return (*parts, kind.model_construct(text=text))
+
+
+def _revised(part: Part, revise: Callable[[str], str]) -> Part:
+    """The model's own words stay, and are what it reads later."""
+    if part.type != "text" or (text := revise(part.text)) == part.text:
+        return part
+    return TextPart(text=text, for_model=part.text)

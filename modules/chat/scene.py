@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ..generation.hooks import Context
 from ..library import macros
 from ..library.cards import CardData
 from ..library.lorebooks import Lorebook
@@ -26,6 +27,8 @@ class Scene:
     system_prompt: str = ""
     lorebooks: Sequence[Lorebook] = ()
     luck: str = ""
+    # Those that the model gets whole.
+    documents: Sequence[str] = ()
 
     @property
     def names(self) -> Names:
@@ -40,6 +43,9 @@ class Scene:
         own = self.card.character_book
         named = own and own.model_copy(update={"name": own.name or self.card.name})
         return [*([named] if named else []), *self.lorebooks]
+
+    def context(self, continues: bool = False) -> Context:
+        return Context(True, self.names.user, self.names.assistant, continues)
 
     def fill(self, text: str, original: str = "") -> str:
         return macros.fill(text, self.names.assistant, self.names.user, original, self.luck)
@@ -70,7 +76,8 @@ class Scene:
         ]
         if persona is not ANONYMOUS and not card.name:
             sections.insert(1, "" if is_script else "The user's name is {{user}}.")
-        return "\n\n".join(filter(None, (self.fill(section).strip() for section in sections)))
+        filled = (self.fill(section).strip() for section in sections)
+        return "\n\n".join(filter(None, [*filled, *self.documents]))
 
     def _instructions(self, is_script: bool) -> str:
         """The chat's own system prompt is never left out, whatever the card says."""

@@ -1,6 +1,6 @@
 """Turns a chat's settings, which only name things, into its scene and format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..boundary import Grammar, ModelInfo
@@ -14,10 +14,13 @@ from ..owners import Owner
 from ..params import PARAMS, Sampling, parse_sampling
 from ..store.preferences import Preferences
 from ..store.records import ChatCharacter, ChatSettings
+from ..tools.toolboxes import Implement, Situation, Toolboxes
 from .formats import Format
 from .prompts import ChatPrompt, Conversation
+from .reading import Reader, quoted
 from .scene import Scene
 from .templates import Template
+from .turns import Turn
 
 # For instructing a model that has no template. Base models have read the most of this one.
 FALLBACK_TEMPLATE = "Alpaca"
@@ -44,6 +47,8 @@ class Staging:
     owner: Owner
     shelves: Shelves
     preferences: Preferences
+    reader: Reader
+    toolboxes: Toolboxes
 
     def character(self, character_id: str | None) -> ChatCharacter | None:
         if not character_id:
@@ -95,18 +100,36 @@ class Staging:
         return Format(mode, template, info.is_encoder_decoder, info.is_remote and not name)
 
     def fitted(
-        self, conversation: Conversation, settings: ChatSettings
+        self, conversation: Conversation, settings: ChatSettings, chat_id: str | None = None
     ) -> Callable[[Lease], ChatPrompt]:
         reply_tokens = checked(settings)[0].max_new_tokens
 
         def build(model: Lease) -> ChatPrompt:
             form = self.format(model.name, model.info, settings)
-            return conversation.fitted_prompt(model, form, reply_tokens)
+            found = self.reader.documents(
+                self.owner, chat_id, conversation.turns, settings.collections
+            )
+            reading = self.reader.read(conversation.hooked(model.hooks), found, model)
+            prompt = reading.conversation.fitted_prompt(model, form, reply_tokens)
+            return replace(prompt, sources=reading.sources)
 
         return build
 
-    def request(self, conversation: Conversation, settings: ChatSettings) -> Request:
+    def tools(
+        self, turns: Sequence[Turn], settings: ChatSettings, chat_id: str | None
+    ) -> dict[str, Implement]:
+        """Those that are ticked for the chat, by the names that the model knows them under."""
+
+        def search(question: str) -> str:
+            found = self.reader.documents(self.owner, chat_id, turns, settings.collections)
+            return quoted(self.reader.search(found, question)) or "Nothing was found."
+
+        return self.toolboxes.open(settings.toolboxes, Situation(search))
+
+    def request(
+        self, conversation: Conversation, settings: ChatSettings, chat_id: str | None = None
+    ) -> Request:
         """The output format is for the model's own turns."""
-        request = plain_request(self.owner, self.fitted(conversation, settings), settings)
+        request = plain_request(self.owner, self.fitted(conversation, settings, chat_id), settings)
         is_reply = conversation.unfinished.role == "assistant"
         return request if is_reply else replace(request, grammar=None)

@@ -1,5 +1,6 @@
 """The branch on show as Markdown, for people to read."""
 
+import json
 import textwrap
 
 from ..store.portable import PortableChat, PortableMessage
@@ -29,5 +30,14 @@ def as_markdown(chat: PortableChat) -> str:
         if reasoning := message.reasoning.strip():
             sections.append(textwrap.indent(f"*Reasoning*\n\n{reasoning}", "> ", lambda _: True))
         sections += [f"![An image]({image.url})" for image in message.images]
+        for part in message.parts:
+            if part.type == "document":
+                sections.append(f"*Attached: {part.name}*")
+            elif part.type == "tool":
+                call = f"{part.name} {json.dumps(part.arguments, ensure_ascii=False)}"
+                sections.append(textwrap.indent(f"{call}\n{part.result}", "    "))
         sections.append(message.text)
+        for part in message.parts:
+            if part.type == "sources":
+                sections.append(f"*Sources: {'; '.join(dict.fromkeys(map(str, part.sources)))}*")
     return "\n\n".join(sections) + "\n"

@@ -1,15 +1,17 @@
 """A conversation as plain turns, and the plainer shapes that strict templates need."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal
 
 from ..boundary import Image
 from ..callbacks import ToolCall
-from ..store.records import Content, Message, Role
+from ..store.records import Content, DocumentPart, Message, Part, Role, ToolPart
 
 # Stands in for the user before a greeting, where a template insists that the user speaks first.
 OPENER = "(The conversation begins.)"
+NO_RESULT = "(No result.)"
 
 
 @dataclass(frozen=True)
@@ -21,18 +23,54 @@ class Turn:
     images: tuple[Image, ...] = ()
     # An assistant's; or for a tool's turn, the one that it answers.
     calls: tuple[ToolCall, ...] = ()
+    documents: tuple[DocumentPart, ...] = ()
 
 
 NEW_REPLY = Turn("assistant", "")
 
 
+def turn_of(role: Role, parts: Sequence[Part], message_id: int | None = None) -> Turn:
+    """As the model reads it."""
+    documents = tuple(part for part in parts if part.type == "document")
+    text = "".join(
+        p.text if p.for_model is None else p.for_model for p in parts if p.type == "text"
+    )
+    if documents and not text.strip():
+        text = f"(I have attached {', '.join(each.name for each in documents)}.)"
+    return Turn(
+        role,
+        text,
+        "".join(part.text for part in parts if part.type == "reasoning"),
+        message_id,
+        tuple(part.image for part in parts if part.type == "image"),
+        documents=documents,
+    )
+
+
+def rounds(content: Content, message_id: int | None = None) -> list[Turn]:
+    """A reply that has called tools is several turns. The last is what it says after them."""
+    turns = [turn_of(content.role, ())]
+    for is_call, group in groupby(content.parts, lambda part: part.type == "tool"):
+        parts = list(group)
+        if is_call:
+            used = [part for part in parts if isinstance(part, ToolPart)]
+            calls = tuple(ToolCall(part.id, part.name, part.arguments) for part in used)
+            turns[-1] = replace(turns[-1], calls=calls, message_id=message_id)
+            for call, part in zip(calls, used, strict=True):
+                turns.append(Turn("tool", part.result or NO_RESULT, "", message_id, calls=(call,)))
+            turns.append(turn_of(content.role, ()))
+        else:
+            turns[-1] = turn_of(content.role, parts, message_id)
+    return turns
+
+
 def turns_of(messages: list[Message]) -> list[Turn]:
-    turns = (Turn(m.role, m.text, message_id=m.id, images=m.images) for m in messages)
-    return [turn for turn in turns if turn.text or turn.images]
+    turns = (replace(turn, reasoning="") for each in messages for turn in rounds(each, each.id))
+    return [turn for turn in turns if turn.text or turn.images or turn.calls]
 
 
 def begun(content: Content) -> Turn:
-    return Turn(content.role, content.text, content.reasoning)
+    return rounds(content)[-1]
 
 
 def arrangements(turns: list[Turn]) -> Iterator[list[Turn]]:
@@ -52,6 +90,15 @@ def arrangements(turns: list[Turn]) -> Iterator[list[Turn]]:
 def widely_accepted(turns: list[Turn]) -> list[Turn]:
     """For a template that cannot be tried: a system prompt, then both sides in turn."""
     return _merge_neighbours(_user_first(_notes_as_user(turns)))
+
+
+def in_call_order(turns: Sequence[Turn]) -> list[Turn]:
+    """Most templates print no ids, so only its place tells which call a result answers."""
+    ordered: list[Turn] = []
+    for is_result, run in groupby(turns, lambda turn: turn.role == "tool"):
+        places = {call.id: n for n, call in enumerate(ordered[-1].calls)} if ordered else {}
+        ordered += sorted(run, key=lambda turn: is_result and places.get(turn.calls[0].id, 0))
+    return ordered
 
 
 def leading_system_turns(turns: list[Turn]) -> int:

@@ -57,7 +57,6 @@ def build_parser() -> argparse.ArgumentParser:
     add(
         "--lora",
         nargs="+",
-        action="extend",
         default=[],
         help="adapters for --model, by name or path",
     )
@@ -90,7 +89,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--trust-remote-code", action="store_true", help="run Python code that comes with a model")
 
     add = parser.add_argument_group("device").add_argument
-    add("--cpu", action="store_true", help="the same as --device cpu")
+    add("--cpu", dest="device", action="store_const", const="cpu", help="the same as --device cpu")
     add("--device", choices=DEVICES, help="where to compute (default: the first that works)")
     add(
         "--dtype",
@@ -122,8 +121,20 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="N",
         help="CPU threads (default, or 0: one for each core)",
     )
-    add("--load-in-8bit", action="store_true", help="half the memory; on a CPU, also faster")
-    add("--load-in-4bit", action="store_true", help="on CUDA: about a third of the memory")
+    add(
+        "--load-in-8bit",
+        dest="bits",
+        action="store_const",
+        const=8,
+        help="half the memory; on a CPU, also faster",
+    )
+    add(
+        "--load-in-4bit",
+        dest="bits",
+        action="store_const",
+        const=4,
+        help="on CUDA: about a third of the memory",
+    )
     add(
         "--parallel",
         type=whole_number(1, 256),
@@ -173,6 +184,14 @@ def build_parser() -> argparse.ArgumentParser:
     add("--listen-port", type=port, default=7860, metavar="PORT", help="the page's port (7860)")
     add("--auto-launch", action="store_true", help="open the page in a browser")
     add("--no-stream", action="store_true", help="show each reply in the page once it is whole")
+    add(
+        "--extensions",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="run these extensions, in this order",
+    )
     add("--user-data-dir", type=path, metavar="DIR", help="where chats and downloads are kept")
     add("--verbose", action="store_true", help="log prompts and details")
     add("--version", action="version", version=f"Inglenook {__version__}")
@@ -222,15 +241,19 @@ def read_settings(arguments: Sequence[str]) -> Settings:
     in_clone, parser = saved_flags([BUNDLED]), build_parser()
     data = finder.parse_known_args([*in_clone, *arguments])[0].user_data_dir or default_user_data()
     flags = parser.parse_args([*in_clone, *saved_flags([data]), *arguments])
-    if flags.cpu and flags.device not in (None, "cpu"):
-        parser.error(f"--cpu contradicts --device {flags.device}")
-    if flags.load_in_4bit and flags.load_in_8bit:
+    if "--cpu" in arguments and (devices := {"cuda", "mps"} & set(arguments)):
+        parser.error(f"--cpu contradicts --device {devices.pop()}")
+    if {"--load-in-4bit", "--load-in-8bit"} <= set(arguments):
         parser.error("--load-in-4bit contradicts --load-in-8bit")
     if len(flags.remote) > 1 and os.environ.get(REMOTE_KEY):
         parser.error(f"{REMOTE_KEY} would go to every --remote. Add the others under Settings")
     if (flags.lora or flags.mmproj) and not flags.model:
         parser.error(f"{'--lora' if flags.lora else '--mmproj'} needs --model")
-    api_port = flags.api_port if flags.api or flags.nowebui else None
+    # In TextGen, its APIs were extensions.
+    extensions = [name for name in flags.extensions if name not in ("api", "openai")]
+    api_port = (
+        flags.api_port if flags.api or flags.nowebui or extensions != flags.extensions else None
+    )
     streaming_port = flags.api_streaming_port
     if streaming_port is None:
         streaming_port = api_port and STREAMING_PORT
@@ -238,6 +261,7 @@ def read_settings(arguments: Sequence[str]) -> Settings:
         user_data=data,
         model=flags.model,
         model_dirs=tuple(flags.model_dir),
+        extensions=tuple(extensions),
         lora_dirs=tuple(flags.lora_dir),
         remote_urls=tuple(flags.remote),
         remote_key=os.environ.get(REMOTE_KEY, ""),
@@ -262,14 +286,14 @@ def read_settings(arguments: Sequence[str]) -> Settings:
 
 def _load_options(flags: argparse.Namespace) -> LoadOptions:
     return LoadOptions(
-        device="cpu" if flags.cpu else flags.device,
+        device=flags.device,
         dtype=flags.dtype,
         context_length=flags.ctx_size or None,
         threads=flags.threads or None,
         trust_remote_code=flags.trust_remote_code,
         parallel=flags.parallel,
-        load_in_8bit=flags.load_in_8bit,
-        load_in_4bit=flags.load_in_4bit,
+        load_in_8bit=flags.bits == 8,
+        load_in_4bit=flags.bits == 4,
         loras=tuple(flags.lora),
         fit_check=not flags.no_fit_check,
         cpu_kernels=not flags.no_cpu_kernels,

@@ -1,8 +1,9 @@
 """Chooses one reply's tokens from logits: by its samplers, and within its grammar."""
 
 from ..boundary import Task
-from ..callbacks import Chart, Option
+from ..callbacks import Callback, Chart, Option
 from .constraint import Constraint
+from .logits_hooks import LogitsHooks
 from .runner import Floats
 from .sampling import insight
 from .sampling.candidates import Step
@@ -11,7 +12,8 @@ from .vocabulary import Vocabulary
 
 
 class Chooser:
-    def __init__(self, task: Task, vocabulary: Vocabulary) -> None:
+    def __init__(self, task: Task, vocabulary: Vocabulary, report: Callback) -> None:
+        self._hooks = LogitsHooks(task.logits_hooks, vocabulary, report)
         self._task = task
         self._vocabulary = vocabulary
         self._picker = TokenPicker(task.sampling, vocabulary, len(task.prompt) - len(task.forced))
@@ -23,7 +25,7 @@ class Chooser:
 
     def choose(self, logits: Floats, history: list[int]) -> tuple[int, tuple[Option, ...]]:
         """With its alternatives, if the task records them."""
-        token = self._picker.pick(logits, step := self._step(history))
+        token = self._picker.pick(self._hooked(logits, history), step := self._step(history))
         if self._constraint:
             self._constraint.accept(token)
         if (count := self._task.alternatives) is not None:
@@ -34,7 +36,14 @@ class Chooser:
 
     def chart(self, logits: Floats) -> Chart:
         step, bars = self._step(self._task.prompt), self._task.alternatives or insight.BARS
-        return insight.chart(self._picker, logits, step, self._vocabulary, bars)
+        return insight.chart(
+            self._picker, self._hooked(logits, self._task.prompt), step, self._vocabulary, bars
+        )
+
+    def _hooked(self, logits: Floats, history: list[int]) -> Floats:
+        if not (task := self._task).logits_hooks:
+            return logits
+        return self._hooks(logits, history[len(task.prompt) - len(task.forced) :])
 
     def _step(self, history: list[int]) -> Step:
         task = self._task

@@ -70,7 +70,7 @@ class Scheduler:
         size = len(task.prompt)
         if (logits := self._logits.get(_key(task))) is not None:
             try:
-                report(Chooser(task, self._engine.vocabulary).chart(logits))
+                report(Chooser(task, self._engine.vocabulary, report).chart(logits))
                 report(Done("stop", Usage(size, size, 0)))
             except InglenookError as error:
                 report(Failed(error))

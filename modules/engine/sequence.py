@@ -1,5 +1,7 @@
 """One reply in progress."""
 
+from functools import cached_property
+
 from ..boundary import Task
 from ..callbacks import Callback, Done, Drawn, FinishReason, Option, Scored, Token, Usage
 from .chooser import Chooser
@@ -22,7 +24,7 @@ class Sequence:
         self.tokens = list(task.prompt)
         self._cached_tokens = len(cache.tokens)
         self._vocabulary = vocabulary
-        self._chooser = Chooser(task, vocabulary)
+        self._chooser = Chooser(task, vocabulary, report)
         self._drafter = Drafter()
         before_reply = task.prompt[: len(task.prompt) - len(task.forced)]
         self._decoder = TextDecoder(vocabulary, before_reply if continues else [], task.watched)
@@ -57,12 +59,22 @@ class Sequence:
         """Report the prompt's tokens that these rows foretell. Returns any row of the reply."""
         start = len(self.cache.tokens) - len(logits) + 1
         tokens, vocabulary = self.tokens[start : start + len(logits)], self._vocabulary
-        scored = [Drawn(vocabulary.decode(self.tokens[:1]), ())] if start == 1 else []
+        scored = [Drawn(self._spelling(self.tokens[0]), ())] if start == 1 else []
         for token, row in zip(tokens, logits, strict=False):
             options = exact_options(row, token, self.task.alternatives or 0, vocabulary)
-            scored.append(Drawn(vocabulary.piece(token), options))
+            scored.append(Drawn(self._spelling(token), options))
         self.report(Scored(tuple(scored)))
         return logits[len(tokens) :]
+
+    def _spelling(self, token: int) -> str:
+        """What a token of the prompt adds to its text."""
+        if token in self._vocabulary.silent_ids(()):
+            return self._vocabulary.piece(token)
+        return self._prompt_decoder.add(token)
+
+    @cached_property
+    def _prompt_decoder(self) -> TextDecoder:
+        return TextDecoder(self._vocabulary, [])
 
     def advance(self, logits: Floats) -> FinishReason | None:
         """Take a token from each row, for as long as the rows follow from right guesses.

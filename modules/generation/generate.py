@@ -4,16 +4,19 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 
-from ..boundary import Charting, Grammar, ModelInfo, Task, ToolUse, Wording
+from ..boundary import Charting, Grammar, LogitsHook, ModelInfo, Task, ToolUse, Wording
 from ..callbacks import Done, Failed, TokenStream
 from ..errors import BadInput
 from ..owners import LOCAL_OWNER, Owner
 from ..param_kinds import read_words
-from ..params import RANDOM_SEED, Sampling
+from ..params import RANDOM_SEED, Sampling, parse_sampling
+from ..store.records import Source
 from .budget import reply_length
+from .hooks import Context
 from .lease import Lease
 from .manager import ModelManager
 from .reasoning import FINAL_CHANNEL, MARKS
@@ -42,6 +45,9 @@ class Prompt:
     remark: str | None = None
     # The tools that its text tells of, whose calls must be found in the reply.
     tool_use: ToolUse | None = None
+    # The passages of documents that it quotes.
+    sources: tuple[Source, ...] = ()
+    context: Context = field(default_factory=Context)
 
     @property
     def text(self) -> str:
@@ -81,6 +87,8 @@ class Generation:
     # As used: with the length that fits, and the seed that was drawn.
     sampling: Sampling
     stream: TokenStream
+    # What extensions make of the whole text, if any wants it. It may take its time.
+    revise: Callable[[str], str] | None = None
 
 
 def raw_prompt(text: str, add_special_tokens: bool = True) -> PromptBuilder:
@@ -103,21 +111,61 @@ def generate(
         models.tally.count(ending)
 
     try:
-        prompt = request.build_prompt(lease)
+        prompt = prompt_for(request, lease)
+        request = replace(request, sampling=_hooked_sampling(request, lease, prompt.context))
         log.debug("Prompt of %d tokens:\n%s", len(prompt.tokens), prompt.text)
         stops = (
             *prompt.stops,
             *request.stops,
             *map(str, read_words(request.sampling.custom_stopping_strings)),
-            *(ENDINGS if prompt.tool_use else ()),
         )
-        task = _task(request, prompt, lease.info, stops)
-        relay = Relay(stops, prompt.reply_start, prompt.drops_first_space, prompt.tool_use, on_end)
+        task = replace(_task(request, prompt, lease.info, stops), logits_hooks=_logits_hooks(lease))
+        relay = Relay(
+            stops,
+            prompt.reply_start,
+            prompt.drops_first_space,
+            prompt.tool_use,
+            on_end,
+            lease.hooks.report,
+        )
         stream = TokenStream(lambda callback: relay.start(lease.backend, task, callback))
     except BaseException:
         lease.release()
         raise
-    return Generation(lease.name, lease.info, prompt, task.sampling, stream)
+    revise = partial(lease.hooks.text, "output", context=prompt.context)
+    wants_whole = lease.hooks.has("output")
+    return Generation(
+        lease.name, lease.info, prompt, task.sampling, stream, revise if wants_whole else None
+    )
+
+
+def prompt_for(request: Request, model: Lease) -> Prompt:
+    """As the extensions leave it. A raw prompt is also their input."""
+    prompt, hooks = request.build_prompt(model), model.hooks
+    context = replace(prompt.context, sampling=request.sampling.model_dump())
+    text = prompt.text if context.is_chat else hooks.text("input", prompt.text, context)
+    if (text := hooks.text("prompt", text, context)) == prompt.text:
+        return replace(prompt, context=context)
+    if prompt.wording.chat:
+        for name in hooks.extensions_with("prompt"):
+            hooks.report(name, "a remote server makes the prompt itself, so it cannot be changed")
+        return replace(prompt, context=context)
+    wording = replace(prompt.wording, text=text)
+    return replace(prompt, wording=wording, tokens=model.encode(wording), context=context)
+
+
+def _hooked_sampling(request: Request, model: Lease, context: Context) -> Sampling:
+    return model.hooks.apply(
+        "sampling", request.sampling, context, lambda s: parse_sampling(dict(s))
+    )
+
+
+def _logits_hooks(model: Lease) -> tuple[LogitsHook, ...]:
+    if model.info.can_chart:
+        return model.hooks.logits()
+    for hook in model.hooks.logits():
+        model.hooks.report(hook.extension, "its logits hook has no effect on GGUF or remote models")
+    return ()
 
 
 def _task(request: Request, prompt: Prompt, info: ModelInfo, stops: tuple[str, ...]) -> Task:
@@ -137,12 +185,14 @@ def _task(request: Request, prompt: Prompt, info: ModelInfo, stops: tuple[str, .
         request.ignore_eos,
         cache_scope=" ".join([request.owner, *(image.digest for image in prompt.wording.images)]),
         min_tokens=request.min_tokens,
-        watched=(*stops, *marks, *((*OPENINGS, *INNER_TAGS) if prompt.tool_use else ())),
+        watched=(*stops, *marks, *((*OPENINGS, *INNER_TAGS, *ENDINGS) if prompt.tool_use else ())),
         forced=request.forced,
         records=request.records or request.alternatives is not None,
         alternatives=request.alternatives,
         scores_prompt=request.scores_prompt,
-        grammar=(prompt.tool_use and call_grammar(prompt.tool_use)) or request.grammar,
+        grammar=call_grammar(prompt.tool_use, request.grammar)
+        if prompt.tool_use
+        else request.grammar,
         reply_start=prompt.reply_start or request.grammar_start,
         chart=request.chart,
         wording=prompt.wording,

@@ -1,13 +1,14 @@
 """What the manager hands out: the loan of the model, and its status."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from ..backends.base import Backend
 from ..boundary import LoadOptions, ModelInfo, Wording
 from ..callbacks import Progress
 from ..errors import InglenookError
+from .hooks import Hooks
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Lease:
     # The backend's, unless its holder has asked for less.
     info: ModelInfo
     release: Callable[[], None]
+    hooks: Hooks = field(default_factory=Hooks)
 
     def within(self, context: int | None) -> Self:
         length = min(context or self.info.context_length, self.info.context_length)

@@ -11,6 +11,7 @@ from ..backends.base import Backend, Launcher
 from ..callbacks import Progress
 from ..errors import BrokenModel, Busy, Cancelled, InglenookError, NoModel, TooLarge, summarise
 from ..library.fit import Room
+from .hooks import Hooks
 from .lease import Lease, ModelStatus
 from .model_settings import Changes
 from .planning import Plan, Planner
@@ -68,7 +69,7 @@ class ModelManager:
         parallel: int,
         on_loaded: Callable[[str], None],
     ) -> None:
-        self.tally = Tally()
+        self.tally, self.hooks = Tally(), Hooks()
         self._capacity = parallel + QUEUE_LENGTH
         self._waiting_for_load = 0
         self._planner = planner
@@ -118,6 +119,14 @@ class ModelManager:
             self._error = None
             return self._begin(name, changes or {}, is_choice).outcome
 
+    def bring(self, name: str) -> Future[None] | None:
+        """Like `switch`, but content with whichever options it has. None if it is here."""
+        with self._changed:
+            if self._load and self._load.name == name:
+                return self._load.outcome
+            is_here = not self._load and self._current and self._current.name == name
+            return None if is_here else self.switch(name, is_choice=False)
+
     def unload(self, only: str | None = None) -> None:
         """Running replies end with that as their reason."""
         with self._changed:
@@ -158,14 +167,15 @@ class ModelManager:
     def dismiss_error(self) -> None:
         self._error = None
 
+    def require_room(self, replies: int) -> None:
+        if replies >= self._capacity:
+            raise Busy(f"{self._capacity} replies are being written or waiting. Try again soon.")
+
     def lease(self, cancelled: threading.Event | None = None) -> Lease:
         """Borrow the model, waiting for one that is loading."""
         with self._changed:
             lent = self._current.replies if self._current else 0
-            if lent + self._waiting_for_load >= self._capacity:
-                raise Busy(
-                    f"{self._capacity} replies are being written or waiting. Try again soon."
-                )
+            self.require_room(lent + self._waiting_for_load)
             self._waiting_for_load += 1
             try:
                 return self._lend(self._wait_for_model(cancelled or threading.Event()))
@@ -207,7 +217,7 @@ class ModelManager:
                 loaded.used_at = time.monotonic()
                 self._changed.notify_all()
 
-        return Lease(loaded.name, loaded.backend, loaded.backend.info, release)
+        return Lease(loaded.name, loaded.backend, loaded.backend.info, release, self.hooks)
 
     def _revive(self, loaded: _Loaded) -> None:
         """As it was, whatever has been saved for it since."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..backends.base import Backend
 from ..boundary import Task, ToolUse
-from ..callbacks import Callback, Cancel, Done, Event, Failed, Progress, Token, ToolCall
+from ..callbacks import Callback, Cancel, Done, Event, Failed, Progress, Token, ToolCall, Trouble
 from .reasoning import ReasoningSplitter
 from .stops import StopScanner
 from .tools.scanning import CallScanner
@@ -22,6 +22,7 @@ class Relay:
         drops_first_space: bool,
         tool_use: ToolUse | None,
         on_end: Callable[[Done | Failed], None],
+        on_trouble: Callable[[str, str], None],
     ) -> None:
         """These are as in Prompt. `on_end` is called before the stream hears of it."""
         self._scanner = StopScanner(stops)
@@ -29,27 +30,35 @@ class Relay:
         self._calls = CallScanner(tool_use) if tool_use else None
         self._drops_first_space = drops_first_space
         self._on_end = on_end
+        self._on_trouble = on_trouble
         self._tokens = 0
         self._cancel: Cancel = lambda: None
 
     def start(self, backend: Backend, task: Task, callback: Callback) -> Cancel:
         self._callback = callback
         self._cancel = backend.generate(task, self._receive)
-        if self._scanner.matched:  # before there was a way to cancel
+        if self._has_ended:  # before there was a way to cancel
             self._cancel()
         return self._cancel
 
+    @property
+    def _has_ended(self) -> bool:
+        return bool(self._scanner.matched or (self._calls and self._calls.has_ended))
+
     def _receive(self, event: Event) -> None:
         if isinstance(event, Done | Failed):
-            if isinstance(event, Done) and (stop := self._scanner.matched):
+            if isinstance(event, Done) and self._has_ended:
                 # Tokens made while the cancel was on its way are not part of the reply.
-                event = Done("stop", replace(event.usage, completion_tokens=self._tokens), stop)
+                usage = replace(event.usage, completion_tokens=self._tokens)
+                event = Done("stop", usage, self._scanner.matched or None)
             self._on_end(event)
             self._flush()
             self._callback(event)
+        elif isinstance(event, Trouble):
+            self._on_trouble(event.extension, event.problem)
         elif not isinstance(event, Token):
             self._callback(event)
-        elif not self._scanner.matched:
+        elif not self._has_ended:
             self._pass_token(event)
 
     def _pass_token(self, token: Token) -> None:
@@ -60,7 +69,7 @@ class Relay:
         self._callback(self._split(replace(token, text=self._scanner.add(text))))
         if self._calls and self._calls.held and self._tokens % QUIET_TOKENS == 0:
             self._callback(Progress("Calling a tool"))
-        if self._scanner.matched:
+        if self._has_ended:
             self._cancel()
 
     def _split(self, token: Token) -> Token:

@@ -40,7 +40,7 @@ class ChatStore:
     ) -> Chat:
         key, now = secrets.token_hex(8), time.time()
         chat_id = TEMPORARY_PREFIX + key if temporary else key
-        with self._database_of(chat_id).transaction() as sql:
+        with self.database_of(chat_id).transaction() as sql:
             sql.execute(
                 "INSERT INTO chats"
                 " (id, owner, kind, origin, title, character, settings, created_at, updated_at)"
@@ -53,7 +53,7 @@ class ChatStore:
             return self.get(owner, chat_id)
 
     def get(self, owner: Owner, chat_id: str) -> Chat:
-        with self._database_of(chat_id).transaction() as sql:
+        with self.database_of(chat_id).transaction() as sql:
             row = sql.execute(
                 f"SELECT *, {SUMMARY_COLUMNS} FROM chats WHERE owner = ? AND id = ?",
                 [owner, chat_id],
@@ -84,12 +84,12 @@ class ChatStore:
         return [self.get(owner, row["id"]) for row in found]
 
     def tree(self, chat: Chat) -> MessageTree:
-        return MessageTree(self._database_of(chat.id), chat.id)
+        return MessageTree(self.database_of(chat.id), chat.id)
 
     @contextmanager
     def opened(self, owner: Owner, chat_id: str) -> Iterator[tuple[Chat, MessageTree]]:
         """One transaction, in which nobody else changes the chat."""
-        with self._database_of(chat_id).transaction():
+        with self.database_of(chat_id).transaction():
             chat = self.get(owner, chat_id)
             yield chat, self.tree(chat)
 
@@ -114,7 +114,7 @@ class ChatStore:
         assert columns.keys() <= EDITABLE
         values = [as_json(v) if k in ("character", "settings") else v for k, v in columns.items()]
         assignments = ", ".join(f"{name} = ?" for name in columns)
-        with self._database_of(chat.id).transaction() as sql:
+        with self.database_of(chat.id).transaction() as sql:
             sql.execute(f"UPDATE chats SET {assignments} WHERE id = ?", [*values, chat.id])
             if "title" in columns:
                 sql.execute("DELETE FROM title_words WHERE chat_id MATCH ?", [chat.id])
@@ -123,7 +123,7 @@ class ChatStore:
                 )
 
     def delete(self, chat: Chat) -> None:
-        with self._database_of(chat.id).transaction() as sql:
+        with self.database_of(chat.id).transaction() as sql:
             sql.execute("DELETE FROM chats WHERE id = ?", [chat.id])
 
     def end_unfinished(self, ending: str) -> None:
@@ -134,5 +134,6 @@ class ChatStore:
                 tree = MessageTree(self._disk, chat_id)
                 tree.update(tree[message_id].stopped(ending))
 
-    def _database_of(self, chat_id: str) -> Database:
-        return self._memory if chat_id.startswith(TEMPORARY_PREFIX) else self._disk
+    def database_of(self, key: str) -> Database:
+        """For the id of a chat, or of a document."""
+        return self._memory if key.startswith(TEMPORARY_PREFIX) else self._disk

@@ -75,4 +75,32 @@ MIGRATIONS: tuple[str, ...] = (
     """,
     # JSON. It is large, and SQLite does not read a row's last column unless it is asked for.
     "ALTER TABLE messages ADD trace TEXT",
+    """
+    CREATE TABLE documents (
+        id          TEXT PRIMARY KEY,
+        owner       TEXT NOT NULL,
+        name        TEXT NOT NULL,
+        collection  TEXT,           -- with neither this nor a chat, it is part of a draft
+        chat_id     TEXT REFERENCES chats (id) ON DELETE CASCADE,
+        pages       INTEGER NOT NULL,  -- 0 if it has none
+        characters  INTEGER NOT NULL,
+        embedder    TEXT,           -- the model that made its vectors, once all are there
+        created_at  REAL NOT NULL
+    );
+    CREATE INDEX documents_by_collection ON documents (owner, collection);
+    CREATE INDEX documents_by_chat ON documents (chat_id);
+
+    CREATE TABLE passages (         -- in the order of their ids, they make up the whole text
+        id          INTEGER PRIMARY KEY AUTOINCREMENT,
+        document_id TEXT NOT NULL REFERENCES documents (id) ON DELETE CASCADE,
+        page        INTEGER NOT NULL,
+        text        TEXT NOT NULL,
+        vector      BLOB            -- little-endian fp32
+    );
+    CREATE INDEX passages_by_document ON passages (document_id);
+    CREATE VIRTUAL TABLE passage_words USING fts5 (words, tokenize = 'porter ascii');
+    CREATE TRIGGER forget_passage AFTER DELETE ON passages BEGIN
+        DELETE FROM passage_words WHERE rowid = old.id;
+    END
+    """,
 )

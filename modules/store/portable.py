@@ -115,7 +115,12 @@ def unpack(store: ChatStore, owner: Owner, portable: PortableChat) -> Unpacked:
 
 
 def _said(message: Content) -> tuple[object, ...]:
-    return message.role, message.text, message.reasoning, message.images
+    return (
+        message.role,
+        message.text,
+        message.reasoning,
+        hash(tuple(part.model_dump_json() for part in message.extras)),
+    )
 
 
 def _apart_if_changed(notebook: PortableChat, here: list[Message]) -> PortableChat:

@@ -1,7 +1,7 @@
 """Chats and messages as they are stored. New fields need defaults, so that old rows still load."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -27,6 +27,8 @@ class Record(BaseModel):
 class TextPart(Record):
     type: Literal["text"] = "text"
     text: str
+    # What the model reads or wrote, where an extension has made that differ from what is shown.
+    for_model: str | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class ReasoningPart(Record):
@@ -50,7 +52,45 @@ class ImagePart(Record):
         return Image(self.media_type, base64.b64decode(self.data))
 
 
-Part = Annotated[TextPart | ReasoningPart | ImagePart, Field(discriminator="type")]
+class DocumentPart(Record):
+    """Its text is in the message too. The index under its id is made again if it is gone."""
+
+    type: Literal["document"] = "document"
+    id: str
+    name: str
+    pages: tuple[str, ...] = Field(repr=False)
+    is_paged: bool = False
+
+
+class Source(Record):
+    name: str
+    page: int | None = None
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.name}, page {self.page}" if self.page else self.name
+
+
+class SourcesPart(Record):
+    type: Literal["sources"] = "sources"
+    sources: tuple[Source, ...]
+
+
+class ToolPart(Record):
+    """A call, and once it has ended, its result."""
+
+    type: Literal["tool"] = "tool"
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    state: Literal["waiting", "asking", "running", "done", "failed", "denied"] = "waiting"
+    result: str = ""
+
+
+Part = Annotated[
+    TextPart | ReasoningPart | ImagePart | DocumentPart | SourcesPart | ToolPart,
+    Field(discriminator="type"),
+]
 
 
 class ReplyDetails(Record):
@@ -99,7 +139,14 @@ class Content(Record):
 
     @property
     def text(self) -> str:
-        return "".join(part.text for part in self.parts if part.type == "text")
+        """What is said after a tool's call is a new paragraph."""
+        text = gap = ""
+        for part in self.parts:
+            if part.type == "tool" and text:
+                gap = "\n\n"
+            elif part.type == "text":
+                text, gap = text + gap + part.text, ""
+        return text
 
     @property
     def reasoning(self) -> str:
@@ -108,6 +155,19 @@ class Content(Record):
     @property
     def images(self) -> tuple[Image, ...]:
         return tuple(part.image for part in self.parts if part.type == "image")
+
+    @property
+    def extras(self) -> tuple[Part, ...]:
+        """The parts that stay when its text is edited."""
+        return tuple(part for part in self.parts if part.type not in ("text", "reasoning"))
+
+    def as_written(self) -> Self:
+        """In the model's own words."""
+        parts = tuple(
+            TextPart(text=part.for_model) if part.type == "text" and part.for_model else part
+            for part in self.parts
+        )
+        return self.model_copy(update={"parts": parts})
 
     def stopped(self, ending: str | None = None) -> Self:
         """As it stands, if it is still growing."""
@@ -126,9 +186,8 @@ class Content(Record):
         )
 
 
-def text_parts(text: str, reasoning: str = "", images: Sequence[Image] = ()) -> tuple[Part, ...]:
-    thoughts = [ReasoningPart(text=reasoning)] if reasoning else []
-    return (*map(ImagePart.of, images), *thoughts, TextPart(text=text))
+def text_parts(text: str, reasoning: str = "") -> tuple[Part, ...]:
+    return (*([ReasoningPart(text=reasoning)] if reasoning else []), TextPart(text=text))
 
 
 class Message(Content):
@@ -153,6 +212,8 @@ class ChatSettings(Record):
     system_prompt: str = ""
     persona: str | None = None
     lorebooks: tuple[str, ...] = ()
+    collections: tuple[str, ...] = ()
+    toolboxes: tuple[str, ...] = ()
     # None leaves the choice to the model's template.
     mode: Mode | None = None
     thinking: bool = True

@@ -7,7 +7,7 @@ them, so that each value lives in one place and every request goes through route
 import contextlib
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from gradio.components import Component
 
 from ..param_kinds import Listing, Number, Order
 from ..params import PARAMS, Sampling
+from .panels import Panel
 
 MARKUP = Path(__file__).parent / "markup"
 EVENTS: dict[type, list[str]] = {
@@ -30,7 +31,7 @@ PROMPT_HINTS = (
 )
 
 
-def build_layout() -> gr.Blocks:
+def build_layout(panels: Sequence[Panel]) -> gr.Blocks:
     controls: dict[str, Any] = {}
     with gr.Blocks(title="Inglenook", analytics_enabled=False, fill_width=True) as page:
         with gr.Row(elem_id="shell"):
@@ -44,8 +45,12 @@ def build_layout() -> gr.Blocks:
                     controls["character"] = _dropdown("Character")
                     _markup("sampling-toggle")
                 chat = _markup("chat", script="boot")
-                for name in ("notebook", "compare", "library", "models", "settings", "overlays"):
+                for name in ("notebook", "compare", "library", "models", "documents", "overlays"):
                     _markup(name)
+                with gr.Column(elem_id="settings-page"):
+                    _markup("settings")
+                    for draw in panels:
+                        draw()
             with gr.Column(elem_id="sampling-panel"):
                 _markup("panel-tabs")
                 with gr.Column(elem_id="sampling-tab"):

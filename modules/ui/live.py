@@ -12,7 +12,7 @@ from ..generation.manager import ModelManager
 from ..web.server import error_body
 from ..web.streams import merged
 from .markdown import GrowingMarkdown
-from .views import Json, as_shown, message_view
+from .views import Json, as_shown, calls_view, message_view
 
 FRAME_SECONDS = 0.05
 # Rest this many times as long as a frame took, so that drawing never starves the model of CPU.
@@ -42,7 +42,7 @@ async def follow(
     reply: Reply, models: ModelManager, show_text: bool, as_markdown: bool
 ) -> AsyncIterator[Json]:
     body, reasoning = GrowingMarkdown() if as_markdown else GrowingText(), GrowingMarkdown()
-    shown = None
+    shown, calls = None, list[Json]()
     while (message := reply.message).state == "streaming":
         progress = reply.progress
         if message.details.sampling is None:
@@ -52,13 +52,17 @@ async def follow(
         cost = 0.0
         if shown != (current := (message, progress)):
             shown, started = current, time.thread_time()
-            text = as_shown(message) if as_markdown else message.text
-            update = {
+            # Only a stream's last event can replace text, as an extension's hook does.
+            written = message.as_written()
+            text = as_shown(written) if as_markdown else written.text
+            update: Json = {
                 "body": body.update(text if show_text else ""),
                 "reasoning": reasoning.update(message.reasoning if show_text else ""),
                 "progress": progress and asdict(progress),
                 "details": message.details.model_dump(include=LIVE_DETAILS),
             }
+            if calls != (calls := calls_view(message)):
+                update["calls"] = calls
             cost = time.thread_time() - started
             yield update
         await asyncio.sleep(min(max(FRAME_SECONDS, cost * REST_FACTOR), 1))

@@ -10,9 +10,9 @@ from fastapi import Depends, FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 
 from ..app import App
-from ..errors import NotFound
 from ..web.server import new_server
 from .layout import MARKUP, build_layout
+from .panels import GradioGate, panels_of
 from .routes import GROUPS
 from .theme import theme
 
@@ -45,12 +45,9 @@ def build_page(app: App) -> FastAPI:
         server.include_router(routes.router(app), prefix="/page", dependencies=[Depends(_uncached)])
     server.mount("/page/static", _RevalidatedFiles(directory=STATIC))
 
-    @server.api_route("/gradio_api/{path:path}", methods=["GET", "HEAD", "POST"])
-    def unused_gradio_route(path: str) -> None:
-        """These take uploads and fetch any URL that they are given. The page needs none."""
-        raise NotFound("Inglenook does not serve Gradio's API. Start it with --api for its own.")
-
-    layout = build_layout()
+    panels = panels_of(app)
+    server.add_middleware(GradioGate, has_panels=bool(panels))
+    layout = build_layout(panels)
     layout._queue.sleep_when_free = QUEUE_POLL_SECONDS
     layout._queue.progress_update_sleep_when_free = QUEUE_POLL_SECONDS
     gr.mount_gradio_app(

@@ -56,6 +56,10 @@ def as_shown(message: Message) -> str:
     return text if kind == "text" or not text else f"{'~' * LONG_FENCE}{language}\n{text}"
 
 
+def calls_view(message: Message) -> list[Json]:
+    return [part.model_dump() for part in message.parts if part.type == "tool"]
+
+
 def message_view(message: Message) -> Json:
     # The text of a growing reply comes through its event stream.
     is_whole = message.state != "streaming"
@@ -73,6 +77,14 @@ def message_view(message: Message) -> Json:
         "images": [
             f"page/chats/{message.chat_id}/messages/{message.id}/images/{number}"
             for number in range(sum(part.type == "image" for part in message.parts))
+        ],
+        "files": [part.name for part in message.parts if part.type == "document"],
+        "calls": calls_view(message),
+        "sources": [
+            each
+            for part in message.parts
+            if part.type == "sources"
+            for each in part.model_dump()["sources"]
         ],
         "createdAt": message.created_at,
         "details": message.details.model_dump(),

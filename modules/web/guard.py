@@ -4,9 +4,18 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
+
+PROXY_HEADERS = (
+    "forwarded",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-forwarded-proto",
+    "x-real-ip",
+)
 
 
 def is_loopback(host: str) -> bool:
@@ -14,6 +23,12 @@ def is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost" or host.endswith(".localhost")
+
+
+def is_local(connection: HTTPConnection) -> bool:
+    """A proxy on this machine passes on other machines' requests, and says so."""
+    is_passed_on = any(name in connection.headers for name in PROXY_HEADERS)
+    return bool(connection.client and is_loopback(connection.client.host)) and not is_passed_on
 
 
 class SameSiteGuard:

@@ -8,11 +8,12 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
 
 from ..errors import BadInput, Busy, Forbidden, InglenookError, summarise
 from ..owners import LOCAL_OWNER, Owner
 from ..settings import Settings
-from .guard import SameSiteGuard, is_loopback
+from .guard import SameSiteGuard, is_local
 
 RETRY_SECONDS = 5
 
@@ -26,12 +27,17 @@ async def _identify() -> Owner:
     return LOCAL_OWNER
 
 
-async def _identify_admin(request: Request) -> Owner:
-    if not (request.client and is_loopback(request.client.host)):
+async def _is_at_the_machine(connection: HTTPConnection) -> bool:
+    return is_local(connection)
+
+
+async def _identify_admin(connection: HTTPConnection) -> Owner:
+    if not is_local(connection):
         raise Forbidden("This can only be done on the computer that Inglenook runs on.")
     return LOCAL_OWNER
 
 
+AtTheMachine = Annotated[bool, Depends(_is_at_the_machine)]
 Caller = Annotated[Owner, Depends(_identify)]
 # One who may download and delete models, and change how they are loaded.
 Admin = Annotated[Owner, Depends(_identify_admin)]
@@ -82,7 +88,7 @@ def as_ours(error: Exception) -> InglenookError:
 
 
 def _describe(problem: Mapping[str, Any], place: Sequence[str | int]) -> BadInput:
-    field = ".".join(map(str, place))
+    field = ".".join(str(step) for step in place if "[" not in str(step))  # that is a union's arm
     if problem["type"] == "json_invalid" or not field:
         return BadInput("The body must be a JSON object, sent as Content-Type: application/json.")
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")

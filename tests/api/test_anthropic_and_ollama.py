@@ -71,6 +71,7 @@ def test_ollama_lists_shows_loads_and_unloads(url):
     assert [model.model for model in client.list().models] == ["alpha", "beta"]
     assert client.show("alpha").modelinfo["unknown.context_length"] == 2048
     assert client.generate("beta").done_reason == "load"
+    client.generate("an-embedding-model", keep_alive=0)
     assert [model.model for model in client.ps().models] == ["beta"]
     assert client.chat("beta", keep_alive=0).done_reason == "unload"
     assert (client.ps().models, httpx.get(f"{url}/api/version").is_success) == ([], True)

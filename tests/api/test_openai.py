@@ -1,5 +1,6 @@
 """The API on a scripted backend. test_real_clients.py tries it on a real model."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -252,3 +253,18 @@ def test_an_image_is_a_data_url_and_needs_a_model_that_sees(api, stage):
     stage.backends[0].info = replace(stage.info, can_see=True, image_mark="<eye>")
     assert "fetches no images" in look(str(api.base_url)).text
     assert (look(RED.url).is_success, stage.tasks[-1].wording.images) == (True, (RED,))
+
+
+def test_results_are_put_in_the_order_of_their_calls(api, stage):
+    calls = [{"id": name, "function": {"name": "weather", "arguments": "{}"}} for name in "ab"]
+    results = [{"role": "tool", "tool_call_id": name, "content": f"Of {name}"} for name in "ba"]
+    chat(api, messages=[*HI, {"role": "assistant", "tool_calls": calls}, *results])
+    assert stage.last_prompt.index("Of a") < stage.last_prompt.index("Of b")
+
+
+def test_a_request_for_a_model_whose_load_fails_is_not_answered_by_another(api, app, stage):
+    stage.may_load.clear()
+    stage.load_errors["beta"] = BrokenModel("it is cursed.")
+    app.models.switch("beta")
+    threading.Timer(0.5, stage.may_load.set).start()
+    assert chat(api, model="beta").status_code == 422

@@ -67,7 +67,7 @@ def test_one_that_does_not_fit_can_be_tried_anyway(tab, app, monkeypatch):
 
 
 def test_images_are_attached_or_pasted_and_survive_a_reload(tab, stage):
-    tab.button("Attach").click()
+    tab.box.evaluate(PASTE, RED.url)
     tab.shows("cannot see images")
     stage.backends[0].info = dataclasses.replace(stage.info, can_see=True, image_mark="<eye>")
     with tab.go().page.expect_file_chooser() as chooser:

@@ -2,7 +2,7 @@
 
 from modules.chat.places import Place
 from modules.owners import LOCAL_OWNER as ME
-from modules.store.records import ChatSettings, Content, text_parts
+from modules.store.records import ChatSettings, Content, ImagePart, text_parts
 
 from .scripted import eventually
 
@@ -35,8 +35,9 @@ class Chatter:
     def texts(self):
         return [message.text for message in self.finished]
 
-    def send(self, text, start="", images=()):
-        self.id = self.app.dialogue.send(ME, self.place, self.settings, text, start, images)
+    def send(self, text, start="", images=(), documents=()):
+        attached = (*self.app.reader.attached(ME, documents), *map(ImagePart.of, images))
+        self.id = self.app.dialogue.send(ME, self.place, self.settings, text, start, attached)
         return self
 
     def insert(self, role, text):

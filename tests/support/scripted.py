@@ -21,6 +21,10 @@ def words(text):
     return re.findall(r"\s*\S+|\s+", text)
 
 
+def call(name, **arguments):
+    return [f"<tool_call>{json.dumps({'name': name, 'arguments': arguments})}</tool_call>"]
+
+
 class ScriptedBackend:
     """Its tokens are characters. A script holds pieces of text, PAUSE, or an error to end with."""
 
@@ -45,7 +49,7 @@ class ScriptedBackend:
             return lambda: None
         self._stage.tasks.append(task)
         cancelled = threading.Event()
-        script = list(self._stage.script)
+        script = list(self._stage.first.pop(0) if self._stage.first else self._stage.script)
         threading.Thread(target=self._play, args=[script, task, callback, cancelled]).start()
         return cancelled.set
 
@@ -83,6 +87,8 @@ class Stage:
     def __init__(self):
         self.info = ModelInfo(Placement("cpu", "float32"), 2048, chat_template=TEMPLATE)
         self.script = words("Hello there, friend.")
+        # Scripts for one reply each, which come before that.
+        self.first = []
         self.delay = 0
         self.resume = threading.Event()
         self.may_load = threading.Event()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -18,7 +19,7 @@ from ...library.images import read_encoded_image
 from ...owners import Owner
 from ..desk import Order
 from ..fields import Document, Json, Length, LenientBody, SamplingBody, Stops, as_parts
-from ..messages import ToolName, read_call, result_of, split_unfinished, tool_use
+from ..messages import ToolName, own_tools, read_call, result_of, split_unfinished, tool_use
 
 
 class Source(LenientBody):
@@ -32,6 +33,8 @@ class Plain(LenientBody):
     type: Literal["text", "image", "document"]
     text: str = ""
     source: Source | None = None
+    title: str = ""
+    context: str = ""
     cache_control: Any = None
     citations: Any = None
 
@@ -58,6 +61,7 @@ def _text(blocks: list[Plain] | list[ContentBlock]) -> str:
     for block in blocks:
         if block.type == "document" and not (block.source and block.source.type == "text"):
             raise BadInput("A document's source must be of the type text.", "messages")
+        texts += [block.title, block.context]
         texts.append(block.source.data if block.source and block.type == "document" else block.text)
     return "\n".join(filter(None, texts))
 
@@ -118,7 +122,7 @@ class CountRequest(SamplingBody):
     model: str | None = None
     messages: Annotated[list[Message], Field(min_length=1)]
     system: Plains = []
-    tools: list[CustomTool] = []
+    tools: Annotated[list[CustomTool], BeforeValidator(partial(own_tools, "custom"))] = []
     tool_choice: ToolChoice = ToolChoice()
     thinking: Thinking = Thinking()
     output_config: OutputConfig = OutputConfig()

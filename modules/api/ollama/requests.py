@@ -13,7 +13,7 @@ from ...chat.prompts import Conversation
 from ...chat.turns import Turn
 from ...errors import BadInput
 from ...generation.generate import PromptBuilder, raw_prompt
-from ...generation.grammars import compile_grammar
+from ...generation.grammars import LENIENT, compile_grammar
 from ...library.images import read_encoded_image
 from ...owners import Owner
 from ..desk import Order
@@ -83,7 +83,7 @@ class OllamaRequest(LenientBody):
 
     def _output(self) -> tuple[OutputKind, str]:
         if isinstance(self.format, dict):
-            return "json_schema", json.dumps(self.format)
+            return "json_schema", json.dumps({**self.format, "x-guidance": LENIENT})
         return "json" if self.format else "text", ""
 
     def _brief(self, conversation: Conversation) -> Brief:
@@ -105,10 +105,10 @@ class Message(LenientBody):
 
     def turn(self, earlier: list[Turn]) -> Turn:
         if self.role == "tool":
-            return result_of(earlier, self.content, name=self.tool_name)
+            return result_of(earlier, self.content, self.tool_call_id, self.tool_name)
         given = self.tool_calls if self.role == "assistant" else []
         calls = tuple(
-            read_call(each.function.name, each.function.arguments, None) for each in given
+            read_call(each.function.name, each.function.arguments, each.id) for each in given
         )
         images = tuple(map(read_encoded_image, self.images))
         return Turn(self.role, self.content, self.thinking, images=images, calls=calls)

@@ -105,7 +105,7 @@ def router(desk: Desk) -> APIRouter:
         if unloads:
             await desk.keys.require_admin(http)
             model = app.models.status().name
-            if await desk.installed(body.model) in (None, model):
+            if not body.model or await desk.installed(body.model) == model:
                 await desk.call(app.models.unload)
         else:
             async with desk.with_model(http, body.model):

@@ -15,6 +15,7 @@ from ...chat.templates import Template
 from ...chat.turns import Turn
 from ...errors import BadInput
 from ...generation.generate import PromptBuilder, Request, raw_prompt, token_prompt
+from ...generation.grammars import LENIENT
 from ...library.images import read_encoded_image
 from ...owners import Owner
 from ...params import PARAMS, RANDOM_SEED
@@ -34,8 +35,7 @@ class StreamOptions(LenientBody):
 class NamedSchema(LenientBody):
     name: str = ""
     description: str = ""
-    # A schema is always followed strictly.
-    strict: bool = True
+    strict: bool = False
     content: Document = Field(alias="schema")
 
 
@@ -45,7 +45,7 @@ class ResponseFormat(LenientBody):
     # llama.cpp's clients give a schema here, and so does the Responses API.
     bare_schema: Document | None = Field(default=None, alias="schema")
     name: str = ""
-    strict: bool = True
+    strict: bool = False
     regex: str = ""
 
     def output(self, field: str) -> tuple[OutputKind, str, str]:
@@ -54,7 +54,10 @@ class ResponseFormat(LenientBody):
         schema = self.json_schema.content if self.json_schema else self.bare_schema
         if schema is None and self.type == "json_schema":
             raise BadInput(f"{field} needs a schema.", field)
-        return ("json", "", field) if schema is None else ("json_schema", json.dumps(schema), field)
+        if schema is None:
+            return "json", "", field
+        leniency = {} if (self.json_schema or self).strict else {"x-guidance": LENIENT}
+        return "json_schema", json.dumps(schema | leniency), field
 
 
 class GenerationRequest(SamplingBody):

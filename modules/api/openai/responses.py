@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -22,7 +23,7 @@ from ...web.events import Comment, Typed
 from ..answers import Answer, Block, Step
 from ..desk import Order
 from ..fields import Json, Length, LenientBody, SamplingBody, as_parts
-from ..messages import Function, read_call, result_of, tool_use
+from ..messages import Function, own_tools, read_call, result_of, tool_use
 from .requests import ResponseFormat
 
 
@@ -91,7 +92,7 @@ class ResponseRequest(SamplingBody):
     input: Annotated[list[Item], BeforeValidator(_as_items, str | list[Item]), Field(min_length=1)]
     instructions: str = ""
     max_output_tokens: Length | None = None
-    tools: list[FlatTool] = []
+    tools: Annotated[list[FlatTool], BeforeValidator(partial(own_tools, "function"))] = []
     tool_choice: Literal["none", "auto", "required"] | FlatTool = "auto"
     parallel_tool_calls: bool = True
     text: Text = Text()

@@ -1,6 +1,7 @@
 """The /v1/internal routes."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request
@@ -9,7 +10,7 @@ from pydantic import Field
 from ...backends.remote.backend import NO_IDS
 from ...callbacks import Chart
 from ...errors import BadInput, NoModel
-from ...generation.generate import raw_prompt
+from ...generation.generate import prompt_for, raw_prompt
 from ...generation.lease import Lease
 from ...generation.model_settings import Changes
 from ...web.server import Caller
@@ -96,7 +97,8 @@ def router(desk: Desk) -> APIRouter:
     @routes.post("/chat-prompt")
     async def chat_prompt(caller: Caller, body: ChatRequest) -> Json:
         build = await desk.call(body.builder, app.staging(caller))
-        return {"prompt": (await desk.ask_model(build)).text}
+        request = await desk.call(body.request, app, caller, build, ())
+        return {"prompt": (await desk.ask_model(partial(prompt_for, request))).text}
 
     @routes.post("/stop-generation")
     async def stop_generation(caller: Caller) -> str:

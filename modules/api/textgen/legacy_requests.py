@@ -15,7 +15,7 @@ from ...chat.templates import Template
 from ...chat.turns import NEW_REPLY, Turn
 from ...errors import BadInput
 from ...generation.generate import raw_prompt
-from ...importing.formats.turn_template import from_turn_template
+from ...importing.formats.turn_template import SYSTEM_MESSAGE, from_turn_template
 from ...owners import Owner
 from ..desk import Order
 from ..fields import Json, LenientBody, SamplingBody, Stops, preset_values
@@ -118,9 +118,10 @@ class ChatRequest(LegacyBody, Roleplay):
             (*internal, (asked, said)), (*visible, (shown, _)) = internal, visible
             begun = said if self.continues else ""
 
+        scene = self.scene(staging, "" if self.mode == "instruct" else self.your_name or "You")
         conversation = Conversation(
             _turns([*internal, (asked, "")]),
-            self.scene(staging, "" if self.mode == "instruct" else self.your_name or "You"),
+            replace(scene, system_prompt=self.context_instruct if self.mode == "instruct" else ""),
             replace(NEW_REPLY, text=begun),
         )
         brief = Brief(
@@ -144,10 +145,13 @@ class ChatRequest(LegacyBody, Roleplay):
 
     def _instruction_template(self, staging: Staging) -> Template | None:
         speakers = self.name1_instruct, self.name2_instruct
-        if not (self.turn_template or any(speakers)):
-            return self.template(staging)
+        named = self.template(staging) if not self.turn_template else None
+        if named or not (self.turn_template or any(speakers)):
+            return named
+        # The context itself is the system prompt, which loses the white space around it.
+        opening = SYSTEM_MESSAGE + self.context_instruct[len(self.context_instruct.rstrip()) :]
         try:
-            turn_format = from_turn_template(self.turn_template, *speakers, self.context_instruct)
+            turn_format = from_turn_template(self.turn_template, *speakers, opening)
         except ValueError as error:
             raise BadInput(f"turn_template must be {error}.", "turn_template") from None
         return Template(turn_format.jinja(), "turn_template")

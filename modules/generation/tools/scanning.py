@@ -5,7 +5,7 @@ import re
 from ...boundary import ToolUse
 from ...callbacks import ToolCall
 from ..stops import StopScanner
-from .syntaxes import OPENINGS, SYNTAXES, Syntax
+from .syntaxes import CHANNEL_MARKS, ENDINGS, OPENINGS, SYNTAXES, Syntax
 
 BARE_START = re.compile(r'\{\s*"(name|type)"')
 # Until this many characters are here, a reply that starts with a brace may still be a call.
@@ -21,16 +21,25 @@ class CallScanner:
         self._start: str | None = ""
         self._space = ""
         self.held: str | None = None
+        self.has_ended = False
 
     def add(self, text: str) -> str:
-        if self.held is not None:
-            self.held += text
-            return ""
+        if self.held is None:
+            return self._let_through(text)
+        self.held += text
+        for ending in ENDINGS if text else ():
+            if (place := self.held.find(ending, -len(ending) - len(text))) >= 0 and self._first_in(
+                self.held[:place]
+            ):
+                self.held, self.has_ended = self.held[:place], True
+        return ""
+
+    def _let_through(self, text: str) -> str:
         if self._start is not None:
             text = self._start = self._start + text
             if BARE_START.match(start := text.lstrip()):
-                self.held = text
-                return ""
+                self.held = ""
+                return self.add(text)
             if start[:1] in "{" and len(start) < BARE_PATIENCE:
                 return ""
             self._start = None
@@ -38,7 +47,8 @@ class CallScanner:
         text = self._space + self._openings.add(text)
         self._space = text[len(text.rstrip()) :]
         if opening := self._openings.matched:
-            self.held = self._space + opening + self._openings.rest
+            self.held = self._space + opening
+            self.add(self._openings.rest)
         return text.rstrip()
 
     def finish(self) -> tuple[str, list[ToolCall]]:
@@ -48,7 +58,7 @@ class CallScanner:
         while found := self._first_in(rest):
             before, more, rest = found
             text, calls = text + before, calls + more
-        text += rest
+        text = CHANNEL_MARKS.sub("", text + rest)
         return text.rstrip() if calls else text, calls[: None if self._use.is_parallel else 1]
 
     def _first_in(self, text: str) -> tuple[str, list[ToolCall], str] | None:

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from ...boundary import Tool
+from .arguments import typed
 
 Json = dict[str, Any]
 # Gets the text behind a match. Returns calls, as `name` and `arguments`, and how far it read.
@@ -42,52 +42,69 @@ def _arguments_in_json(
     return [{"name": start["name"], "arguments": arguments}], length
 
 
-def _through_transformers(
-    closing: str, form: Json, start: re.Match[str], text: str, tools: Sequence[Tool]
-) -> tuple[list[Json], int]:
-    """Its parser gives a value that is written as text the type that the tool's schema has."""
+def _bare(start: re.Match[str], text: str, tools: Sequence[Tool]) -> tuple[list[Json], int]:
+    """An answer in JSON may have a `name` too, so a call must look like nothing else."""
+    keys = set(_json_value(text)[0]) - {"id", "type"}
+    if keys not in ({"name", "arguments"}, {"name", "parameters"}):
+        raise ValueError
+    return _whole_in_json(start, text, tools)
+
+
+def _gemma(start: re.Match[str], text: str, tools: Sequence[Tool]) -> tuple[list[Json], int]:
     from transformers.utils.chat_parsing import parse_response
 
-    body = text[: text.index(closing)]
-    call = {"type": "function", "function": {"name": start["name"], "arguments": "{content}"}}
-    field = {"open": "\0", "close": closing, "repeats": True, "transform": call, **form}
-    template = {"start_anchor": "\0\0", "fields": {"tool_calls": field}}
-    documents: list[Any] = [tool.document() for tool in tools]
-    parsed = parse_response(f"\0{body} {closing}", template, prefix="", tools=documents)
-    return [each["function"] for each in parsed["tool_calls"]], len(body) + len(closing)
+    closing, quirks = "<tool_call|>", {"unquoted_keys": True, "string_delims": [['<|"|>'] * 2]}
+    field = {"open": "\0", "close": closing, "content": "json", "content_args": quirks}
+    template = {"start_anchor": "\0\0", "fields": {"arguments": field}}
+    length = text.index(closing) + len(closing)
+    parsed = parse_response(f"\0{text[:length]}", template, prefix="")
+    return [{"name": start["name"], "arguments": parsed.get("arguments", {})}], length
 
 
-def _tagged(closing: str, pattern: str) -> Reader:
-    form = {"content": "xml-inline", "content_args": {"tag_pattern": pattern}}
-    return partial(_through_transformers, closing, form)
+def _tagged(opening: str, middle: str, closing: str, end: str) -> Reader:
+    """transformers' parser would skip what does not match, and make a wrong call of the rest."""
+    argument = re.compile(
+        rf"\s*{opening}(?P<key>[^<>\n]+){middle}(?P<value>.*?){closing}(?=\s*({opening}|{end}))",
+        re.S,
+    )
+
+    def read(start: re.Match[str], text: str, tools: Sequence[Tool]) -> tuple[list[Json], int]:
+        schema = {tool.name: tool.parameters for tool in tools}[start["name"]]
+        arguments, place = dict[str, Any](), len(text) - len(text.lstrip())
+        if text.startswith("{", place):
+            arguments, length = _json_value(text[place:])
+            place += length
+        while found := argument.match(text, place):
+            if f"\n{opening}" in found["value"]:  # a closing tag is missing
+                raise ValueError
+            arguments[found["key"]], place = (
+                typed(found["value"], found["key"], schema),
+                found.end(),
+            )
+        if not (last := re.compile(rf"\s*{end}").match(text, place)):
+            raise ValueError
+        return [{"name": start["name"], "arguments": arguments}], last.end()
+
+    return read
 
 
 NAME = r"(?P<name>[\w.:-]+)"
-_GEMMA_JSON = {"unquoted_keys": True, "string_delims": [['<|"|>', '<|"|>']]}
 SYNTAXES = (
     # Hermes, Qwen, SmolLM3, and models whose template has no tools.
     Syntax(r"<tool_call>\s*(?=[\[{])", _whole_in_json, "</tool_call>"),
     # Qwen3-Coder and Qwen3.5.
     Syntax(
         rf"(<tool_call>\s*)?<function={NAME}>",
-        _tagged("</function>", r"<parameter=(?P<key>[^>\n]+)>\n?(?P<value>.*?)\n?</parameter>"),
+        _tagged("<parameter=", r">\n?", r"\n?</parameter>", "</function>"),
         "</tool_call>",
     ),
     # GLM.
     Syntax(
         rf"<tool_call>{NAME}",
-        _tagged(
-            "</tool_call>",
-            r"<arg_key>(?P<key>.*?)</arg_key>\s*<arg_value>(?P<value>.*?)</arg_value>",
-        ),
+        _tagged("<arg_key>", r"</arg_key>\s*<arg_value>", "</arg_value>", "</tool_call>"),
     ),
     # Gemma 4.
-    Syntax(
-        rf"<\|tool_call>call:{NAME}",
-        partial(
-            _through_transformers, "<tool_call|>", {"content": "json", "content_args": _GEMMA_JSON}
-        ),
-    ),
+    Syntax(rf"<\|tool_call>call:{NAME}", _gemma),
     # Mistral, in its older and newer form.
     Syntax(r"\[TOOL_CALLS\]\s*(?=[\[{])", _whole_in_json),
     Syntax(rf"\[TOOL_CALLS\]{NAME}(\[CALL_ID\]\w*)?\[ARGS\]\s*", _arguments_in_json),
@@ -104,8 +121,10 @@ SYNTAXES = (
         _arguments_in_json,
     ),
     # Llama 3, and a call that a grammar has forced.
-    Syntax(r"(<\|python_tag\|>|^\s*;?)\s*(?=\{)", _whole_in_json),
+    Syntax(r"(<\|python_tag\|>|^\s*;?)\s*(?=\{)", _bare),
 )
+# What gpt-oss puts around its words before a call.
+CHANNEL_MARKS = re.compile(r"<\|channel\|>\w+<\|message\|>|<\|end\|>|<\|start\|>assistant")
 # From any of these on, a reply is held back.
 OPENINGS = (
     *("<tool_call>", "<function=", "<|tool_call>", "[TOOL_CALLS]", "<|python_tag|>"),
@@ -125,5 +144,5 @@ INNER_TAGS = (
     ),
     *("<|message|>", "<|constrain|>"),
 )
-# A model that writes one of these is waiting for the result, or about to make it up.
+# A model that writes one of these after a call is waiting for the result, or about to make it up.
 ENDINGS = ("<tool_response>", "<|tool_response>", "<|call|>", "<|observation|>", "<|eom_id|>")

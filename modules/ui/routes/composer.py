@@ -5,16 +5,18 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from ...app import App
-from ...boundary import Image
 from ...chat.places import Place
 from ...generation.generate import generate
 from ...library.images import MAX_PER_MESSAGE, read_encoded_image, read_image
-from ...store.records import Role
+from ...owners import Owner
+from ...store.records import ImagePart, Part, Role
 from ...web.events import EventStream
 from ...web.server import Caller
 from ..live import draft
 from ..views import Json
 from .common import WithSettings, opened
+
+MAX_DOCUMENTS = 50
 
 
 class Composed(WithSettings):
@@ -24,10 +26,11 @@ class Composed(WithSettings):
     start: str = ""
     # Data URLs.
     images: list[str] = Field(default=[], max_length=MAX_PER_MESSAGE)
+    documents: list[str] = Field(default=[], max_length=MAX_DOCUMENTS)
 
-    @property
-    def attached(self) -> tuple[Image, ...]:
-        return tuple(map(read_encoded_image, self.images))
+    def attached(self, app: App, caller: Owner) -> tuple[Part, ...]:
+        images = (ImagePart.of(read_encoded_image(url)) for url in self.images)
+        return (*app.reader.attached(caller, self.documents), *images)
 
 
 class Inserted(Composed):
@@ -42,14 +45,14 @@ def router(app: App) -> APIRouter:
     def send(caller: Caller, body: Composed) -> Json:
         app.keeper.load_obvious()
         chat_id = dialogue.send(
-            caller, body.place, body.settings, body.text, body.start, body.attached
+            caller, body.place, body.settings, body.text, body.start, body.attached(app, caller)
         )
         return opened(app, caller, chat_id)
 
     @routes.post("/insert")
     def insert(caller: Caller, body: Inserted) -> Json:
         chat_id = dialogue.insert(
-            caller, body.place, body.settings, body.role, body.text, body.attached
+            caller, body.place, body.settings, body.role, body.text, body.attached(app, caller)
         )
         return opened(app, caller, chat_id)
 
@@ -72,7 +75,7 @@ def router(app: App) -> APIRouter:
     @routes.post("/prompt")
     def next_prompt(caller: Caller, body: Composed) -> Json:
         prompt = dialogue.next_prompt(
-            caller, body.place, body.settings, body.text, body.start, body.attached
+            caller, body.place, body.settings, body.text, body.start, body.attached(app, caller)
         )
         info = app.models.status().info
         return {

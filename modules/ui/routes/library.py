@@ -29,6 +29,10 @@ def router(app: App) -> APIRouter:
     def contents(caller: Caller) -> Json:
         return {
             **{kind: list(each.shelf.files()) for kind, each in vars(app.shelves(caller)).items()},
+            "collections": sorted(
+                {str(d.collection) for d in app.index.store.in_collections(caller)}
+            ),
+            "toolboxes": app.toolboxes.names(),
             "defaultPreset": DEFAULT_PRESET,
             "neutral": Sampling(),
             "modelDefault": MODEL_DEFAULT,

@@ -6,8 +6,9 @@ from pydantic import NonNegativeInt
 from ...app import App
 from ...chat.replies import Reply
 from ...errors import NotFound
+from ...store.records import ReasoningPart, TextPart
 from ...web.events import EventStream
-from ...web.server import Caller
+from ...web.server import Body, Caller
 from ..live import already_finished, follow
 from ..views import Json, message_view
 from .common import MESSAGE, WithSettings, opened
@@ -20,6 +21,11 @@ class WithText(WithSettings):
 class Alternative(WithSettings):
     position: NonNegativeInt
     token: int
+
+
+class Decision(Body):
+    call_id: str
+    allowed: bool
 
 
 def router(app: App) -> APIRouter:
@@ -56,7 +62,9 @@ def router(app: App) -> APIRouter:
         if not message.trace:
             raise NotFound("No tokens were recorded for this message.")
         given = "".join(
-            p.text for p in message.parts[: message.trace.given_parts] if p.type != "image"
+            p.text
+            for p in message.parts[: message.trace.given_parts]
+            if isinstance(p, TextPart | ReasoningPart)
         )
         return {"given": given, "tokens": message.trace.tokens}
 
@@ -88,6 +96,10 @@ def router(app: App) -> APIRouter:
     def show_version(caller: Caller, chat_id: str, message_id: int) -> Json:
         app.chats.show_version(caller, chat_id, message_id)
         return opened(app, caller, chat_id, message_id)
+
+    @routes.post("/decide")
+    def decide(caller: Caller, chat_id: str, message_id: int, body: Decision) -> None:
+        app.chats.decide(caller, chat_id, message_id, body.call_id, body.allowed)
 
     @routes.post("/stop")
     def stop(caller: Caller, chat_id: str, message_id: int) -> None:

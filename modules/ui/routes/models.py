@@ -48,6 +48,10 @@ def router(app: App) -> APIRouter:
                 "canSee": status.info.can_see,
                 "isRemote": status.info.is_remote,
             },
+            "troubles": [
+                f"The extension {name}: {problem}."
+                for name, problem in app.models.hooks.problems.items()
+            ],
             "progress": status.progress,
             "error": status.error and str(status.error),
             "tooLarge": status.failed if isinstance(status.error, TooLarge) else None,

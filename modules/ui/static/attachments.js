@@ -1,64 +1,102 @@
-// The images of a draft: chosen, pasted or dropped.
+// The images and documents of a draft: chosen, pasted or dropped.
 
+import { POLL_MS, describe, upload } from "./documents/uploads.js";
 import { button, byId, make } from "./dom.js";
-import { post } from "./server.js";
+import { get, post, remove } from "./server.js";
 
-const MOST = 8;
+const MOST_IMAGES = 8;
 const BLIND = "This model cannot see images. Choose one that can.";
-
-const isImage = ({ type }) => type.startsWith("image/");
+const IMAGE = /^image\/(png|jpeg|webp|gif)$/;
+const DOCUMENT = /^application\/pdf$|wordprocessingml/;
 
 export class Attachments {
   /** Null while no model is loaded. */
   canSee = null;
-  /** Resolves once all that was attached is part of the draft. */
+  isTemporary = false;
+  /** Resolves once all that was attached is part of the draft, or has been refused. */
   settled = Promise.resolve();
-  #urls = [];
+  // An image has its `url`. A document is as the server describes it.
+  #items = [];
+  #timer = null;
   #listeners;
 
   /** `listeners` has `changed()` and `problem(text)`. */
   constructor(listeners) {
     this.#listeners = listeners;
     const input = byId("attach-input");
-    byId("attach").onclick = () => (this.canSee === false ? listeners.problem(BLIND) : input.click());
+    byId("attach").onclick = () => input.click();
     input.onchange = () => {
       this.#add([...input.files]);
       input.value = "";
     };
     byId("composer").addEventListener("paste", (event) => {
-      const images = [...event.clipboardData.files].filter(isImage);
+      const { files, types } = event.clipboardData;
       // Office programs put a picture of a copied text beside the text.
-      if (images.length === 0 || event.clipboardData.types.includes("text/rtf")) return;
+      if (files.length === 0 || types.includes("text/rtf")) return;
       event.preventDefault();
-      this.#add(images);
+      this.#add([...files]);
     });
     for (const name of ["dragover", "drop"]) addEventListener(name, (event) => this.#dragged(event), { capture: true });
   }
 
-  get urls() {
-    return this.#urls;
+  get items() {
+    return this.#items;
   }
 
-  set urls(urls) {
-    this.#urls = urls;
-    const item = (src, index) => {
-      const takeOff = button("icon close", "", () => this.#change(urls.toSpliced(index, 1)));
-      return make("li", {}, make("img", { src, alt: `Image ${index + 1}` }), Object.assign(takeOff, { ariaLabel: `Remove image ${index + 1}` }));
-    };
-    byId("attachments").replaceChildren(...urls.map(item));
-    byId("attachments").hidden = urls.length === 0;
+  set items(items) {
+    this.#items = items;
+    const [list, focused] = [byId("attachments"), document.activeElement.ariaLabel];
+    list.replaceChildren(...items.map((item) => this.#chip(item)));
+    list.hidden = items.length === 0;
+    [...list.querySelectorAll("button")].find(({ ariaLabel }) => ariaLabel === focused)?.focus();
+    clearTimeout(this.#timer);
+    if (this.isIndexing) this.#timer = setTimeout(() => this.#poll(), POLL_MS);
   }
 
-  #change(urls) {
-    this.urls = urls;
+  get isIndexing() {
+    return this.#items.some(({ progress }) => progress);
+  }
+
+  /** As a request has them. */
+  get fields() {
+    const each = (key) => this.#items.map((item) => item[key]).filter(Boolean);
+    return { images: each("url"), documents: each("id") };
+  }
+
+  #chip(item) {
+    const label = item.name ?? `image ${this.fields.images.indexOf(item.url) + 1}`;
+    const takeOff = button("icon close", "", () => {
+      if (item.id) remove(`documents/${item.id}`).catch(() => {});
+      this.#change(this.#items.filter((each) => each !== item));
+    });
+    const face = item.url
+      ? make("img", { src: item.url, alt: label })
+      : make("span", { className: "chip file" }, item.name, make("span", { className: "hint" }, describe(item)));
+    return make("li", {}, face, Object.assign(takeOff, { ariaLabel: `Remove ${label}` }));
+  }
+
+  #change(items) {
+    this.items = items;
     this.#listeners.changed();
   }
 
-  /** Anything else is for Import, which also takes character cards. */
+  async #poll() {
+    const asked = this.#items.filter(({ progress }) => progress);
+    const lost = (item) => (error) => (error.code ? { ...item, error: `${item.name}: ${error.message}` } : item);
+    const news = await Promise.all(asked.map((item) => get(`documents/${item.id}`).catch(lost(item))));
+    const items = this.#items.map((item) => news[asked.indexOf(item)] ?? item);
+    const ended = items.filter((item) => news.includes(item) && (item.error || !item.progress));
+    const words = ended.map(({ name, error, note }) => error ?? (note && `${name}: ${note}`)).filter(Boolean);
+    this.#change(items.filter(({ error }) => !error));
+    if (words.length > 0) this.#listeners.problem(words.join(" "));
+  }
+
+  /** Anything else is for Import, which takes texts and character cards too. */
   #dragged(event) {
     const files = [...event.dataTransfer.items].filter(({ kind }) => kind === "file");
     const isChatting = byId("shell").dataset.shows === "chat" && !byId("sheet").open;
-    if (!this.canSee || !isChatting || files.length === 0 || !files.every(isImage)) return;
+    const isOurs = ({ type }) => DOCUMENT.test(type) || (this.canSee && IMAGE.test(type));
+    if (!isChatting || files.length === 0 || !files.every(isOurs)) return;
     event.preventDefault();
     event.stopPropagation();
     if (event.type === "drop") this.#add([...event.dataTransfer.files]);
@@ -67,14 +105,18 @@ export class Attachments {
   #add(files) {
     this.#listeners.problem("");
     for (const file of files) {
-      this.settled = this.settled.then(() => this.#take(file)).catch(({ message }) => this.#listeners.problem(message));
+      const take = async () => {
+        const item = IMAGE.test(file.type) ? await this.#image(file) : await upload(file, { temporary: this.isTemporary });
+        // One that has ended already is asked about once more, for what there is to say of it.
+        this.#change([...this.#items, item.id ? { ...item, error: null, progress: { stage: "Reading", fraction: null } } : item]);
+      };
+      this.settled = this.settled.then(take).catch(({ message }) => this.#listeners.problem(message));
     }
   }
 
-  async #take(file) {
+  async #image(file) {
     if (this.canSee === false) throw new Error(BLIND);
-    if (this.#urls.length >= MOST) throw new Error(`A message takes up to ${MOST} images.`);
-    const url = await post("composer/image", file, { name: file.name });
-    this.#change([...this.#urls, url]);
+    if (this.fields.images.length >= MOST_IMAGES) throw new Error(`A message takes up to ${MOST_IMAGES} images.`);
+    return { url: await post("composer/image", file, { name: file.name }) };
   }
 }

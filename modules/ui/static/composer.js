@@ -7,12 +7,13 @@ import { openMenu } from "./menu.js";
 
 const STILL_REPLYING = "Wait for the reply to end, or stop it with Escape.";
 const NOT_KEPT = "These images are too large for the browser to keep, so send them before you reload.";
+const STILL_INDEXING = "Wait until the files are read, or remove them.";
 const PAUSE_MS = 600;
 
 export class Composer {
   #box = byId("composer").querySelector("textarea");
   #start = byId("reply-start").querySelector("input");
-  #attachments = new Attachments({ changed: () => this.#setImages(this.#attachments.urls), problem: (text) => this.showProblem(text) });
+  #attachments = new Attachments({ changed: () => this.#setAttached(this.#attachments.items), problem: (text) => this.showProblem(text) });
   #draftKey = null;
   #pauseTimer = null;
   #sending = false;
@@ -47,7 +48,7 @@ export class Composer {
       openMenu(target, [
         ["Start the reply with…", () => this.#offerStart()],
         ["Write my message for me", () => this.#impersonate(actions.impersonate)],
-        ["Let the model speak next", () => this.#submit(actions.send, { text: "", images: [] })],
+        ["Let the model speak next", () => this.#submit(actions.send, { text: "", images: [], documents: [] })],
         null,
         ["Add as my message, with no reply", insert("user")],
         ["Add as the model's message", insert("assistant")],
@@ -74,7 +75,7 @@ export class Composer {
   }
 
   get draft() {
-    return { text: this.#box.value, start: this.#start.value, images: this.#attachments.urls };
+    return { text: this.#box.value, start: this.#start.value, ...this.#attachments.fields };
   }
 
   set canSee(value) {
@@ -88,10 +89,11 @@ export class Composer {
     this.stopWriting();
     const [previous, typedWhileLoading] = [this.#draftKey, this.#draftKey ? "" : this.#box.value];
     this.#draftKey = key;
-    if (keepText) for (const old of [previous, `${previous}.start`, `${previous}.images`]) remember(old, null);
+    this.#attachments.isTemporary = chatId.startsWith("temporary");
+    if (keepText) for (const old of [previous, `${previous}.start`, `${previous}.attached`]) remember(old, null);
     else this.#box.value = (recall(key) ?? "") + typedWhileLoading;
     this.#setStart(keepText ? this.#start.value : (recall(`${key}.start`) ?? ""));
-    this.#setImages(keepText ? this.#attachments.urls : (recall(`${key}.images`) ?? []));
+    this.#setAttached(keepText ? this.#attachments.items : (recall(`${key}.attached`) ?? []));
   }
 
   /** Bring along the draft of a chat that no longer exists. */
@@ -142,15 +144,16 @@ export class Composer {
   }
 
   get #isEmpty() {
-    const { text, start, images } = this.draft;
-    return !(text + start).trim() && images.length === 0;
+    const { text, start } = this.draft;
+    return !(text + start).trim() && this.#attachments.items.length === 0;
   }
 
-  #setImages(urls) {
-    this.#attachments.urls = urls;
-    const isKept = !this.#draftKey || remember(`${this.#draftKey}.images`, urls.length > 0 ? urls : null);
-    if (isKept || urls.length === 0) this.withdrawProblem(NOT_KEPT);
+  #setAttached(items) {
+    this.#attachments.items = items;
+    const isKept = !this.#draftKey || remember(`${this.#draftKey}.attached`, items.length > 0 ? items : null);
+    if (isKept || items.length === 0) this.withdrawProblem(NOT_KEPT);
     else this.showProblem(NOT_KEPT);
+    if (!this.#attachments.isIndexing) this.withdrawProblem(STILL_INDEXING);
     this.#edited();
   }
 
@@ -179,6 +182,7 @@ export class Composer {
     const [draft, key] = [{ ...this.draft, ...changes }, this.#draftKey];
     if (this.#sending) return;
     if (this.#isBusy) return this.showProblem(STILL_REPLYING);
+    if (this.#attachments.isIndexing) return this.showProblem(STILL_INDEXING);
     this.#sending = true;
     this.showProblem("");
     try {
@@ -220,14 +224,15 @@ export class Composer {
   }
 
   /** Drop the text that was sent, but not what was typed since. */
-  #forget({ text: sent, start, images }, key) {
+  #forget({ text: sent, start, images, documents }, key) {
+    const wasSent = ({ url, id }) => images.includes(url) || documents.includes(id);
     const without = (draft) => (draft.startsWith(sent) ? draft.slice(sent.length) : draft);
     if (key === this.#draftKey) {
       this.#box.value = without(this.#box.value);
       this.#setStart(start ? "" : this.#start.value);
-      this.#setImages(this.#attachments.urls.filter((url) => !images.includes(url)));
+      this.#setAttached(this.#attachments.items.filter((item) => !wasSent(item)));
     } else {
-      if (images.length > 0) remember(`${key}.images`, null);
+      if (recall(`${key}.attached`)?.every(wasSent)) remember(`${key}.attached`, null);
       if (start) remember(`${key}.start`, null);
       remember(key, without(recall(key) ?? "") || null);
     }

@@ -36,6 +36,7 @@ export class Conversation {
     act: (action, id) => this.#reporting(this.#actOn(action, id)),
     edit: (action, id, text) => this.#actOn(action, id, { text }),
     branch: (id, position, token) => this.#reporting(this.#actOn("branch", id, { position, token })),
+    decide: (id, call_id, allowed) => this.#reporting(post(this.#path(id, "decide"), { call_id, allowed })),
     tokensOf: (id) => this.#reporting(get(this.#path(id, "tokens"))),
     select: (id, position) => this.#select(id && { message_id: id, position }),
     showDetails: (message) => showReplyDetails(message, this.#page.library),
@@ -63,7 +64,7 @@ export class Conversation {
     if (this.#transcript.view(this.#selected?.message_id)) {
       return about(`Token ${this.#selected.position + 1} of the reply`, this.#selected);
     }
-    if (draft.images.length > 0) return { hint: "Send the images, and this shows how the reply to them starts." };
+    if (draft.images.length + draft.documents.length > 0) return { hint: "Send the message, and this shows how the reply to it starts." };
     if ((draft.text + draft.start).trim()) return about("To start the reply to your draft", draft);
     if (last?.role === "assistant" && last.parent) return about("To start the last reply", { message_id: last.id });
     if (last && last.role !== "assistant") return about("To start the reply", {});

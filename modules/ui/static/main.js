@@ -6,6 +6,7 @@ import { ChatList } from "./chat-list.js";
 import { Compare } from "./compare/compare.js";
 import { Controls } from "./controls.js";
 import { Conversation } from "./conversation.js";
+import { Collections } from "./documents/collections.js";
 import { byId, isComposing, showText } from "./dom.js";
 import { Importer } from "./importer.js";
 import { Library } from "./library/library.js";
@@ -17,6 +18,7 @@ import { PromptPanel } from "./prompt-panel.js";
 import { Chart } from "./sampling/chart.js";
 import { SamplingPanel } from "./sampling/panel.js";
 import { get, post } from "./server.js";
+import { applyAdditions } from "./settings/extensions.js";
 import { Settings } from "./settings/settings.js";
 
 const SAVE_SETTINGS_MS = 250;
@@ -40,6 +42,7 @@ class Page {
     this.notebook = new Notebook(this);
     this.compare = new Compare(this);
     this.shelves = new Library(this);
+    this.collections = new Collections(this);
     this.stock = new Models(this);
     this.setup = new Settings(this);
     this.chart = new Chart(this);
@@ -75,8 +78,7 @@ class Page {
       go({ compare: "new", chat: id, character: !id && character?.id, temporary: temporary && "yes" });
     };
     byId("open-library").onclick = () => go({ shelf: "characters" });
-    byId("open-models").onclick = () => go({ models: "all" });
-    byId("open-settings").onclick = () => go({ settings: "all" });
+    for (const name of ["documents", "models", "settings"]) byId(`open-${name}`).onclick = () => go({ [name]: "all" });
     byId("open-notebook").onclick = () => this.#reporting(this.#goToLastNotebook());
     byId("view-prompt").onclick = () => this.conversation.viewPrompt();
     followLinksInPage();
@@ -101,6 +103,7 @@ class Page {
       if (place.chat || place.notebook) await saved;
       if (visit !== this.#visits) return;
       if (place.shelf) await this.#enter("library", this.shelves).open(place);
+      else if (place.documents) await this.#enter("documents", this.collections).open();
       else if (place.models) await this.#enter("models", this.stock).open();
       else if (place.settings) await this.#enter("settings", this.setup).open();
       else if (place.compare) await this.#useSettings(await this.#enter("compare", this.compare).open(place));
@@ -248,4 +251,5 @@ export async function start(askGradioToCollect) {
   page.listen();
   document.body.dataset.ready = "";
   page.view.focus();
+  await applyAdditions().catch(() => {});
 }

@@ -4,7 +4,6 @@ import {
   copyText,
   describeProgress,
   fromTemplate,
-  make,
   morphChildren,
   parseBlock,
   shortName,
@@ -12,6 +11,7 @@ import {
   showVersions,
 } from "./dom.js";
 import { hasUnsavedEdit, messageEditor } from "./message-editor.js";
+import * as parts from "./message-parts.js";
 import { inspector } from "./sampling/inspector.js";
 import { speed } from "./sheets.js";
 
@@ -24,12 +24,13 @@ export class MessageView {
   #body = this.#part(".message-body");
   #reasoning = this.#part(".reasoning");
   #neighbours = {};
+  #drawnParts = {};
   #inspectsOnceWhole = false;
   #actions;
 
   /**
-   * `actions` has `act(name, id)`, `edit(name, id, text)` and `showDetails(message)`; and for the
-   * inspector `tokensOf(id)`, `select(id, position)` and `branch(id, position, token)`.
+   * `actions` has `act(name, id)`, `edit(name, id, text)`, `decide(id, call, allowed)` and
+   * `showDetails(message)`; and for the inspector `tokensOf(id)`, `select(id, position)` and `branch(id, position, token)`.
    */
   constructor(actions) {
     this.#actions = actions;
@@ -51,7 +52,8 @@ export class MessageView {
       this.#showReasoning(0, reasoning);
       if ((this.#inspectsOnceWhole && state !== "error") || this.#part(".inspector")) this.#toggleInspector();
     }
-    if (`${previous?.images}` !== `${message.images}`) this.#showImages(message.images);
+    for (const kind of ["images", "files", "calls"]) this.#showPart(kind, message[kind]);
+    this.#showPart("sources", isGrowing ? [] : message.sources);
     if (!isGrowing || !previous) this.#showProgress(null);
     showText(this.#part(".ending"), details.ending ?? (state === "stopped" && "Stopped."));
     this.#action("copy").hidden = !text;
@@ -63,7 +65,8 @@ export class MessageView {
     if (!previous && hasUnsavedEdit(message)) this.#openEditor();
   }
 
-  grow({ body: [kept, blocks], reasoning, progress, details }) {
+  grow({ body: [kept, blocks], reasoning, progress, details, calls }) {
+    if (calls) this.#showPart("calls", calls);
     const asNode = this.message.role === "assistant" ? parseBlock : (text) => new Text(text);
     morphChildren(this.#body, blocks.map(asNode), kept);
     Object.assign(this.message.details, details);
@@ -117,10 +120,14 @@ export class MessageView {
     speaker.classList.toggle("for-screen-readers", !character && role !== "system");
   }
 
-  #showImages(urls) {
-    const link = (src, index) => make("a", { href: src, target: "_blank" }, make("img", { src, alt: `Attached image ${index + 1}` }));
-    this.#part(".images").replaceChildren(...urls.map(link));
-    this.#part(".images").hidden = urls.length === 0;
+  #showPart(kind, values = []) {
+    const { id, state } = this.message;
+    const decide = state === "streaming" && ((...choice) => this.#actions.decide(id, ...choice));
+    const drawn = JSON.stringify([values, kind === "calls" && state]);
+    if (this.#drawnParts[kind] === drawn) return;
+    this.#drawnParts[kind] = drawn;
+    this.#part(`.${kind}`).replaceChildren(...parts[kind](values, decide));
+    this.#part(`.${kind}`).hidden = values.length === 0;
   }
 
   #showReasoning(kept, blocks) {

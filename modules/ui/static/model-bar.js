@@ -101,7 +101,7 @@ export class ModelBar {
     else bar.value = status.progress.fraction;
 
     const notice = byId("model-notice");
-    const text = status.error ?? (status.progress ? "" : (status.loaded?.notes.join(" ") ?? ""));
+    const text = status.error ?? (status.progress ? "" : [...(status.loaded?.notes ?? []), ...status.troubles].join(" "));
     notice.firstElementChild.textContent = text;
     notice.classList.toggle("problem", Boolean(status.error));
     byId("load-anyway").hidden = !status.tooLarge;

@@ -6,13 +6,14 @@ import { recall, remember } from "./memory.js";
 import { get, post } from "./server.js";
 
 const MODES = ["instruct", "chat-instruct", "chat"];
-const BLANK = { system_prompt: "", persona: null, lorebooks: [], mode: null, thinking: true, luck: "" };
+const BLANK = { system_prompt: "", persona: null, lorebooks: [], collections: [], toolboxes: [], mode: null, thinking: true, luck: "" };
+// The lists to tick from, by their setting.
+const LISTS = { lorebooks: "lorebook-choices", collections: "collection-choices", toolboxes: "toolbox-choices" };
 
 export class PromptPanel {
   settings = BLANK;
   #systemPrompt = byId("system-prompt-text");
   #thinking = byId("thinking").querySelector("input");
-  #lorebooks = byId("lorebook-choices");
   // What the loaded model is given where a chat chooses nothing.
   #format = {};
   // Where the settings of a chat that is not stored yet are remembered.
@@ -33,10 +34,9 @@ export class PromptPanel {
     onChoice("template", (name) => this.#askFormat(post("format", { model: this.#format.model, name })));
     this.#systemPrompt.oninput = () => this.#set("system_prompt", this.#systemPrompt.value);
     this.#thinking.onchange = () => this.#set("thinking", this.#thinking.checked);
-    this.#lorebooks.onchange = () => {
-      const ticked = this.#lorebooks.querySelectorAll(":checked");
-      this.#set("lorebooks", [...ticked].map((box) => box.value));
-    };
+    for (const [name, id] of Object.entries(LISTS)) {
+      byId(id).onchange = () => this.#set(name, [...byId(id).querySelectorAll(":checked")].map((box) => box.value));
+    }
   }
 
   /** What a character's greetings depend on. */
@@ -87,7 +87,7 @@ export class PromptPanel {
   }
 
   #draw() {
-    const { system_prompt: text, persona, lorebooks, mode, thinking } = this.settings;
+    const { system_prompt: text, persona, mode, thinking } = this.settings;
     const [controls, format, library] = [this.#controls, this.#format, this.#library];
     if (this.#systemPrompt.value !== text) this.#systemPrompt.value = text;
     controls.offer("persona", library.personas, persona, "No persona");
@@ -98,11 +98,14 @@ export class PromptPanel {
     byId("thinking").hidden = !format.offersThinking || mode === "chat";
     this.#thinking.checked = thinking;
 
-    const tick = (value) => {
-      const box = make("input", { type: "checkbox", value, checked: lorebooks.includes(value) });
-      return make("label", { className: "tick" }, box, value);
-    };
-    this.#lorebooks.hidden = library.lorebooks.length === 0;
-    this.#lorebooks.querySelector("div").replaceChildren(...library.lorebooks.map(tick));
+    for (const [name, id] of Object.entries(LISTS)) {
+      const ticked = this.settings[name];
+      // One that has gone stays on show, so that it can be unticked.
+      const values = [...new Set([...library[name], ...ticked])];
+      const tick = (value) =>
+        make("label", { className: "tick" }, make("input", { type: "checkbox", value, checked: ticked.includes(value) }), value);
+      byId(id).hidden = values.length === 0;
+      byId(id).querySelector("div").replaceChildren(...values.map(tick));
+    }
   }
 }

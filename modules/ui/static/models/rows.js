@@ -31,7 +31,7 @@ export const row = (about, ...buttons) =>
 export function drawRows(list, rows) {
   rows.forEach((wanted, index) => {
     const present = list.children[index];
-    const labels = (each) => [...each.lastChild.children].map(({ ariaLabel }) => ariaLabel).join();
+    const labels = (each) => [each.dataset.key, ...[...each.lastChild.children].map(({ ariaLabel }) => ariaLabel)].join();
     if (!present) list.append(wanted);
     else if (labels(present) !== labels(wanted)) present.replaceWith(wanted);
     else if (!present.firstChild.isEqualNode(wanted.firstChild)) present.firstChild.replaceWith(wanted.firstChild);

@@ -1,30 +1,17 @@
-// Remote servers, on the Settings page.
+// Remote servers.
 
 import { ask } from "../dialog.js";
-import { byId, make, plural, showText } from "../dom.js";
-import { action, drawRows, hint, more, row } from "../models/rows.js";
-import { get, post, remove } from "../server.js";
+import { make, plural } from "../dom.js";
+import { action, hint, more, row } from "../models/rows.js";
+import { post } from "../server.js";
+import { ServerList } from "./servers.js";
 
-export class Remotes {
-  #form = byId("new-remote");
-  #onChanged;
-
+export class Remotes extends ServerList {
   constructor(onChanged) {
-    this.#onChanged = onChanged;
-    this.#form.onsubmit = async (event) => {
-      event.preventDefault();
-      const button = Object.assign(event.submitter, { disabled: true });
-      await this.#attempt(post("remotes", Object.fromEntries(new FormData(this.#form))).then(() => this.#form.reset()));
-      button.disabled = false;
-    };
+    super("remote", "remotes", onChanged);
   }
 
-  async refresh() {
-    drawRows(byId("remote-rows"), (await get("remotes")).map((server) => this.#row(server)));
-  }
-
-  #row({ name, url, hasKey, models }) {
-    const changed = () => this.#attempt(Promise.resolve());
+  row({ name, url, hasKey, models }) {
     const changeKey = () =>
       ask({
         title: `A new key for ${name}`,
@@ -32,29 +19,12 @@ export class Remotes {
         action: "Save",
         name: "",
         isSecret: true,
-        onConfirm: (key) => post("remotes/refresh", { name, key }).then(changed),
-      });
-    const forget = () =>
-      ask({
-        title: `Remove ${name}?`,
-        explanation: "Its key is forgotten. Your chats stay.",
-        action: "Remove",
-        onConfirm: () => remove("remotes", { name }).then(changed),
+        onConfirm: (key) => post("remotes/refresh", { name, key }).then(() => this.attempt()),
       });
     return row(
       [make("strong", {}, name), hint(url, plural(models, "model"), hasKey && "with a key")],
-      action("Refresh", name, () => this.#attempt(post("remotes/refresh", { name }))),
-      more(name, [["Change the key…", changeKey], ["Remove…", forget]]),
+      action("Refresh", name, () => this.attempt(post("remotes/refresh", { name }))),
+      more(name, [["Change the key…", changeKey], ["Remove…", () => this.askToRemove(name)]]),
     );
-  }
-
-  async #attempt(request) {
-    showText(byId("remote-problem"), "");
-    try {
-      await request;
-      await Promise.all([this.refresh(), this.#onChanged()]);
-    } catch (error) {
-      showText(byId("remote-problem"), error.message);
-    }
   }
 }

@@ -1,16 +1,18 @@
 // The Settings page.
 
 import { toast } from "../toast.js";
+import { Extensions } from "./extensions.js";
+import { McpServers } from "./mcp.js";
 import { Remotes } from "./remotes.js";
 
 export class Settings {
   #sections;
   #page;
 
-  /** `page` has `models`, the bar at the top, and `showTitle(title)`. */
+  /** `page` has `catchUp()` and `showTitle(title)`. */
   constructor(page) {
     this.#page = page;
-    this.#sections = [new Remotes(() => page.models.refresh())];
+    this.#sections = [Remotes, McpServers, Extensions].map((Section) => new Section(() => page.catchUp()));
   }
 
   open() {

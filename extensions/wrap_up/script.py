@@ -1,0 +1,25 @@
+"""Leads a reply to end at a whole sentence near a length, where Length would cut it off."""
+
+from typing import Any
+
+
+def register(host: Any) -> None:
+    host.settings.defaults.update(tokens=120)
+    host.on_logits("logits.py")
+
+    def draw() -> None:
+        import gradio as gr
+
+        slider = gr.Slider(
+            10,
+            1000,
+            lambda: host.settings["tokens"],
+            step=10,
+            label="Wrap up after",
+            info="Tokens. From there on, each end of a sentence is likelier to end the reply.",
+        )
+        slider.change(
+            lambda n: host.settings.update(tokens=n or 0), slider, trigger_mode="always_last"
+        )
+
+    host.panel(draw)

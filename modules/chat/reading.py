@@ -1,0 +1,147 @@
+"""Brings a chat's documents into its prompt: whole where they fit, and otherwise in passages."""
+
+import hashlib
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..documents.formats import Text
+from ..documents.index import Index
+from ..documents.intake import Intake
+from ..errors import BadInput
+from ..generation.lease import Lease
+from ..owners import Owner
+from ..store.documents import Document
+from ..store.records import TEMPORARY_PREFIX, DocumentPart, Source
+from .prompts import Conversation
+from .turns import Turn
+
+# Of the context: what all documents may take, and those that are whole if others are searched.
+SHARE, WHOLE_SHARE = 0.6, 0.25
+PASSAGES, SHOWN_OF_WHOLE = 5, 3
+# No tokenizer does better, so a longer text need not be counted.
+MOST_CHARACTERS_PER_TOKEN = 8
+# A question that is shorter, such as "And then?", is searched together with the one before.
+SHORT_QUESTION = 30
+QUOTING = "Answer from these passages, where they help:\n\n{passages}\n\nQuestion: {question}"
+
+
+@dataclass(frozen=True)
+class Reading:
+    conversation: Conversation
+    sources: tuple[Source, ...] = ()
+
+
+def quoted(sources: Sequence[Source]) -> str:
+    return "\n\n".join(f"[{n}] {each}:\n{each.text.strip()}" for n, each in enumerate(sources, 1))
+
+
+class Reader:
+    def __init__(self, index: Index, intake: Intake) -> None:
+        self._index = index
+        self._store = index.store
+        self._intake = intake
+        self._indexing = threading.Lock()
+
+    def attached(self, owner: Owner, ids: Sequence[str]) -> tuple[DocumentPart, ...]:
+        """For a draft's documents."""
+        parts = []
+        for job in (self._intake.job(owner, each) for each in ids):
+            document = job.document
+            if not document.characters:
+                raise BadInput(job.error or f"{document.name} is still being read.", "documents")
+            pages, is_paged = self._store.pages(document), bool(document.pages)
+            parts.append(
+                DocumentPart(id=document.id, name=document.name, pages=pages, is_paged=is_paged)
+            )
+        return tuple(parts)
+
+    def documents(
+        self, owner: Owner, chat_id: str | None, turns: Sequence[Turn], collections: Sequence[str]
+    ) -> list[Document]:
+        parts = {part.id: part for turn in turns for part in turn.documents}
+        found = [self._indexed(owner, chat_id, part) for part in parts.values()]
+        if collections:
+            found += [d for d in self._store.in_collections(owner) if d.collection in collections]
+        return found
+
+    def search(self, documents: Sequence[Document], question: str) -> list[Source]:
+        for document in documents:
+            self._intake.complete(document)
+        return self._index.search(documents, question, PASSAGES)
+
+    def read(
+        self, conversation: Conversation, documents: Sequence[Document], model: Lease
+    ) -> Reading:
+        turns, context = list(conversation.turns), model.info.context_length
+        asked = [place for place, turn in enumerate(turns) if turn.role == "user"]
+        if not (documents and asked):
+            return Reading(conversation)
+        questions = [turns[place].text for place in asked[-2:]]
+        question = questions[-1] if len(questions[-1]) >= SHORT_QUESTION else "\n".join(questions)
+
+        whole, used = self._whole(documents, model, int(context * SHARE))
+        if len(whole) < len(documents):
+            whole, used = self._whole(documents, model, int(context * WHOLE_SHARE))
+        searched = [each for each in documents if each not in whole]
+        sources = self.search(searched, question) or self._openings(searched)
+        while len(sources) > 1 and used + _tokens(model, quoted(sources)) > context * SHARE:
+            sources.pop()
+        if sources:
+            text = QUOTING.format(passages=quoted(sources), question=turns[asked[-1]].text)
+            turns[asked[-1]] = replace(turns[asked[-1]], text=text)
+        sources += (self.search(list(whole), question) or self._openings(list(whole)))[
+            :SHOWN_OF_WHOLE
+        ]
+        scene = replace(conversation.scene, documents=tuple(whole.values()))
+        return Reading(replace(conversation, turns=turns, scene=scene), tuple(sources))
+
+    def _whole(
+        self, documents: Sequence[Document], model: Lease, room: int
+    ) -> tuple[dict[Document, str], int]:
+        """The smallest, for as long as they fit; and the tokens that they take."""
+        whole, used = {}, 0
+        for document in sorted(documents, key=lambda each: each.characters):
+            if document.characters > (room - used) * MOST_CHARACTERS_PER_TOKEN:
+                break
+            pages = self._store.pages(document)
+            if document.pages > 1:
+                pages = tuple(f"(Page {n})\n{page.strip()}" for n, page in enumerate(pages, 1))
+            text = "\n\n".join([f"The file {document.name}:", *pages]).strip()
+            if (size := _tokens(model, text)) > room - used:
+                break
+            whole[document], used = text, used + size
+        return whole, used
+
+    def _openings(self, documents: Sequence[Document]) -> list[Source]:
+        """For a question that matches nothing, such as "Summarise"."""
+        keys = [
+            (d.id, row[0]) for d in documents[:PASSAGES] for row in self._store.passages(d.id)[:1]
+        ]
+        return self._store.sources(keys)
+
+    def _indexed(self, owner: Owner, chat_id: str | None, part: DocumentPart) -> Document:
+        """After an import, or once a temporary chat is kept, only the message has the text."""
+        chat, is_temporary = chat_id or "", (chat_id or part.id).startswith(TEMPORARY_PREFIX)
+        own_id = (
+            TEMPORARY_PREFIX * is_temporary
+            + hashlib.sha256(f"{chat} {part.id}".encode()).hexdigest()[:16]
+        )
+        with self._indexing:
+            first = self._store.get(owner, part.id)
+            is_here = first and first.id.startswith(TEMPORARY_PREFIX) == is_temporary
+            if first and is_here and first.chat_id in (None, chat_id):
+                return first
+            document = Document(own_id, owner, part.name, chat_id=chat_id)
+            return self._store.get(owner, own_id) or self._index.add(
+                document, Text(part.pages, part.is_paged)
+            )
+
+    def claim(self, chat_id: str, parts: Sequence[DocumentPart]) -> None:
+        for part in parts:
+            if part.id.startswith(TEMPORARY_PREFIX) == chat_id.startswith(TEMPORARY_PREFIX):
+                self._store.claim(part.id, chat_id)
+
+
+def _tokens(model: Lease, text: str) -> int:
+    return len(model.backend.encode(text, add_special_tokens=False))

@@ -1,0 +1,1 @@
+"""Files that a model answers from: reading, indexing and searching them."""

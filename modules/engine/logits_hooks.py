@@ -1,0 +1,57 @@
+"""Runs extensions' logits hooks for one reply."""
+
+import runpy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..boundary import LogitsHook
+from ..callbacks import Callback, Trouble
+from ..errors import summarise
+from .runner import Floats
+from .vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """What a hook may know of the vocabulary. Extensions rely on these names."""
+
+    end_ids: frozenset[int]
+    encode: Callable[[str], list[int]]
+    decode: Callable[[list[int]], str]
+
+
+@lru_cache(maxsize=32)
+def _loaded(path: Path, _modified: int) -> dict[str, Any]:
+    return runpy.run_path(str(path))
+
+
+class LogitsHooks:
+    def __init__(
+        self, hooks: Sequence[LogitsHook], vocabulary: Vocabulary, report: Callback
+    ) -> None:
+        self._hooks = list(hooks)
+        self._tokens = Tokens(vocabulary.end_ids, vocabulary.spell, vocabulary.decode)
+        self._report = report
+
+    def __call__(self, logits: Floats, reply: list[int]) -> Floats:
+        for hook in list(self._hooks):
+            try:
+                logits = self._through(hook, logits, reply)
+            except (Exception, SystemExit) as error:
+                self._hooks.remove(hook)
+                problem = f"its logits hook failed, and was skipped ({summarise(error)})"
+                self._report(Trouble(hook.extension, problem))
+        return logits
+
+    def _through(self, hook: LogitsHook, logits: Floats, reply: list[int]) -> Floats:
+        adjust, own = _loaded(hook.path, hook.path.stat().st_mtime_ns)["adjust"], logits.copy()
+        result = adjust(own, list(reply), self._tokens, hook.settings)
+        adjusted = np.asarray(own if result is None else result, np.float32)
+        if adjusted.shape != logits.shape or not np.isfinite(adjusted.max()):
+            raise ValueError("it left no usable logits")
+        return adjusted

@@ -1,0 +1,1 @@
+"""Loads extensions, and gives each its host."""

@@ -1,0 +1,1 @@
+"""Runs extensions that were written for TextGen. Nothing outside this knows of its names."""

@@ -1,0 +1,144 @@
+"""The MCP servers that the owner has set up, in the file format that other programs use too."""
+
+import json
+import shlex
+import threading
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ..errors import AlreadyExists, BadInput, InglenookError, NotFound, StorageFailed
+from ..library.files import decode, read_bytes, write_bytes
+from .toolboxes import Implement, Situation, Toolbox
+
+if TYPE_CHECKING:
+    from .mcp_connection import Connection
+
+MAX_NAME_LENGTH = 60
+
+
+class McpServer(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    command: str = ""
+    args: list[str] = []
+    env: dict[str, str] = Field(default={}, repr=False)
+    url: str = ""
+    headers: dict[str, str] = Field(default={}, repr=False)
+    # Whether its tools run without approval.
+    trusted: bool = False
+
+    @classmethod
+    def at(cls, target: str, secret: str) -> Self:
+        """An address and its token; or a command, and variables as NAME=value."""
+        if target.strip().startswith(("http://", "https://")):
+            headers = {"Authorization": f"Bearer {secret.strip()}"} if secret.strip() else {}
+            return cls(url=target.strip(), headers=headers)
+        try:
+            command, *arguments = _words(target)
+        except ValueError:
+            raise BadInput(
+                "Give an address, or a command with its quotes closed.", "target"
+            ) from None
+        try:
+            return cls(
+                command=command, args=arguments, env=dict(w.split("=", 1) for w in _words(secret))
+            )
+        except ValueError:
+            raise BadInput("For a command, give secrets as NAME=value.", "secret") from None
+
+    @property
+    def target(self) -> str:
+        return self.url or shlex.join([self.command, *self.args])
+
+
+def _words(text: str) -> list[str]:
+    return shlex.split(text.replace("\\", "\\\\"))  # a backslash is part of a Windows path
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    servers: dict[str, McpServer] = Field(default={}, alias="mcpServers")
+
+
+class McpServers:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._lock = threading.RLock()
+        self._connections: dict[str, Connection] = {}
+
+    def servers(self) -> dict[str, McpServer]:
+        return self._read().servers
+
+    def toolboxes(self) -> dict[str, Toolbox]:
+        try:
+            return {name: partial(self._tools, name) for name in self.servers()}
+        except InglenookError:  # Settings tells of it
+            return {}
+
+    def add(self, name: str, server: McpServer) -> None:
+        """It is kept only if it answers."""
+        if not 0 < len(name := name.strip()) <= MAX_NAME_LENGTH:
+            raise BadInput(f"Give it a name of up to {MAX_NAME_LENGTH} characters.", "name")
+        if name in self.servers():
+            raise AlreadyExists(f"There is a server named {name} already.", "name")
+        self.connection(name, server).tools()
+        self._change(name, server)
+
+    def trust(self, name: str, trusted: bool) -> None:
+        self._change(name, self.get(name).model_copy(update={"trusted": trusted}))
+
+    def remove(self, name: str) -> None:
+        self._change(name, None)
+        if connection := self._connections.pop(name, None):
+            connection.close()
+
+    def get(self, name: str) -> McpServer:
+        if server := self.servers().get(name):
+            return server
+        raise NotFound(f"There is no MCP server named {name!r}.")
+
+    def connection(self, name: str, server: McpServer) -> "Connection":
+        """It starts when it is first needed, and again after it has ended or been changed."""
+        from .mcp_connection import Connection  # the SDK takes a second to import
+
+        with self._lock:
+            old, wanted = self._connections.get(name), server.model_copy(update={"trusted": False})
+            if old and old.alive and old.server == wanted:
+                return old
+            if old:
+                old.close()
+            self._connections[name] = Connection(name, wanted)
+            return self._connections[name]
+
+    def close(self) -> None:
+        for connection in list(self._connections.values()):
+            connection.close()
+
+    def _tools(self, name: str, situation: Situation) -> list[Implement]:
+        connection = self.connection(name, server := self.get(name))
+        return [
+            Implement(tool, partial(connection.call, tool.name), not server.trusted)
+            for tool in connection.tools()
+        ]
+
+    def _read(self) -> _File:
+        try:
+            text = (
+                decode(read_bytes(self._file, 1), self._file.name) if self._file.exists() else "{}"
+            )
+            return _File.model_validate_json(text)
+        except ValidationError:
+            raise StorageFailed(f"{self._file} is damaged. Correct it, or delete it.") from None
+
+    def _change(self, name: str, server: McpServer | None) -> None:
+        with self._lock:
+            file = self._read()
+            servers = {k: v for k, v in (file.servers | {name: server}).items() if v}
+            document = file.model_copy(update={"servers": servers}).model_dump(
+                by_alias=True, exclude_defaults=True
+            )
+            write_bytes(self._file, json.dumps(document, indent=2).encode(), is_secret=True)

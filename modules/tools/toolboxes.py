@@ -1,0 +1,93 @@
+"""Tools come in boxes, which a chat ticks: the built-in ones, an extension's, an MCP server's."""
+
+import inspect
+import json
+import re
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from pydantic import TypeAdapter, ValidationError, validate_call
+
+from ..boundary import Tool
+from ..errors import BadInput
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a tool may use of the chat that calls it."""
+
+    search: Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class Implement:
+    tool: Tool
+    # Cancelling the future ends the work, where that can be done.
+    start: Callable[[dict[str, Any]], Future[str]]
+    needs_approval: bool
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], needs_approval: bool) -> Self:
+        """Described by its name, its docstring and its annotations."""
+        described: Any = function
+        schema, checked = TypeAdapter(described).json_schema(), validate_call(function)
+        for parameter in schema.get("properties", {}).values():
+            parameter.pop("title", None)
+
+        def run(arguments: dict[str, Any], outcome: Future[str]) -> None:
+            outcome.set_running_or_notify_cancel()
+            try:
+                value = checked(**arguments)
+                outcome.set_result(
+                    value if isinstance(value, str) else json.dumps(value, default=str)
+                )
+            except ValidationError as error:
+                faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+                outcome.set_exception(ValueError("; ".join(faults)))
+            except (Exception, SystemExit) as error:
+                outcome.set_exception(RuntimeError(str(error) or type(error).__name__))
+
+        def start(arguments: dict[str, Any]) -> Future[str]:
+            outcome: Future[str] = Future()
+            threading.Thread(
+                target=run, args=[arguments, outcome], name="tool", daemon=True
+            ).start()
+            return outcome
+
+        return cls(
+            Tool(function.__name__, inspect.getdoc(function) or "", schema), start, needs_approval
+        )
+
+
+Toolbox = Callable[[Situation], Sequence[Implement]]
+
+
+class Toolboxes:
+    def __init__(self, suppliers: Sequence[Callable[[], dict[str, Toolbox]]]) -> None:
+        """Each gives its boxes as they are now, by name."""
+        self._suppliers = suppliers
+
+    def names(self) -> list[str]:
+        return list(self._boxes())
+
+    def open(self, names: Sequence[str], situation: Situation) -> dict[str, Implement]:
+        """A tool whose name is taken gets its box's in front."""
+        boxes, found = self._boxes() if names else {}, dict[str, Implement]()
+        for box in names:
+            if box not in boxes:
+                raise BadInput(f"The tools of {box} are no longer here. Untick them under Prompt.")
+            for each in boxes[box](situation):
+                name = each.tool.name if each.tool.name not in found else f"{box}_{each.tool.name}"
+                name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+                found[name] = replace(each, tool=replace(each.tool, name=name))
+        return found
+
+    def _boxes(self) -> dict[str, Toolbox]:
+        """The first of a name stays."""
+        boxes: dict[str, Toolbox] = {}
+        for supplier in self._suppliers:
+            boxes |= {name: box for name, box in supplier().items() if name not in boxes}
+        return boxes

@@ -1,0 +1,53 @@
+"""Documents: those of a draft, and those in collections."""
+
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+
+from ...app import App
+from ...documents.intake import Job
+from ...web.server import Admin, Caller
+from ..views import Json
+
+
+def _view(job: Job) -> Json:
+    shown = ("id", "name", "collection", "pages", "characters")
+    facts = {name: getattr(job.document, name) for name in shown}
+    return {**facts, "progress": job.progress, "error": job.error, "note": job.note}
+
+
+def router(app: App) -> APIRouter:
+    routes = APIRouter(prefix="/documents")
+
+    @routes.get("")
+    def collections(caller: Caller) -> Json:
+        return {
+            "documents": list(map(_view, app.intake.in_collections(caller))),
+            "hasEmbedder": app.embedder.folder() is not None,
+        }
+
+    @routes.post("")
+    async def add(
+        request: Request,
+        caller: Caller,
+        name: str,
+        collection: str | None = None,
+        temporary: bool = False,
+    ) -> Json:
+        data = await request.body()
+        return _view(
+            await run_in_threadpool(app.intake.start, caller, name, data, collection, temporary)
+        )
+
+    @routes.post("/embedder")
+    def fetch_embedder(admin: Admin) -> None:
+        app.embedder.fetch()
+
+    @routes.get("/{document_id}")
+    def one(caller: Caller, document_id: str) -> Json:
+        return _view(app.intake.job(caller, document_id))
+
+    @routes.delete("/{document_id}")
+    def remove(caller: Caller, document_id: str) -> None:
+        app.intake.remove(caller, document_id)
+
+    return routes

@@ -1,0 +1,55 @@
+"""MCP servers, in Settings. A command runs on this computer, so only its owner may give one."""
+
+from fastapi import APIRouter
+
+from ...app import App
+from ...errors import Forbidden
+from ...tools.mcp_servers import McpServer
+from ...web.server import Admin, AtTheMachine, Body
+from ..views import Json
+
+
+class Named(Body):
+    name: str
+
+
+class NewServer(Named):
+    target: str
+    secret: str = ""
+
+
+class Trust(Named):
+    trusted: bool
+
+
+def router(app: App) -> APIRouter:
+    routes = APIRouter(prefix="/mcp")
+
+    @routes.get("")
+    def servers(admin: Admin) -> list[Json]:
+        return [
+            {"name": name, "target": server.target, "trusted": server.trusted}
+            for name, server in app.mcp.servers().items()
+        ]
+
+    @routes.post("")
+    def add(admin: Admin, is_owner: AtTheMachine, body: NewServer) -> None:
+        server = McpServer.at(body.target, body.secret)
+        if server.command and not is_owner:
+            raise Forbidden("A command can only be given on the computer that Inglenook runs on.")
+        app.mcp.add(body.name, server)
+
+    @routes.post("/tools")
+    def tools(admin: Admin, body: Named) -> list[Json]:
+        found = app.mcp.connection(body.name, app.mcp.get(body.name)).tools()
+        return [{"name": tool.name, "description": tool.description} for tool in found]
+
+    @routes.post("/trust")
+    def trust(admin: Admin, body: Trust) -> None:
+        app.mcp.trust(body.name, body.trusted)
+
+    @routes.delete("")
+    def remove(admin: Admin, name: str) -> None:
+        app.mcp.remove(name)
+
+    return routes

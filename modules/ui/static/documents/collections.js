@@ -1,0 +1,111 @@
+// The Documents page.
+
+import { ask } from "../dialog.js";
+import { byId, make, plural, showText } from "../dom.js";
+import { action, drawRows, hint, more, row } from "../models/rows.js";
+import { get, post, remove } from "../server.js";
+import { POLL_MS, describe, upload } from "./uploads.js";
+
+export class Collections {
+  #input = byId("collection-input");
+  #sections = new Map();
+  #documents = [];
+  #timer = null;
+  #page;
+
+  /** `page` has `catchUp()` and `showTitle(title)`. */
+  constructor(page) {
+    this.#page = page;
+    const [form, fetchModel] = [byId("new-collection"), byId("embedder-notice").querySelector("button")];
+    form.onsubmit = (event) => {
+      event.preventDefault();
+      this.#addTo(form.querySelector("input").value, () => form.reset());
+    };
+    fetchModel.onclick = async () => {
+      Object.assign(fetchModel, { disabled: true, textContent: "Downloading…" });
+      await this.#attempt(post("documents/embedder"));
+      Object.assign(fetchModel, { disabled: false, textContent: "Download it" });
+    };
+  }
+
+  open() {
+    this.#page.showTitle("Documents");
+    return this.refresh();
+  }
+
+  close() {}
+
+  async refresh() {
+    const wasBusy = this.#documents.some(({ progress }) => progress);
+    const { documents, hasEmbedder } = await get("documents");
+    this.#documents = documents;
+    byId("embedder-notice").hidden = hasEmbedder;
+    this.#draw();
+    clearTimeout(this.#timer);
+    if (documents.some(({ progress }) => progress)) this.#timer = setTimeout(() => this.#attempt(null, true), POLL_MS);
+    else if (wasBusy) await this.#page.catchUp();
+  }
+
+  showProblem(text) {
+    showText(byId("documents-problem"), text);
+  }
+
+  focus() {}
+
+  #draw() {
+    const names = [...new Set(this.#documents.map(({ collection }) => collection))].sort();
+    if (`${names}` !== `${[...this.#sections.keys()]}`) {
+      this.#sections = new Map(names.map((name) => [name, this.#section(name)]));
+      byId("collections").replaceChildren(...this.#sections.values());
+    }
+    for (const [name, section] of this.#sections) drawRows(section.lastChild, this.#in(name).map((each) => this.#row(each)));
+  }
+
+  #in(name) {
+    return this.#documents.filter(({ collection }) => collection === name);
+  }
+
+  #section(name) {
+    const forget = () =>
+      ask({
+        title: `Delete ${name}?`,
+        explanation: `Inglenook forgets its ${plural(this.#in(name).length, "document")}. Your own files stay.`,
+        action: "Delete",
+        onConfirm: () => this.#attempt(Promise.all(this.#in(name).map(({ id }) => remove(`documents/${id}`)))),
+      });
+    const add = Object.assign(action("Add files", name, () => this.#addTo(name)), { ariaLabel: `Add files to ${name}` });
+    const buttons = make("div", { className: "buttons" }, add, more(name, [["Delete…", forget]]));
+    return make("div", { className: "collection" }, make("div", {}, make("h3", {}, name), buttons), make("ul", { className: "rows" }));
+  }
+
+  #row(document) {
+    const { id, name, progress, error, note } = document;
+    const element = row(
+      [make("span", {}, name), error ? make("span", { className: "fault" }, error) : hint(describe(document), note)],
+      action(progress ? "Cancel" : "Remove", name, () => this.#attempt(remove(`documents/${id}`))),
+    );
+    element.dataset.key = id;
+    return element;
+  }
+
+  #addTo(collection, onChosen) {
+    this.#input.onchange = async () => {
+      const files = [...this.#input.files];
+      this.#input.value = "";
+      this.showProblem("");
+      onChosen?.();
+      for (const file of files) await this.#attempt(upload(file, { collection }), true);
+    };
+    this.#input.click();
+  }
+
+  async #attempt(request, isMinor = false) {
+    try {
+      if (!isMinor) this.showProblem("");
+      await request;
+      await (isMinor ? this.refresh() : this.#page.catchUp());
+    } catch (error) {
+      this.showProblem(error.message);
+    }
+  }
+}

@@ -1,0 +1,45 @@
+// What a message has besides its text.
+
+import { showSheet } from "./dialog.js";
+import { button, make } from "./dom.js";
+
+const CALL_WORDS = {
+  waiting: "Did not call",
+  asking: "Wants to call",
+  running: "Calling",
+  done: "Called",
+  failed: "Failed to call",
+  denied: "Was not allowed to call",
+};
+
+export const images = (urls) =>
+  urls.map((src, index) => make("a", { href: src, target: "_blank" }, make("img", { src, alt: `Attached image ${index + 1}` })));
+
+export const files = (names) => names.map((name) => make("span", { className: "chip file" }, name));
+
+export function sources(found) {
+  const chip = ({ name, page, text }, index) => {
+    const title = page ? `${name}, page ${page}` : name;
+    const open = () => showSheet(title, make("p", { className: "passage", dir: "auto" }, text.trim()));
+    return make("button", { type: "button", className: "chip", onclick: open }, make("span", { className: "hint" }, `${index + 1}`), title);
+  };
+  return found.length > 0 ? [make("span", { className: "hint" }, "Sources"), ...found.map(chip)] : [];
+}
+
+/** `decide` gets a call's id, and whether it is allowed. It is missing once the reply has ended. */
+export function calls(all, decide) {
+  return all.map(({ id, name, arguments: given, state, result }) => {
+    if (!decide && ["asking", "running"].includes(state)) state = state === "asking" ? "waiting" : "failed";
+    const choices = [button("button primary", "Allow", () => decide(id, true)), button("button", "Deny", () => decide(id, false))];
+    const details = make(
+      "details",
+      { open: state === "asking" },
+      make("summary", {}, `${CALL_WORDS[state]} `, make("code", {}, name), state === "running" && "…"),
+      make("pre", { tabIndex: 0 }, JSON.stringify(given, null, 2)),
+      result && make("pre", { tabIndex: 0, dir: "auto" }, result),
+      state === "asking" && make("div", { className: "buttons" }, choices),
+    );
+    details.dataset.call = state;
+    return details;
+  });
+}

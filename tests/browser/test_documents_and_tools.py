@@ -1,0 +1,105 @@
+"""Documents, tools and extensions in the page."""
+
+import shlex
+import shutil
+
+from playwright.sync_api import expect
+
+from benchmarks.documents import PAGE_CHARACTERS, pdf, reference
+from modules.backends.embedder import Embedder
+from modules.settings import Settings
+
+from ..conftest import SMOLLM, hub_model
+from ..support.chatting import HELLO
+from ..support.scripted import call, eventually
+from ..support.servers import ROOT, Command
+from ..test_documents import BOOK, scan
+from ..test_tools import HARBOUR
+
+
+def choose_files(tab, button, **files):
+    with tab.page.expect_file_chooser() as chooser:
+        tab.button(button).click()
+    kind = "application/pdf"
+    chooser.value.set_files(
+        [{"name": f"{n}.pdf", "mimeType": kind, "buffer": b} for n, b in files.items()]
+    )
+
+
+def test_a_fact_on_a_late_page_of_a_long_pdf_has_that_page_as_its_source(visit, tmp_path):
+    Embedder(Settings()).fetch()
+    text = reference()
+    pages = [text[n * PAGE_CHARACTERS : (n + 1) * PAGE_CHARACTERS] for n in range(100)]
+    pages[92] = f"The lighthouse keeper's cat is named Barnacle. {pages[92]}"
+    with Command("--model", hub_model(SMOLLM), "--user-data-dir", tmp_path, "--api") as server:
+        assert server.api_url
+        tab = visit(server.page_url)
+        tab.choose("Preset", "Deterministic")
+        tab.number("Length").fill("30")
+        choose_files(tab, "Attach", manual=pdf(pages))
+        tab.shows("Indexing", seconds=60)
+        tab.submit("Too early")
+        tab.shows("Wait until the files are read")
+        tab.go().shows("100 pages", seconds=240)
+        tab.send("What is the lighthouse keeper's cat called?", seconds=120)
+        expect(tab.bodies.last).to_contain_text("Barnacle")
+        tab.go().page.get_by_role("button", name="manual.pdf, page 93").first.click()
+        expect(tab.page.get_by_role("dialog")).to_contain_text("is named Barnacle")
+
+
+def test_a_collection_is_filled_and_ticked(tab):
+    tab.button("Documents").click()
+    tab.shows("searched by keywords")
+    tab.field("New collection").fill("Logs")
+    choose_files(tab, "Choose files", log=pdf(BOOK), photo=scan())
+    tab.shows("photo.pdf is a scan")
+    tab.shows("30 pages")
+    tab.button("New chat").click()
+    tab.button("Prompt").click()
+    tab.page.get_by_role("checkbox", name="Logs").check()
+    tab.send("Where is the spare key?")
+    expect(tab.reply).to_contain_text("log.pdf, page 27")
+
+
+def test_an_mcp_tool_asks_first_also_after_a_reload(tab, stage):
+    tab.button("Settings").click()
+    tab.field("Command or address").fill(shlex.join(HARBOUR))
+    tab.field("Call it").fill("Harbour")
+    tab.button("Connect").click()
+    tab.shows("asks before each call", seconds=60)
+    tab.button("New chat").click()
+    tab.button("Prompt").click()
+    tab.page.get_by_role("checkbox", name="Harbour").check()
+    stage.first = [call("tide", port="Oslo")]
+    tab.send("When is high tide?", until="streaming")
+    tab.shows("Wants to call")
+    tab.go().button("Allow").click()
+    expect(tab.reply).to_have_attribute("data-state", "done")
+    tab.go().page.get_by_text("Called tide").click()
+    tab.shows("High tide in Oslo is at noon.")
+
+
+def test_an_extension_has_its_panel_style_and_script(
+    make_app, stage, models_dir, serve, visit, tmp_path
+):
+    shutil.copytree(ROOT / "tests/support/extensions", tmp_path / "data" / "extensions")
+    app = make_app(stage, model_dirs=(models_dir,), model="alpha", extensions=("older", "example"))
+    app.load_first_model().result()
+    tab = visit(serve(app))
+    tab.shows("The extension older: it runs without")
+    expect(tab.page.locator("#welcome h2")).to_have_css("color", "rgb(1, 2, 3)")
+    expect(tab.page.locator("body")).to_have_attribute("data-older", "here")
+    tab.button("Settings").click()
+    tab.field("Signature").press_sequentially("Yours")
+    eventually(
+        lambda: (
+            tab.page.wait_for_timeout(50)
+            or app.extensions.loaded["example"].settings["signature"] == "Yours"
+        )
+    )
+    tab.button("Turn on wrap_up").click()
+    tab.shows("Its panel appears when")
+    expect(tab.go().field("Signature")).to_have_value("Yours")
+    tab.button("New chat").click()
+    tab.send("Hi")
+    expect(tab.bodies.last).to_have_text(f"{HELLO}!!Yours")

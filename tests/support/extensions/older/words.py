@@ -1,0 +1,3 @@
+from modules import shared
+
+MOOD = "*glad*" if shared.is_chat() else ""

@@ -1,0 +1,179 @@
+"""Reading files, and answering from them."""
+
+import io
+
+import docx
+import PIL.Image
+import pypdf
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.documents import pdf
+from modules.documents import formats, intake
+from modules.documents.formats import OLE, read_text
+from modules.documents.splitting import LONGEST, passages
+from modules.errors import BadInput, NotFound
+from modules.owners import LOCAL_OWNER as ME
+from modules.store.portable import unpack
+from modules.store.records import ChatSettings
+
+from .support.chatting import Chatter
+from .support.scripted import eventually
+
+FACT = "The spare key is under the blue anchor."
+BOOK = [f"Day {day}. The tide came in and went out again. " * 12 for day in range(30)]
+BOOK[26] += FACT
+RUSSIAN = "Ключ лежит под синим якорем, у самой двери маяка.\nНе забудьте вернуть его на место."
+
+
+def scan():
+    PIL.Image.new("RGB", (50, 50)).save(file := io.BytesIO(), "PDF")
+    return file.getvalue()
+
+
+def encrypted(password):
+    writer = pypdf.PdfWriter(io.BytesIO(pdf([FACT])))
+    writer.encrypt(password, "owner", algorithm="AES-256")
+    writer.write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def word_file():
+    document = docx.Document()
+    document.add_paragraph("Before")
+    row = document.add_table(1, 2).rows[0]
+    row.cells[0].text, row.cells[1].text = "Key", "Anchor"
+    document.add_paragraph("After")
+    document.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "text"),
+    [
+        ("a.md", "# Café\r\nthé".encode("utf-8-sig"), "# Café\nthé"),
+        ("a.csv", "é,遐".encode("utf-16"), "é,遐"),
+        ("a.txt", "Déjà vu, à côté".encode("cp1252"), "Déjà vu, à côté"),
+        ("a.txt", RUSSIAN.encode("cp1251"), RUSSIAN),
+        (
+            "a.txt",
+            ("鍵は青い錨の下にあります。" * 3).encode("shift_jis"),
+            "鍵は青い錨の下にあります。" * 3,
+        ),
+        ("a.py", b"<b>\n    x = 1", "<b>\n    x = 1"),
+        (
+            "a.html",
+            "<style>p{}</style><p>é &amp; <b>b</b></p><script>x</script><p>c".encode(),
+            "é & b\nc",
+        ),
+        ("a.docx", word_file(), "Before\n\nKey | Anchor\n\nAfter"),
+        ("misnamed.txt", pdf([FACT]), FACT),
+        ("unprintable.pdf", encrypted(""), FACT),
+    ],
+    ids=range(10),
+)
+def test_formats_and_encodings(name, data, text):
+    assert read_text(data, name).pages[0].strip() == text
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "words"),
+    [
+        ("a.pdf", scan(), "is a scan"),
+        ("a.pdf", encrypted("secret"), "is encrypted"),
+        ("a.docx", OLE + "EncryptedPackage".encode("utf-16-le"), "is encrypted"),
+        ("a.pdf", pdf([FACT])[:300], "is damaged"),
+        ("a.docx", word_file()[:300], "is damaged"),
+        ("a.bin", bytes(range(256)), "is not text"),
+        ("a.txt", b" \n", "holds no text"),
+        ("a.txt", b"a" * 2001, "more text than the limit"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_file_is_told_what_it_is(monkeypatch, name, data, words):
+    monkeypatch.setattr(formats, "MAX_CHARACTERS", 2000)
+    with pytest.raises(BadInput, match=f"{name} .*{words}"):
+        read_text(data, name)
+
+
+@given(st.lists(st.sampled_from(["word ", "End. ", "\n\n", "遐", "x" * 400]), max_size=400))
+def test_passages_are_short_and_make_up_the_text(pieces):
+    found = list(passages(text := "".join(pieces)))
+    assert ("".join(found), all(0 < len(each) <= LONGEST for each in found)) == (text, True)
+
+
+def attach(app, name, data, collection=None, temporary=False):
+    job = app.intake.start(ME, name, data, collection, temporary)
+    eventually(lambda: not job.progress)
+    return job.document.id
+
+
+def sources(reply):
+    return [str(each) for part in reply.parts if part.type == "sources" for each in part.sources]
+
+
+def test_a_short_file_goes_in_whole_and_a_long_one_by_its_passages(app, stage):
+    ids = attach(app, "note.txt", b"Tea is at {{user}} four."), attach(app, "log.pdf", pdf(BOOK))
+    chatter = Chatter(app).send("Where is the spare key kept?", documents=ids)
+    assert sources(chatter.finished[-1])[0] == "log.pdf, page 27"
+    assert ("Tea is at {{user}} four." in stage.last_prompt, "anchor" in stage.last_prompt) == (
+        True,
+        True,
+    )
+    assert (chatter.shown[0].text, len(stage.last_prompt) < 2048) == (
+        "Where is the spare key kept?",
+        True,
+    )
+    assert chatter.prompt("What happened on day 11 of this log?").sources[0].page == 12
+
+
+def test_a_collection_serves_the_chats_that_tick_it_and_no_other_owner(app, stage):
+    key = attach(app, "log.pdf", pdf(BOOK), "Logs")
+    question, ticked = "Where is the spare key?", ChatSettings(collections=("Logs",))
+    assert sources(Chatter(app).send(question).finished[-1]) == []
+    assert sources(reply := Chatter(app, settings=ticked).send(question).finished[-1])
+    with pytest.raises(NotFound):
+        app.reader.attached("another", [key])
+    app.intake.remove(ME, key)
+    assert (
+        sources(Chatter(app, settings=ticked).send(question).finished[-1]),
+        sources(reply)[0],
+    ) == (
+        [],
+        "log.pdf, page 27",
+    )
+
+
+def test_a_document_goes_wherever_its_chat_goes(app, tmp_path):
+    def on_disk():
+        with app.store.database_of("").transaction() as sql:
+            return sql.execute("SELECT count(*) FROM passage_words").fetchone()[0]
+
+    key = attach(app, "log.pdf", pdf(BOOK), temporary=True)
+    chatter = Chatter(app, temporary=True).send("", documents=[key])
+    assert (chatter.finished[-1].state, chatter.chat.title, on_disk()) == ("done", "log.pdf", 0)
+    kept = app.chats.keep(ME, chatter.id)
+    copy = unpack(
+        app.store, ME, app.chats.export(ME, kept).model_copy(update={"origin": "x"})
+    ).chat_id
+    for chat_id in (kept, copy):
+        assert "log.pdf, page 27" in sources(
+            Chatter(app, chat_id).send("The spare key?").finished[-1]
+        )
+        app.chats.delete(ME, chat_id)
+    assert on_disk() == 0
+
+
+def test_reading_can_be_cancelled_and_has_limits(app, monkeypatch):
+    job = app.intake.start(ME, "long.pdf", pdf(BOOK * 40), "Logs")
+    eventually(lambda: job.progress.fraction)
+    app.intake.remove(ME, job.document.id)
+    eventually(lambda: not job.progress)
+    assert app.intake.in_collections(ME) == []
+    monkeypatch.setattr(intake, "READING_SECONDS", 0.01)
+    with pytest.raises(BadInput, match="too much time"):
+        app.reader.attached(ME, [attach(app, "slow.pdf", pdf(BOOK))])
+    monkeypatch.setattr(intake, "MAX_MEGABYTES", 0)
+    with pytest.raises(BadInput, match="larger than the limit"):
+        attach(app, "large.txt", b"a")

@@ -1,0 +1,150 @@
+import re
+import shutil
+import sys
+
+import pytest
+from fastapi.testclient import TestClient
+
+from modules.api.server import build_api
+from modules.boundary import LoadOptions
+from modules.owners import LOCAL_OWNER as ME
+from modules.store.records import ChatSettings
+from modules.ui.server import build_page
+
+from .conftest import SMOLLM, hub_model
+from .support.chatting import HELLO, Chatter
+from .support.scripted import call, eventually
+from .support.servers import ROOT
+
+MANUAL = (ROOT / "docs" / "extensions.md").read_text("utf-8")
+
+
+@pytest.fixture
+def install(tmp_path):
+    def install(name, **files):
+        (folder := tmp_path / "data" / "extensions" / name).mkdir(parents=True)
+        for stem, source in files.items():
+            (folder / f"{stem}.py").write_text(source, encoding="utf-8")
+
+    return install
+
+
+def turn_on(app, *names):
+    for name in names:
+        app.extensions.choose(name, True)
+
+
+def ask_api(app, path="chat/completions", **fields):
+    body = {"messages": [{"role": "user", "content": "Hi"}], **fields} if "chat" in path else fields
+    return TestClient(build_api(app), "http://localhost").post(f"/v1/{path}", json=body)
+
+
+def test_the_tutorial(make_app, install, tiny_llama, stage, models_dir):
+    script, tool, panel, logits = re.findall(r"```python\n(.*?)```", MANUAL, re.S)
+    script += "".join(re.sub(r"(?m)^(?=.)", "    ", f"\n{each}") for each in (tool, panel))
+    install("pirate", script=script + '\n    host.on_logits("logits.py")\n', logits=logits)
+    app = make_app(stage, model_dirs=(models_dir,), model="alpha", extensions=("pirate",))
+    app.load_first_model().result()
+    stage.first = [call("doubloons", pounds=4)]
+    reply = Chatter(app, settings=ChatSettings(toolboxes=("pirate",))).send("Hi").finished[-1]
+    assert (reply.parts[0].result, reply.text) == ("12", f"{HELLO} Arr!")
+    assert "Hi Answer like a pirate." in stage.last_prompt
+    build_page(app)
+    assert app.models.hooks.problems == {}
+    app.close()
+
+    real = make_app(model=str(tiny_llama), extensions=("pirate",), load=LoadOptions(device="cpu"))
+    real.load_first_model().result()
+    answer = ask_api(real, "completions", prompt="Hi", max_tokens=8, logit_bias={"!": 50, "a": 30})
+    assert answer.json()["choices"][0]["text"] == "aaaaaaaa Arr!"
+
+
+def test_hooks_apply_alike_to_the_page_the_notebook_and_the_api(app, stage, install):
+    source = """
+def register(host):
+    host.on_input(lambda text, context: f"<{text}>")
+    host.on_history(lambda messages, context: [{"role": "system", "content": "Rules"}, *messages])
+    host.on_prompt(lambda text, context: f"{context.is_chat}:{text}")
+    host.on_output(lambda text, context: text.upper())
+"""
+    install("marks", script=source)
+    turn_on(app, "marks")
+    chatter = Chatter(app).send("Hi")
+    assert chatter.texts == ["Hi", HELLO.upper()]
+    assert (first := stage.last_prompt) == "True:[system]Rules\n[user]<Hi>\n[assistant] "
+    assert chatter.prompt("More").text.endswith(
+        f"<Hi>\n[assistant]{HELLO}\n[user]More\n[assistant] "
+    )
+
+    assert re.findall(r'"content": "(.+?)"', ask_api(app, stream=True).text) == [HELLO.upper()]
+    assert stage.last_prompt == first
+    assert ask_api(app, "completions", prompt="Hi").json()["choices"][0]["text"] == HELLO.upper()
+    assert stage.last_prompt == "False:<Hi>"
+    notebook = app.notebooks.save(ME, None, None, "Once", ChatSettings())
+    app.notebooks.generate(ME, notebook, app.notebooks.open(ME, notebook).step.id, ChatSettings())
+    eventually(lambda: app.notebooks.open(ME, notebook).step.text == HELLO.upper())
+    assert stage.last_prompt == "False:<Once>"
+
+    app.extensions.choose("marks", False)
+    assert Chatter(app).send("Hi").texts[-1] == HELLO
+
+
+def test_one_that_fails_is_named_and_skipped(make_app, install, tiny_llama):
+    install("unborn", script="import no_such_package")
+    install("quitter", script="raise SystemExit(3)")
+    install("wrong", script="def register(host): host.on_output(lambda text, context: 7)")
+    install("spoiler", script="def register(host): host.on_history(lambda m, c: [m.clear()][1])")
+    install("deep", script="def register(host): host.on_logits('a.py')", a="def adjust(*_): 1 / 0")
+    install("unasked", script="raise RuntimeError")
+    names = ("unborn", "quitter", "wrong", "spoiler", "deep", "absent")
+    app = make_app(model=str(tiny_llama), extensions=names, load=LoadOptions(device="cpu"))
+    app.load_first_model().result()
+    chatter = Chatter(app, settings=ChatSettings(sampling={"max_new_tokens": 9, "seed": 1}))
+    assert (chatter.send("Hi").finished[-1].state, "Hi" in chatter.prompt().text) == ("done", True)
+    problems = app.models.hooks.problems
+    assert (sorted(problems), "no_such_package" in problems["unborn"]) == (sorted(names), True)
+
+
+def test_textgens_extension_runs_unchanged(app, make_app, stage, tmp_path, models_dir):
+    shutil.copytree(ROOT / "tests/support/extensions", tmp_path / "data" / "extensions")
+    turn_on(app, "older")
+    assert app.models.hooks.problems["older"] == (
+        "it runs without TextGen's custom_generate_chat_prompt, modules.chat.generate_chat_prompt, "
+        "modules.text_generation.generate_reply"
+    )
+    chatter = Chatter(app).send("Hi")
+    assert chatter.texts == ["Hi (User)", f"{HELLO}!!"]
+    sys.modules["extensions.older.script"].params["mark"] = "?"
+    assert chatter.send("Yo").finished
+    assert stage.last_prompt == (
+        f"[user]Hi? [3 for alpha]\n[assistant]{HELLO.upper()}\n"
+        "[user]Yo? [3 for alpha]\n[assistant] *glad*"
+    )
+    assert (stage.tasks[-1].sampling.top_k, "modules.shared" in sys.modules) == (7, False)
+    app.close()
+
+    later = make_app(stage, model_dirs=(models_dir,))
+    later.load_first_model().result()
+    assert ask_api(later, "completions", prompt="Hi").json()["choices"][0]["text"] == f"{HELLO}?"
+
+
+def test_wrap_up_ends_a_real_reply_at_a_sentence(make_app):
+    app = make_app(model=str(hub_model(SMOLLM)), load=LoadOptions(device="cpu"))
+    app.load_first_model().result()
+    turn_on(app, "example", "wrap_up")
+    app.extensions.loaded["wrap_up"].settings["tokens"] = 20
+    app.extensions.loaded["example"].settings["signature"] = "Yours"
+    settings = ChatSettings(sampling={"temperature": 0, "max_new_tokens": 90})
+
+    def story():
+        return (
+            Chatter(app, settings=settings).send("Write a long story about the sea.").finished[-1]
+        )
+
+    short = story()
+    assert (short.text.endswith(".\n\nYours"), 20 < short.details.completion_tokens < 90) == (
+        True,
+        True,
+    )
+    app.extensions.choose("wrap_up", False)
+    assert story().details.completion_tokens == 90

@@ -1,0 +1,156 @@
+"""Tools in a chat."""
+
+import shlex
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import psutil
+import pytest
+from fastapi.testclient import TestClient
+
+from modules.chat import calling
+from modules.errors import RemoteFailed
+from modules.store.records import ChatSettings
+from modules.tools.calculator import calculate
+from modules.tools.mcp_servers import McpServer
+from modules.ui.server import build_page
+
+from .support.chatting import HELLO, Chatter
+from .support.scripted import call, eventually
+from .support.servers import ROOT, free_port
+from .test_documents import BOOK, attach, pdf
+
+HARBOUR = [sys.executable, str(ROOT / "tests" / "support" / "mcp_server.py")]
+
+
+@pytest.fixture(autouse=True)
+def room(app, stage):
+    stage.backends[0].info = replace(stage.info, context_length=20_000)
+
+
+def with_tools(app, *toolboxes, **settings):
+    return Chatter(app, settings=ChatSettings(toolboxes=toolboxes, **settings))
+
+
+def calls(message):
+    return [(part.state, part.result) for part in message.parts if part.type == "tool"]
+
+
+def decide(chatter, allowed):
+    part = eventually(
+        lambda: [p for p in chatter.shown[-1].parts if getattr(p, "state", "") == "asking"]
+    )
+    chatter.do(chatter.app.chats.decide, -1, part[0].id, allowed)
+
+
+@pytest.mark.parametrize(
+    ("expression", "result"),
+    [
+        ("17 × (3 + 2) =", "85"),
+        ("2^100", str(2**100)),
+        ("0.1 + 0.2", "0.3"),
+        ("round(sqrt(2), 3)", "1.414"),
+    ],
+)
+def test_the_calculator(expression, result):
+    assert calculate(expression) == result
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["9**9**9", "factorial(10**9)", "open('x')", "(1).real", "'a' * 9", "1 +", "(-8)**0.5"],
+)
+def test_the_calculator_refuses_all_else_at_once(expression):
+    with pytest.raises(ValueError, match=r"too large|not a"):
+        calculate(expression)
+
+
+def test_calls_and_results_are_saved_and_read_again(app, stage):
+    attach(app, "log.pdf", pdf(BOOK * 3), "Logs")
+    stage.first = [
+        ["Let me see.", *call("calculate", expression="6*7"), *call("calculate", sum="1")],
+        [*call("date_and_time", time_zone="Asia/Tokyo"), *call("search_documents", query="anchor")],
+    ]
+    chatter = with_tools(
+        app, "Calculator", "Date and time", "Document search", collections=("Logs",)
+    )
+    reply = chatter.send("Hi").finished[-1]
+    product, misuse, clock, found = calls(reply)
+    assert (product, misuse[0], "expression" in misuse[1]) == (("done", "42"), "failed", True)
+    assert ("UTC+0900" in clock[1], "log.pdf, page" in found[1]) == (True, True)
+    assert (reply.text, reply.state) == (f"Let me see.\n\n{HELLO}", "done")
+    assert chatter.send("Thanks").finished
+    assert "<tool_response>\n42\n</tool_response>" in stage.last_prompt
+    assert f"[assistant]{HELLO}\n[user]" in stage.last_prompt
+
+
+def test_rounds_are_bounded_and_the_last_one_answers(app, stage):
+    stage.first = [call("calculate", expression="1")] * calling.MAX_ROUNDS
+    reply = with_tools(app, "Calculator").send("Hi").finished[-1]
+    assert (len(calls(reply)), reply.text) == (calling.MAX_ROUNDS, HELLO)
+    assert ("rounds of tools" in reply.details.ending, "Work out" in stage.last_prompt) == (
+        True,
+        False,
+    )
+
+
+def test_a_real_mcp_server_asks_answers_stops_and_comes_back(app, stage, monkeypatch):
+    before = set(psutil.Process().children())
+    app.mcp.add("Harbour", McpServer.at(shlex.join(HARBOUR), "TIDE=six"))
+    stage.first = [call("tide", port="Oslo") * 2]
+    chatter = with_tools(app, "Harbour").send("When is high tide?")
+    decide(chatter, False)
+    eventually(lambda: len(calls(chatter.shown[-1])) == 2)
+    decide(chatter, True)
+    denied, done = calls(chatter.finished[-1])
+    assert (denied[0], done) == ("denied", ("done", "High tide in Oslo is at six."))
+    assert ("When the tide is high." in stage.last_prompt, done[1] in stage.last_prompt) == (
+        True,
+        True,
+    )
+
+    app.mcp.trust("Harbour", True)
+    stage.first = [call("wait")]
+    chatter.send("Wait")
+    eventually(lambda: calls(chatter.shown[-1]))
+    chatter.do(app.chats.stop, -1)
+    assert (chatter.finished[-1].state, calls(chatter.shown[-1])[0][0]) == ("stopped", "failed")
+    monkeypatch.setattr(calling, "TOOL_SECONDS", 1)
+    stage.first = [call("wait"), call("sink")]
+    slow, sunk = calls(chatter.send("Again").finished[-1])
+    assert (slow[1], sunk[0]) == ("It took longer than 1 seconds.", "failed")
+    stage.first = [call("tide", port="Rome")]
+    assert calls(chatter.send("And Rome?").finished[-1])[0][0] == "done"
+    app.close()
+    assert set(psutil.Process().children()) == before
+
+
+def test_an_mcp_server_over_http(app, stage):
+    port = free_port()
+    with pytest.raises(RemoteFailed, match="Harbour does not answer"):
+        app.mcp.add("Harbour", server := McpServer.at(f"http://127.0.0.1:{port}/mcp", ""))
+
+    def is_up():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([*HARBOUR, str(port)]) as process:
+        try:
+            eventually(is_up)
+            app.mcp.add("Harbour", server)
+            stage.first = [call("tide", port="Oslo")]
+            decide(chatter := with_tools(app, "Harbour").send("Hi"), True)
+            assert calls(chatter.finished[-1]) == [("done", "High tide in Oslo is at noon.")]
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("address", "headers"), [("192.0.2.7", {}), ("127.0.0.1", {"X-Forwarded-For": "192.0.2.7"})]
+)
+def test_only_the_machines_owner_gives_a_command(app, address, headers):
+    page = TestClient(build_page(app), "http://localhost", client=(address, 1), headers=headers)
+    body = {"name": "Harbour", "target": shlex.join(HARBOUR)}
+    assert (page.post("/page/mcp", json=body).status_code, app.mcp.servers()) == (403, {})
