@@ -70,7 +70,7 @@ export class Downloads {
       isRunning
         ? action("Cancel", name, act(() => post("downloads/stop", { name })))
         : action("Resume", name, () => post("downloads/resume", { name }).then(this.#onArrival, toastError)),
-      more(name, [["Discard", act(() => remove("downloads", { name }))]]),
+      more(`the download of ${name}`, [["Discard", act(() => remove("downloads", { name }))]]),
     );
   }
 
