@@ -28,7 +28,9 @@ from .library.presets import MODEL_DEFAULT, Preset, model_default
 from .library.remotes import Remotes
 from .library.shelves import Shelves
 from .owners import LOCAL_OWNER, Owner
+from .people.accounts import Accounts
 from .settings import BUNDLED, Settings
+from .store.accounts import AccountStore
 from .store.chats import ChatStore
 from .store.database import Database
 from .store.documents import DocumentStore
@@ -46,6 +48,7 @@ class App:
         self.settings = settings
         self._database = Database(settings.database if settings.has_database else None)
         self._preferences = Preferences(self._database)
+        self.accounts = Accounts(AccountStore(self._database), settings.accounts)
         launch = launch or Launchers(settings, TrialRecord(self._database))
         self.library = ModelLibrary(settings)
         self.remotes = Remotes(settings.user_data / "remotes.json")
@@ -55,7 +58,9 @@ class App:
         self.models = ModelManager(
             self.planner, launch, settings.load.parallel, self._remember_model
         )
-        self.keeper = Keeper(self.library, self.remotes, self.planner, self.models)
+        self.keeper = Keeper(
+            self.library, self.remotes, self.planner, self.models, self._preferences
+        )
         if seconds := 60 * settings.idle_minutes:
             threading.Thread(target=self.models.rest_when_idle, args=[seconds], daemon=True).start()
         self.embedder = Embedder(settings)
@@ -69,7 +74,7 @@ class App:
         self._running = RunningReplies(self.store, self.models)
         self.chats = Chats(self.store, self._running)
         self.dialogue = Dialogue(self.store, self.models, self._running, self.staging)
-        self.editing = Editing(self.store, self._running)
+        self.editing = Editing(self.store, self._running, self.staging)
         self.notebooks = Notebooks(self.store, self.models, self._running)
         self.comparisons = Comparisons(self.models, self.dialogue.places, self.staging)
         self.extensions.start()
@@ -78,7 +83,14 @@ class App:
         return Shelves(BUNDLED, self.settings.home(owner))
 
     def staging(self, owner: Owner) -> Staging:
-        return Staging(owner, self.shelves(owner), self._preferences, self.reader, self.toolboxes)
+        return Staging(
+            owner,
+            self.shelves(owner),
+            self._preferences,
+            self.reader,
+            self.toolboxes,
+            self.models.hooks,
+        )
 
     def cast(self, owner: Owner) -> Cast:
         return Cast(self.staging(owner), self.store)

@@ -29,6 +29,11 @@ class Forbidden(InglenookError):
     code = "forbidden"
 
 
+class TooMuch(BadInput):
+    status = 413
+    code = "request_too_large"
+
+
 class NotFound(InglenookError):
     status = 404
     code = "not_found"

@@ -12,16 +12,16 @@ import threading
 import webbrowser
 from collections.abc import Iterator
 from concurrent.futures import Future
-from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
-from filelock import FileLock, Timeout
 
 from .api.server import build_api
 from .app import App
 from .errors import BadInput, Cancelled
 from .settings import Settings
+from .store.folder import sole_use_of
+from .ui.server import build_page
 from .web.guard import is_loopback
 
 log = logging.getLogger(__name__)
@@ -31,16 +31,27 @@ SHUTDOWN_SECONDS = 2
 
 class _Site(uvicorn.Server):
     def __init__(
-        self, label: str, server: FastAPI, listeners: list[socket.socket], path: str = ""
+        self,
+        label: str,
+        server: FastAPI,
+        settings: Settings,
+        listeners: list[socket.socket],
+        path: str,
     ) -> None:
         options = uvicorn.Config(
-            server, log_config=None, access_log=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
+            server,
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+            ssl_keyfile=settings.ssl_keyfile,
+            ssl_certfile=settings.ssl_certfile,
         )
         super().__init__(options)
         self.label = label
         self.listeners = listeners
-        self.url = _url(listeners[0]) + path
-        self.streaming_urls = [_url(each).replace("http", "ws") for each in listeners[1:]]
+        secure = "s" * bool(settings.ssl_certfile)
+        self.url = f"http{secure}://{_address(listeners[0])}{path}"
+        self.streaming_urls = [f"ws{secure}://{_address(each)}" for each in listeners[1:]]
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -59,16 +70,17 @@ def host(settings: Settings) -> None:
             ]
         )
         streaming = [cleanup.enter_context(each) for each in _streaming_listeners(settings)]
-        cleanup.enter_context(_sole_use_of(settings.user_data))
+        cleanup.enter_context(sole_use_of(settings.user_data))
         app = cleanup.enter_context(contextlib.closing(App(settings)))
         first_load = app.load_first_model()
         sites = []
         if page_listener:
-            from .ui.server import build_page  # imports Gradio, which the API alone can spare
-
-            sites.append(_Site("Inglenook", build_page(app), [page_listener]))
+            home = settings.subpath and f"{settings.subpath}/"
+            sites.append(_Site("Inglenook", build_page(app), settings, [page_listener], home))
         if api_listener:
-            sites.append(_Site("The API", build_api(app), [api_listener, *streaming], "/v1"))
+            sites.append(
+                _Site("The API", build_api(app), settings, [api_listener, *streaming], "/v1")
+            )
         # Without a page there is nowhere else to show that --model failed.
         asyncio.run(_serve(app, sites, must_load=None if page_listener else first_load))
 
@@ -85,7 +97,7 @@ async def _serve(app: App, sites: list[_Site], must_load: Future[None] | None) -
     serving = asyncio.gather(*(site.serve(site.listeners) for site in sites))
     while not serving.done() and not all(site.started for site in sites):
         await asyncio.sleep(0.02)
-    _announce(app.settings, sites)
+    _announce(app, sites)
     gc.freeze()  # or a collection walks all of Gradio, on a core that the model is using
 
     while not serving.done() and not sites[0].should_exit:
@@ -102,31 +114,30 @@ def _has_failed(load: Future[None]) -> bool:
     return load.done() and not isinstance(load.exception(), Cancelled | None)
 
 
-def _announce(settings: Settings, sites: list[_Site]) -> None:
+def _announce(app: App, sites: list[_Site]) -> None:
+    settings = app.settings
     for site in sites:
         print(f"{site.label} is at {site.url}", flush=True)
         for address in site.streaming_urls:
             print(f"TextGen's WebSocket streams are at {address}/api/v1", flush=True)
-    is_open = settings.page_port is not None or not settings.api_key
-    if is_open and not is_loopback(settings.host):
-        log.warning("Anyone who can reach this machine can use Inglenook and read its chats.")
+    if not is_loopback(settings.host):
+        for warning in _exposure(settings, bool(app.accounts.active())):
+            log.warning(warning)
     if settings.auto_launch and settings.page_port is not None:
         # A text browser would block until it is closed.
         threading.Thread(target=webbrowser.open, args=[sites[0].url], daemon=True).start()
 
 
-def _sole_use_of(folder: Path) -> contextlib.AbstractContextManager[object]:
-    """A second server would take the first one's growing replies for abandoned ones."""
-    try:
-        return FileLock(folder / "inglenook.lock").acquire(blocking=False)
-    except Timeout:
-        raise BadInput(
-            f"another Inglenook is using {folder}. Stop it, or choose another --user-data-dir."
-        ) from None
-    except OSError as error:
-        raise BadInput(
-            f"cannot write to {folder}: {error.strerror}. Choose another --user-data-dir."
-        ) from None
+def _exposure(settings: Settings, has_accounts: bool) -> Iterator[str]:
+    if settings.page_port is not None and not has_accounts:
+        yield (
+            "There is no password: anyone who can reach this machine can use the page and read "
+            "every chat. The command `user add NAME` makes an account."
+        )
+    if settings.api_port is not None and not (settings.api_key or has_accounts):
+        yield "There is no --api-key: anyone who can reach this machine can use the API."
+    if (has_accounts or settings.api_key) and not settings.ssl_certfile:
+        yield "Without --ssl-certfile, passwords, keys and chats cross the network unencrypted."
 
 
 def _streaming_listeners(settings: Settings) -> list[socket.socket]:
@@ -157,7 +168,7 @@ def _listen(address: str, port: int, flag: str) -> socket.socket:
     return listener
 
 
-def _url(listener: socket.socket) -> str:
+def _address(listener: socket.socket) -> str:
     address, port = listener.getsockname()[:2]
     address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

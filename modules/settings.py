@@ -39,6 +39,14 @@ class Settings:
     # Options that win over a model's saved settings, although they have their default.
     pinned: tuple[str, ...] = ()
     host: str = "127.0.0.1"
+    # Further names under which the server is reached.
+    allowed_hosts: tuple[str, ...] = ()
+    # Such as "/llm", or nothing.
+    subpath: str = ""
+    ssl_keyfile: Path | None = None
+    ssl_certfile: Path | None = None
+    # Passwords by name.
+    accounts: Mapping[str, str] = field(default_factory=dict, repr=False)
     page_port: int | None = 7860
     api_port: int | None = None
     # For the WebSockets of TextGen's old API. Unless it was asked for, it may be taken.

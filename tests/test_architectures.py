@@ -160,7 +160,7 @@ def test_bin_weights_cannot_run_code(tmp_path):
     [
         ({"num_hidden_layers": 3}, r"lack 9 of the tensors .* model\.layers\.2"),
         ({"intermediate_size": 128}, r"shapes .* config\.json"),
-        ({"model_type": "quokka"}, r"config\.json: .*quokka"),
+        ({"model_type": "quokka"}, "its architecture, quokka, is unknown"),
         ({"model_type": "vit"}, "not a kind of model that generates text"),
     ],
 )

@@ -13,7 +13,7 @@ from benchmarks.documents import pdf
 from modules.documents import formats, intake
 from modules.documents.formats import OLE, read_text
 from modules.documents.splitting import LONGEST, passages
-from modules.errors import BadInput, NotFound
+from modules.errors import BadInput, Cancelled, NotFound
 from modules.owners import LOCAL_OWNER as ME
 from modules.store.portable import unpack
 from modules.store.records import ChatSettings
@@ -49,9 +49,42 @@ def word_file():
     return file.getvalue()
 
 
+def revised_contract():
+    def run(text, tag="t"):
+        return f"<w:r><w:{tag}>{text}</w:{tag}></w:r>"
+
+    field = f"<w:sdt><w:sdtContent>{run('ACME')}</w:sdtContent></w:sdt>"
+    line = f"{run('Fee:')}<w:del>{run('9', 'delText')}</w:del><w:ins>{run('500/')}</w:ins>{field}"
+    block = (
+        f"<w:sdt {docx.oxml.ns.nsdecls('w')}><w:sdtContent><w:p>{line}</w:p></w:sdtContent></w:sdt>"
+    )
+    (document := docx.Document()).element.body.insert(0, docx.oxml.parse_xml(block))
+    document.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Klucz leży pod niebieską kotwicą, tuż przy wejściu do latarni.", "cp1250"),
+        ("Klíč leží pod modrou kotvou, hned u dveří majáku.", "iso8859_2"),
+        ("Klíč leží pod modrou kotvou, hned u dveří majáku.", "cp1250"),
+        ("İlk anahtar mavi çapanın altında, kapının yanında değil, dışında.", "cp1254"),
+        ("Müller met Søren, Peña and Françoise – for £5 (½ each).", "cp1252"),
+        ("¿Dónde está la llave, señor?", "cp1252"),
+        ("Già, perché lì c'è più caffè.", "cp1252"),
+    ],
+)
+def test_older_latin_encodings_are_told_apart(text, encoding):
+    assert read_text(text.encode(encoding), "a.txt").pages == (text,)
+
+
 @pytest.mark.parametrize(
     ("name", "data", "text"),
     [
+        ("a.docx", revised_contract(), "Fee:500/ACME"),
+        ("a.html", '<meta charset="iso-8859-7">Ω'.encode("iso8859_7"), "Ω"),
+        ("a.html", b"A<h1>B</h1><ul><li>C<ul><li>D</ul></ul><p hidden>E</p>", "A\nB\nC\nD"),
         ("a.md", "# Café\r\nthé".encode("utf-8-sig"), "# Café\nthé"),
         ("a.csv", "é,遐".encode("utf-16"), "é,遐"),
         ("a.txt", "Déjà vu, à côté".encode("cp1252"), "Déjà vu, à côté"),
@@ -71,7 +104,7 @@ def word_file():
         ("misnamed.txt", pdf([FACT]), FACT),
         ("unprintable.pdf", encrypted(""), FACT),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_formats_and_encodings(name, data, text):
     assert read_text(data, name).pages[0].strip() == text
@@ -177,3 +210,48 @@ def test_reading_can_be_cancelled_and_has_limits(app, monkeypatch):
     monkeypatch.setattr(intake, "MAX_MEGABYTES", 0)
     with pytest.raises(BadInput, match="larger than the limit"):
         attach(app, "large.txt", b"a")
+
+
+def test_a_short_question_is_not_drowned_by_the_one_before(app):
+    chatter = Chatter(app).send(
+        "On which day did the tide come in and go out again?",
+        documents=[attach(app, "log.pdf", pdf(BOOK))],
+    )
+    assert chatter.finished
+    assert chatter.prompt("Spare key?").sources[0].page == 27
+    assert chatter.prompt("And why?").sources
+
+
+def test_a_document_gives_way_to_a_long_question(app, stage):
+    key = attach(app, "log.txt", f"{BOOK[0]}\n\n{BOOK[26]}".encode())
+    reply = Chatter(app).send("Where is the spare key? " * 38, documents=[key]).finished[-1]
+    assert (reply.state, FACT in stage.last_prompt) == ("done", True)
+
+
+def test_a_deleted_message_takes_its_document_along_and_undo_brings_it_back(app):
+    chatter = Chatter(app).send("Hi", documents=[key := attach(app, "log.pdf", pdf(BOOK))])
+    message = chatter.finished[0]
+    chatter.do(app.editing.delete, 0)
+    assert app.index.store.passages(key) == []
+    app.editing.restore(ME, chatter.id, message.id)
+    assert chatter.prompt("Where is the spare key?").sources[0].page == 27
+
+
+def test_cancelling_later_vectors_keeps_the_document(app, monkeypatch):
+    def embed(document, on_progress, cancelled):
+        cancelled.wait()
+        raise Cancelled("Indexing was cancelled.")
+
+    key = attach(app, "log.txt", FACT.encode(), "Logs")
+    monkeypatch.setattr(app.index, "lacks_vectors", lambda _: True)
+    monkeypatch.setattr(app.index, "embed", embed)
+    [job] = app.intake.in_collections(ME)
+    app.intake.cancel(ME, key)
+    eventually(lambda: not job.progress)
+    assert ("keywords alone" in job.note, app.intake.in_collections(ME)) == (True, [job])
+    assert app.index.store.pages(job.document) == (FACT,)
+
+
+def test_a_collection_that_is_gone_is_named(app):
+    reply = Chatter(app, settings=ChatSettings(collections=("Logs",))).send("Hi").finished[-1]
+    assert reply.details.ending == "The collection Logs is no longer here."

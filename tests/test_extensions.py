@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import sys
@@ -7,6 +8,8 @@ from fastapi.testclient import TestClient
 
 from modules.api.server import build_api
 from modules.boundary import LoadOptions
+from modules.chat.comparing import Variant
+from modules.chat.places import Place
 from modules.owners import LOCAL_OWNER as ME
 from modules.store.records import ChatSettings
 from modules.ui.server import build_page
@@ -148,3 +151,62 @@ def test_wrap_up_ends_a_real_reply_at_a_sentence(make_app):
     )
     app.extensions.choose("wrap_up", False)
     assert story().details.completion_tokens == 90
+
+
+def test_every_way_in_has_the_input_hook_and_a_reply_is_hooked_once(app, stage, install):
+    source = """
+def register(host):
+    host.on_input(lambda text, context: f"<{text}>")
+    host.on_output(lambda text, context: f"({text})")
+"""
+    install("marks", script=source)
+    turn_on(app, "marks")
+    stage.first = [["Well.", *call("calculate", expression="1")], ["One"], [" more"]]
+    chatter = Chatter(app, settings=ChatSettings(toolboxes=("Calculator",))).send("Hi")
+    assert chatter.texts[-1] == "(Well.\n\nOne)"
+    chatter.do(app.dialogue.go_on, -1, chatter.settings)
+    assert chatter.texts[-1] == "(Well.\n\nOne more)"
+    chatter.do(app.editing.revise, 0, "Edited")
+    assert "[user]<Edited>" in chatter.prompt().text
+
+    key = app.comparisons.start(ME, Place(), "Both", [Variant("", ChatSettings())] * 2, 9)
+    eventually(lambda: stage.last_prompt.startswith("[user]<Both>"))
+    adopted = Chatter(app, app.comparisons.adopt(app.comparisons.get(ME, key), 0))
+    assert (adopted.texts[0], "<Both>" in adopted.prompt().text) == ("Both", True)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        """
+def register(host):
+    @host.on_history
+    def anew(messages, context):
+        return [{**each, "content": each["content"].replace("H", "J")} for each in messages]
+""",
+        """
+def history_modifier(history):
+    history["internal"] = [[text.replace("H", "J") for text in row] for row in history["internal"]]
+    return history
+""",
+    ],
+    ids=["ours", "TextGen's"],
+)
+def test_a_history_hook_keeps_the_calls_of_tools(app, stage, install, source):
+    install("letters", script=source)
+    stage.first = [call("calculate", expression="6*7")]
+    chatter = Chatter(app, settings=ChatSettings(toolboxes=("Calculator",))).send("Hi")
+    before = chatter.finished and chatter.prompt("More").text
+    turn_on(app, "letters")
+    assert chatter.prompt("More").text == before.replace("]H", "]J") != before
+
+
+def test_a_panel_stays_with_its_code_until_that_changes(app, install):
+    install("knob", script="def register(host): host.panel(print)")
+    turn_on(app, "knob")
+    drawn = app.extensions.loaded["knob"]
+    turn_on(app, "knob")
+    assert app.extensions.loaded["knob"] is drawn
+    os.utime(app.extensions.found()["knob"] / "script.py", (0, 1))
+    turn_on(app, "knob")
+    assert app.extensions.loaded["knob"] is not drawn

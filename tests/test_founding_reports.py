@@ -140,10 +140,10 @@ def test_f3_on_a_mac_a_reply_is_the_same_streamed_or_not(mac, make_app, tmp_path
 
     sampling = {"seed": 3, "max_new_tokens": 30}
     request = {"messages": [{"role": "user", "content": "Hi"}], **sampling}
-    api = TestClient(build_api(app))
+    api = TestClient(build_api(app), "http://localhost")
     whole = api.post("/v1/chat/completions", json=request).json()["choices"][0]["message"]
     chunks = events(api.post("/v1/chat/completions", json={**request, "stream": True}))
-    page = TestClient(build_page(app))
+    page = TestClient(build_page(app), "http://localhost")
     draft = {"place": {}, "text": "Hi", "settings": {"sampling": sampling}}
     chat = page.post("/page/composer/send", json=draft).json()
     *growing, last = events(page.get(f"/page/chats/{chat['id']}/messages/2/events"))

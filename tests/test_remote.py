@@ -96,10 +96,9 @@ def test_a_real_llama_cpp_answers_continues_and_follows_a_format(make_app, llama
         assert other.finished[-1].state == "done"
     request = app.dialogue.impersonation(ME, chatter.place, GREEDY, "")
     assert any(isinstance(e, Token) and e.text for e in generate(app.models, request).stream)
-    schema = {"output_kind": "json_schema", "output_source": json.dumps({"enum": [17]})}
-    assert (
-        Chatter(app, settings=GREEDY.model_copy(update=schema)).send("Hi").texts[-1].strip() == "17"
-    )
+    source = json.dumps({"type": "object", "properties": {"a": {"enum": [17]}}, "required": ["a"]})
+    schema = GREEDY.model_copy(update={"output_kind": "json_schema", "output_source": source})
+    assert json.loads(Chatter(app, settings=schema).send("Hi").texts[-1]) == {"a": 17}
 
 
 @pytest.mark.parametrize(

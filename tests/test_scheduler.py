@@ -130,7 +130,8 @@ def test_a_stream_of_short_prompts_does_not_starve_a_long_one(engine):
 
 def test_retries_that_share_pages_do_not_push_other_chats_out(tiny_llama):
     engine, _ = engines.load(tiny_llama, engines.KERNELS)
-    budget = 1400 * engine.runner.new_cache().bytes_per_token
+    (cache := engine.runner.new_cache()).extend([0] * 1400)
+    budget = sum(cache.memory().values())
     scheduler = Scheduler(dataclasses.replace(engine, cache_budget_bytes=budget), parallel=1)
     cached(scheduler, chat(5, 300))
     for _ in range(4):

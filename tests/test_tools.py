@@ -1,5 +1,6 @@
 """Tools in a chat."""
 
+import json
 import shlex
 import socket
 import subprocess
@@ -15,7 +16,8 @@ from modules.errors import RemoteFailed
 from modules.store.records import ChatSettings
 from modules.tools.calculator import calculate
 from modules.tools.mcp_servers import McpServer
-from modules.ui.server import build_page
+from modules.tools.toolboxes import Implement
+from modules.ui.server import build_routes
 
 from .support.chatting import HELLO, Chatter
 from .support.scripted import call, eventually
@@ -151,6 +153,27 @@ def test_an_mcp_server_over_http(app, stage):
     ("address", "headers"), [("192.0.2.7", {}), ("127.0.0.1", {"X-Forwarded-For": "192.0.2.7"})]
 )
 def test_only_the_machines_owner_gives_a_command(app, address, headers):
-    page = TestClient(build_page(app), "http://localhost", client=(address, 1), headers=headers)
+    page = TestClient(build_routes(app), "http://localhost", client=(address, 1), headers=headers)
     body = {"name": "Harbour", "target": shlex.join(HARBOUR)}
     assert (page.post("/page/mcp", json=body).status_code, app.mcp.servers()) == (403, {})
+
+
+def test_stop_does_not_wait_for_a_server_to_start(app):
+    sleeper = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]}
+    (app.settings.user_data / "mcp.json").write_text(json.dumps({"mcpServers": {"Slow": sleeper}}))
+    reply = (chatter := with_tools(app, "Slow").send("Hi")).do(app.chats.message, -1)
+    eventually(lambda: reply.progress and reply.progress.stage == "Starting the tools")
+    chatter.do(app.chats.stop, -1)
+    assert (reply.finished.wait(5), reply.message.state) == (True, "stopped")
+
+
+def test_long_results_and_too_many_calls_still_end_in_an_answer(app, stage, monkeypatch):
+    async def logbook() -> str:
+        return "The tide came in. " * 500
+
+    box = [Implement.of(logbook, needs_approval=False)]
+    monkeypatch.setattr(app.toolboxes, "_suppliers", [lambda: {"Log": lambda _: box}])
+    stage.first = [call("logbook") * 9, *[call("logbook")] * 3]
+    reply = with_tools(app, "Log").send("Hi").finished[-1]
+    assert (reply.state, reply.text, len(calls(reply)[-1][1])) == ("done", HELLO, 9000)
+    assert calls(reply)[8] == ("waiting", calling.TOO_MANY)

@@ -1,4 +1,4 @@
-"""Shows each kind of hook. Copy this folder to `extensions/` in your data folder, and rename it."""
+"""Shows each kind of hook. Copy this folder to your own extensions, and rename it."""
 
 import random
 from typing import Any
@@ -16,9 +16,8 @@ def register(host: Any) -> None:
 
     def forget_asides(messages: list[dict[str, str]], context: Any) -> list[dict[str, str]]:
         """For this prompt alone. The chat itself keeps every message."""
-        return [each for each in messages[:-1] if not each["content"].startswith("((")] + messages[
-            -1:
-        ]
+        earlier = [each for each in messages[:-1] if not each["content"].startswith("((")]
+        return earlier + messages[-1:]
 
     def note_length(prompt: str, context: Any) -> None:
         host.log.debug("A prompt of %d characters.", len(prompt))

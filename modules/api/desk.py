@@ -38,7 +38,7 @@ class Order:
 class Desk:
     def __init__(self, app: App) -> None:
         self.app = app
-        self.keys = Keys(app.settings)
+        self.keys = Keys(app)
         self._open: dict[Answer, threading.Event] = {}
         # Or a second request could switch the model away before the first one has it.
         self._naming = asyncio.Lock()

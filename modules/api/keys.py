@@ -2,32 +2,57 @@
 
 import secrets
 
+from fastapi.concurrency import run_in_threadpool
 from starlette.requests import HTTPConnection
 
+from ..app import App
 from ..errors import Forbidden, Unauthorized
-from ..settings import Settings
+from ..owners import Visitor
 from ..web.guard import is_local
+
+# They tell nothing of this server.
+OPEN_PATHS = ("/", "/docs", "/openapi.json")
+DOCS_FILES = "/static-offline-docs/"
 
 
 class Keys:
-    def __init__(self, settings: Settings) -> None:
-        self._api_key, self._admin_key = settings.api_key, settings.admin_key
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._api_key, self._admin_key = app.settings.api_key, app.settings.admin_key
 
-    async def require_use(self, connection: HTTPConnection) -> None:
-        if self._api_key and not _shows(connection, self._api_key, self._admin_key):
-            raise Unauthorized("Send the API key, as `Authorization: Bearer KEY` or `x-api-key`.")
+    async def admit(self, connection: HTTPConnection, path: str) -> Visitor:
+        """Accounts are for the page. With them, the API must not be a way round."""
+        has_key = _shows(connection, self._api_key, self._admin_key)
+        if not (has_key or path in OPEN_PATHS or path.startswith(DOCS_FILES)):
+            if self._api_key:
+                raise Unauthorized(
+                    "Send the API key, as `Authorization: Bearer KEY` or `x-api-key`."
+                )
+            has_accounts = bool(await run_in_threadpool(self._app.accounts.active))
+            if has_accounts and not is_local(connection):
+                raise Unauthorized("This server has accounts, so other machines need an --api-key.")
+        if key := self._admin_key or self._api_key:
+            return Visitor(is_admin=_shows(connection, key))
+        return Visitor(is_admin=is_local(connection))
+
+    async def is_locked(self) -> bool:
+        return bool(self._api_key)
 
     def may_switch(self, connection: HTTPConnection) -> bool:
-        return not self._admin_key or _shows(connection, self._admin_key)
+        return connection.state.visitor.is_admin or not (
+            self._admin_key or self._app.keeper.is_locked
+        )
 
     async def require_switch(self, connection: HTTPConnection) -> None:
         if not self.may_switch(connection):
-            raise Unauthorized("This needs the admin key.")
+            await self.require_admin(connection)
 
     async def require_admin(self, connection: HTTPConnection) -> None:
-        await self.require_switch(connection)
-        if not (self._api_key or self._admin_key or is_local(connection)):
-            raise Forbidden("From another machine, this needs a server with --admin-key.")
+        if connection.state.visitor.is_admin:
+            return
+        if self._admin_key:
+            raise Unauthorized("This needs the admin key.")
+        raise Forbidden("From another machine, this needs a server with --admin-key.")
 
 
 def _shows(connection: HTTPConnection, *keys: str) -> bool:

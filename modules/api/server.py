@@ -1,5 +1,7 @@
 """The API server. A dialect is one router, and one entry in DIALECTS."""
 
+from dataclasses import replace
+
 from fastapi import Depends, FastAPI
 from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
@@ -11,7 +13,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .. import __version__
 from ..app import App
-from ..web.guard import SameSiteGuard
+from ..web.guard import Door, Guard
+from ..web.limits import USUAL_MEGABYTES
 from ..web.server import Shape, answer_errors, error_body
 from . import metrics
 from .anthropic import routes as anthropic
@@ -53,20 +56,21 @@ def _shape_at(path: str) -> Shape:
 
 
 def build_api(app: App) -> FastAPI:
-    settings, desk = app.settings, Desk(app)
+    # The subpath is the page's. A proxy takes any off the API's paths.
+    settings, desk = replace(app.settings, subpath=""), Desk(app)
     server = FastAPIOffline(title="Inglenook", version=__version__, redoc_url=None)
     server.add_middleware(_AlwaysJson)
-    if settings.api_key:
+    has_key = bool(settings.api_key)
+    door = Door(desk.keys.admit, desk.keys.is_locked, lambda _: USUAL_MEGABYTES, _shape_at, has_key)
+    server.add_middleware(Guard, settings=settings, door=door)
+    if has_key:
         server.add_middleware(
             CORSMiddleware, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"]
         )
-    server.add_middleware(
-        SameSiteGuard, listen_host=settings.host, needs_key=bool(settings.api_key)
-    )
     answer_errors(server, _shape_at)
-    guards = [Depends(desk.keys.require_use), Depends(_KeyField(scheme_name="key"))]
+    key_field = [Depends(_KeyField(scheme_name="key"))]
     for dialect in DIALECTS:
-        server.include_router(dialect.router(desk), dependencies=guards)
+        server.include_router(dialect.router(desk), dependencies=key_field)
 
     @server.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     def greeting() -> PlainTextResponse:

@@ -1,5 +1,6 @@
 """Runs the tools that one reply calls: with approval, within a time limit, and until Stop."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -8,11 +9,15 @@ from typing import Any
 
 from ..errors import Cancelled, NotFound, summarise
 from ..store.records import ToolPart
-from ..tools.toolboxes import Implement
+from ..tools.toolboxes import Implement, in_background
+from .turns import cut_short
 
 MAX_ROUNDS, MAX_CALLS_PER_ROUND = 8, 8
 TOOL_SECONDS, APPROVAL_SECONDS = 60, 600
 POLL_SECONDS = 0.05
+TOO_MANY = f"Not run: a round has at most {MAX_CALLS_PER_ROUND} calls."
+
+Tools = Mapping[str, Implement]
 
 
 class Calling:
@@ -26,20 +31,24 @@ class Calling:
             raise NotFound("That call no longer waits for an answer.")
         question[1].set_result(allowed)
 
-    def states(
-        self, call: ToolPart, tools: Mapping[str, Implement], room: int
-    ) -> Iterator[ToolPart]:
+    def opened(self, open_tools: Callable[[], Tools], on_delay: Callable[[], None]) -> Tools:
+        """A server may take long to start."""
+        if not wait([opening := in_background(open_tools)], 5 * POLL_SECONDS).done:
+            on_delay()
+            self._comes(opening, math.inf)
+        return opening.result()
+
+    def states(self, call: ToolPart, tools: Tools, room: int) -> Iterator[ToolPart]:
         """The call, each time that it changes. Its result has up to `room` characters."""
 
         def now(state: str, result: str = "") -> ToolPart:
-            text = result.encode(errors="replace").decode()
-            if len(text) > room:
-                text = f"{text[:room]}\n(Cut short here: {len(text) - room:,} more characters.)"
+            text = cut_short(result.encode(errors="replace").decode(), room)
             return call.model_copy(update={"state": state, "result": text})
 
         if not (implement := tools.get(call.name)):
             yield now("failed", "There is no such tool.")
             return
+        call = call.model_copy(update={"toolbox": implement.toolbox})
         try:
             if implement.needs_approval:
                 self._question = call.id, (answer := Future[bool]())

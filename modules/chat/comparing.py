@@ -18,13 +18,13 @@ from ..generation.rotation import Rotation
 from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.database import Database
-from ..store.records import ChatSettings, Message, text_parts
+from ..store.records import ChatSettings, Message, TextPart
 from .dialogue import BLANK, growing
 from .places import Place, Places
 from .prompts import Conversation
 from .replies import Job, Reply
 from .staging import Staging, checked
-from .turns import NEW_REPLY, Turn
+from .turns import NEW_REPLY, turn_of
 
 MIN_COLUMNS, MAX_COLUMNS = 2, 4
 REMEMBERED_COMPARISONS = 8
@@ -50,7 +50,7 @@ class Column:
 class Comparison:
     owner: Owner
     place: Place
-    text: str
+    said: TextPart
     # In a stored chat: the last message that the columns have read, wherever the chat is by now.
     parent_id: int | None
     columns: list[Column]
@@ -94,8 +94,9 @@ class Comparisons:
         """Without a text, the columns are versions of the chat's last reply."""
         if not MIN_COLUMNS <= len(variants) <= MAX_COLUMNS:
             raise BadInput(f"Compare from {MIN_COLUMNS} to {MAX_COLUMNS} things.", "values")
+        said = self._places.said(owner, place, variants[0].settings, text)
         conversation = self._places.conversation(
-            owner, place, variants[0].settings, Turn("user", text), NEW_REPLY
+            owner, place, variants[0].settings, turn_of("user", [said]), NEW_REPLY
         )
         turns = conversation.turns
         if not text.strip() and len(turns) > 1 and turns[-1].role == "assistant":
@@ -114,7 +115,7 @@ class Comparisons:
             )
             for variant in _shuffled(variants, is_blind)
         ]
-        comparison = Comparison(owner, place, text, parent_id, columns, common, is_blind)
+        comparison = Comparison(owner, place, said, parent_id, columns, common, is_blind)
         for column in columns:
             request_for = partial(self._request, comparison, column, conversation)
             threading.Thread(target=column.reply.run, args=[request_for], daemon=True).start()
@@ -154,10 +155,8 @@ class Comparisons:
         owner, place, read = comparison.owner, comparison.place, comparison.parent_id
         with self._places.end_of(owner, place, settings) as (chat, tree, greeting_id):
             parent_id = (read and tree[read].id) if place.chat_id else greeting_id
-            if comparison.text.strip():
-                parent_id = self._places.add(
-                    chat, parent_id, "user", text_parts(comparison.text)
-                ).id
+            if comparison.said.text.strip():
+                parent_id = self._places.add(chat, parent_id, "user", (comparison.said,)).id
             same = {earlier: earlier for earlier in tree.branch_ids(parent_id)}
             replies = [column.reply.message.copied(same) for column in comparison.columns]
             return chat.id, [tree.append(parent_id, reply).id for reply in replies]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from ..boundary import ToolUse
@@ -23,9 +24,10 @@ from ..store.records import (
     TextPart,
     text_parts,
 )
+from .calling import Tools
 from .places import Place, Places
 from .prompts import ChatPrompt, Conversation
-from .replies import Job, Tools
+from .replies import Job
 from .running import RunningReplies
 from .staging import Staging, checked
 from .traces import forced_ids, require_author, start_at
@@ -87,7 +89,7 @@ class Dialogue:
         """Without a text, the model just takes a turn. Returns the chat's id."""
         self._check(settings)
         self._check_length(owner, place, settings, text, start, attached)
-        parts = (*attached, self._said(owner, place, settings, text))
+        parts = (*attached, self.places.said(owner, place, settings, text))
         with self.places.end_of(owner, place, settings) as (chat, tree, parent_id):
             if text.strip() or attached:
                 parent_id = self.places.add(chat, parent_id, "user", parts).id
@@ -114,7 +116,11 @@ class Dialogue:
             require_text(text)
         elif role != "user":
             raise BadInput("Only your own messages can have attachments.", "images")
-        said = self._said(owner, place, settings, text) if role == "user" else TextPart(text=text)
+        said = (
+            self.places.said(owner, place, settings, text)
+            if role == "user"
+            else TextPart(text=text)
+        )
         with self.places.end_of(owner, place, settings) as (chat, _, parent_id):
             return self.places.add(chat, parent_id, role, (*attached, said)).chat_id
 
@@ -125,7 +131,7 @@ class Dialogue:
         require_text(text)
         self._check(settings)
         self._check_length(owner, Place(chat_id), settings, text)
-        said = self._said(owner, Place(chat_id), settings, text)
+        said = self.places.said(owner, Place(chat_id), settings, text)
         with self.places.end_of(owner, Place(chat_id), settings) as (chat, tree, _):
             old = tree[message_id]
             new = self.places.add(chat, old.parent_id, old.role, (*old.extras, said))
@@ -146,8 +152,9 @@ class Dialogue:
         self._check(settings)
         with self.places.end_of(owner, Place(chat_id), settings) as (chat, tree, _):
             [old] = self._running.freshest([tree[message_id]])
+            parts = (old.as_written() if old.role == "assistant" else old).parts
             reply = tree.append(
-                old.parent_id, growing(Content(role=old.role, parts=old.parts), settings)
+                old.parent_id, growing(Content(role=old.role, parts=parts), settings)
             )
         self._write(chat, reply, settings, hidden=old.id, min_tokens=MIN_CONTINUATION_TOKENS)
 
@@ -177,7 +184,8 @@ class Dialogue:
         with self._store.opened(owner, chat_id) as (chat, tree):
             message = tree[message_id]
             history = tree.branch(message.parent_id)
-        return self._job(chat, history, settings).first(start_at(message, position))
+        job = self._job(chat, history, settings)
+        return job.request(start_at(message, position), job.open_tools())
 
     def request_for_draft(
         self,
@@ -222,14 +230,6 @@ class Dialogue:
         request = self._staging(owner).request(conversation, settings, place.chat_id)
         return replace(request, min_tokens=MIN_CONTINUATION_TOKENS)
 
-    def _said(self, owner: Owner, place: Place, settings: ChatSettings, text: str) -> TextPart:
-        """A message of the user's, as the extensions leave it."""
-        scene = self._staging(owner).scene(self.places.character(owner, place), settings)
-        shown, read = (
-            self._models.hooks.said(text, scene.context()) if text.strip() else (text, text)
-        )
-        return TextPart(text=shown, for_model=None if read == shown else read)
-
     def _job(
         self, chat: Chat, history: list[Message], settings: ChatSettings, min_tokens: int = 0
     ) -> Job:
@@ -249,7 +249,7 @@ class Dialogue:
                 request, build_prompt=build, forced=forced_ids(start), min_tokens=min_tokens
             )
 
-        return Job(request_for, staging.tools(turns, settings, chat.id))
+        return Job(request_for, partial(staging.tools, turns, settings, chat.id))
 
     def _write(
         self,

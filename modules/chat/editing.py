@@ -2,6 +2,7 @@
 
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..errors import BadInput, NotFound
@@ -11,6 +12,7 @@ from ..store.records import Chat, Message, text_parts
 from ..store.tree import MessageTree
 from .dialogue import require_text
 from .running import RunningReplies
+from .staging import Staging
 from .titles import title_for
 
 REMEMBERED_DELETIONS = 100
@@ -28,7 +30,10 @@ class Deletion:
 
 
 class Editing:
-    def __init__(self, store: ChatStore, running: RunningReplies) -> None:
+    def __init__(
+        self, store: ChatStore, running: RunningReplies, staging: Callable[[Owner], Staging]
+    ) -> None:
+        self._staging = staging
         self._store = store
         self._running = running
         self._deletions: OrderedDict[tuple[str, int], Deletion] = OrderedDict()
@@ -36,13 +41,17 @@ class Editing:
     def revise(self, owner: Owner, chat_id: str, message_id: int, text: str) -> None:
         """The message keeps its place and what follows it. Its old text becomes a version."""
         require_text(text)
+        chat = self._store.get(owner, chat_id)
+        said = None
+        if self._store.tree(chat)[message_id].role == "user":  # a hook must not hold the database
+            said = self._staging(owner).said(chat.character, chat.settings, text)
         with self._store.opened(owner, chat_id) as (chat, tree):
             if (old := tree[message_id]).state == "streaming":
                 raise BadInput("Stop the reply before you edit it.")
             tree.add(old.parent_id, old, old.created_at)
             details = old.details.model_copy(update={"edited": True, "ending": None})
             new = {
-                "parts": (*old.extras, *text_parts(text, old.reasoning)),
+                "parts": (*old.extras, *([said] if said else text_parts(text, old.reasoning))),
                 "state": "done",
                 "trace": None,
             }
@@ -66,6 +75,8 @@ class Editing:
             neighbour_id = next(iter(earlier[-1:] or others or adopted_ids), parent_id)
             tree.move(adopted_ids, parent_id)
             tree.remove(ids)
+            files = [part for each in messages for part in each.parts if part.type == "document"]
+            self._staging(owner).reader.forget(chat, files)
             if chat.head_id in ids:
                 tree.set_head(neighbour_id and tree.newest_under(neighbour_id))
             self._retitle(chat, tree, *(message.text for message in messages))

@@ -17,6 +17,7 @@ from ..store.records import (
     Message,
     Part,
     Role,
+    TextPart,
     text_parts,
 )
 from ..store.tree import MessageTree
@@ -53,6 +54,9 @@ class Places:
         if place.chat_id:
             return self._store.get(owner, place.chat_id).character
         return self._staging(owner).character(place.character)
+
+    def said(self, owner: Owner, place: Place, settings: ChatSettings, text: str) -> TextPart:
+        return self._staging(owner).said(self.character(owner, place), settings, text)
 
     def conversation(
         self, owner: Owner, place: Place, settings: ChatSettings, draft: Turn, unfinished: Turn

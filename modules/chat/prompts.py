@@ -17,7 +17,7 @@ from .history_hook import hooked_turns
 from .lore import Fired, LoreReader
 from .remote_chat import tool_fields
 from .scene import Scene
-from .turns import NEW_REPLY, Turn
+from .turns import NEW_REPLY, Turn, cut_short
 
 # Old text goes before a reply is squeezed below this share of the context.
 REPLY_SHARE = 4
@@ -41,6 +41,14 @@ class ChatPrompt(Prompt):
     lore: Sequence[Fired] = ()
 
 
+def _reserve(info: ModelInfo, reply_tokens: int) -> int:
+    return min(reply_tokens, max(info.context_length // REPLY_SHARE, 1))
+
+
+def leaves_room(prompt: Prompt, info: ModelInfo, reply_tokens: int) -> bool:
+    return reply_room(info, len(prompt.tokens)) >= _reserve(info, reply_tokens)
+
+
 def first_that_fits(
     sizes: Sequence[int], build: Callable[[int], AnyPrompt], info: ModelInfo, reply_tokens: int
 ) -> AnyPrompt:
@@ -48,11 +56,10 @@ def first_that_fits(
 
     Tokenising is the costly part, so it starts from a guess, which is seldom more than one off.
     """
-    reserve = min(reply_tokens, max(info.context_length // REPLY_SHARE, 1))
-    prompt = cache(build)
+    reserve, prompt = _reserve(info, reply_tokens), cache(build)
 
     def fits(index: int) -> bool:
-        return reply_room(info, len(prompt(index).tokens)) >= reserve
+        return leaves_room(prompt(index), info, reply_tokens)
 
     index = sum(size > (info.context_length - reserve) * BYTES_PER_TOKEN for size in sizes[:-1])
     while index > 0 and fits(index) and fits(index - 1):
@@ -76,6 +83,13 @@ class Conversation:
             return self
         context = self.scene.context(continues=bool(self.unfinished.text))
         return replace(self, turns=hooked_turns(self.turns, hooks, context))
+
+    def with_results_cut(self, length: int) -> "Conversation":
+        turns = [
+            replace(turn, text=cut_short(turn.text, length)) if turn.role == "tool" else turn
+            for turn in self.turns
+        ]
+        return replace(self, turns=turns)
 
     def whole_prompt(self, model: Lease, form: Format) -> ChatPrompt:
         if not model.info.can_see and any(turn.images for turn in self.turns):

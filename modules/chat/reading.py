@@ -4,6 +4,7 @@ import hashlib
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
 
 from ..documents.formats import Text
 from ..documents.index import Index
@@ -12,7 +13,7 @@ from ..errors import BadInput
 from ..generation.lease import Lease
 from ..owners import Owner
 from ..store.documents import Document
-from ..store.records import TEMPORARY_PREFIX, DocumentPart, Source
+from ..store.records import TEMPORARY_PREFIX, Chat, DocumentPart, Source
 from .prompts import Conversation
 from .turns import Turn
 
@@ -21,7 +22,7 @@ SHARE, WHOLE_SHARE = 0.6, 0.25
 PASSAGES, SHOWN_OF_WHOLE = 5, 3
 # No tokenizer does better, so a longer text need not be counted.
 MOST_CHARACTERS_PER_TOKEN = 8
-# A question that is shorter, such as "And then?", is searched together with the one before.
+# A question that is shorter, such as "And then?", is also searched together with the one before.
 SHORT_QUESTION = 30
 QUOTING = "Answer from these passages, where they help:\n\n{passages}\n\nQuestion: {question}"
 
@@ -71,30 +72,35 @@ class Reader:
         return self._index.search(documents, question, PASSAGES)
 
     def read(
-        self, conversation: Conversation, documents: Sequence[Document], model: Lease
+        self, conversation: Conversation, documents: Sequence[Document], model: Lease, scale: float
     ) -> Reading:
-        turns, context = list(conversation.turns), model.info.context_length
+        """`scale` is how much of their usual room the documents get."""
+        turns, context = list(conversation.turns), model.info.context_length * scale
         asked = [place for place, turn in enumerate(turns) if turn.role == "user"]
         if not (documents and asked):
             return Reading(conversation)
         questions = [turns[place].text for place in asked[-2:]]
-        question = questions[-1] if len(questions[-1]) >= SHORT_QUESTION else "\n".join(questions)
 
         whole, used = self._whole(documents, model, int(context * SHARE))
         if len(whole) < len(documents):
             whole, used = self._whole(documents, model, int(context * WHOLE_SHARE))
-        searched = [each for each in documents if each not in whole]
-        sources = self.search(searched, question) or self._openings(searched)
+        sources = self._best([each for each in documents if each not in whole], questions)
         while len(sources) > 1 and used + _tokens(model, quoted(sources)) > context * SHARE:
             sources.pop()
         if sources:
-            text = QUOTING.format(passages=quoted(sources), question=turns[asked[-1]].text)
+            text = QUOTING.format(passages=quoted(sources), question=questions[-1])
             turns[asked[-1]] = replace(turns[asked[-1]], text=text)
-        sources += (self.search(list(whole), question) or self._openings(list(whole)))[
-            :SHOWN_OF_WHOLE
-        ]
+        sources += self._best(list(whole), questions)[:SHOWN_OF_WHOLE]
         scene = replace(conversation.scene, documents=tuple(whole.values()))
         return Reading(replace(conversation, turns=turns, scene=scene), tuple(sources))
+
+    def _best(self, documents: Sequence[Document], questions: list[str]) -> list[Source]:
+        """A short question may stand alone or follow up, so the two searches take turns."""
+        rankings = [self.search(documents, questions[-1])]
+        if len(questions) > 1 and len(questions[-1]) < SHORT_QUESTION:
+            rankings.append(self.search(documents, "\n".join(questions)))
+        found = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*rankings))))
+        return list(found)[:PASSAGES] or self._openings(documents)
 
     def _whole(
         self, documents: Sequence[Document], model: Lease, room: int
@@ -122,11 +128,8 @@ class Reader:
 
     def _indexed(self, owner: Owner, chat_id: str | None, part: DocumentPart) -> Document:
         """After an import, or once a temporary chat is kept, only the message has the text."""
-        chat, is_temporary = chat_id or "", (chat_id or part.id).startswith(TEMPORARY_PREFIX)
-        own_id = (
-            TEMPORARY_PREFIX * is_temporary
-            + hashlib.sha256(f"{chat} {part.id}".encode()).hexdigest()[:16]
-        )
+        own_id = _own_id(chat_id, part)
+        is_temporary = own_id.startswith(TEMPORARY_PREFIX)
         with self._indexing:
             first = self._store.get(owner, part.id)
             is_here = first and first.id.startswith(TEMPORARY_PREFIX) == is_temporary
@@ -141,6 +144,18 @@ class Reader:
         for part in parts:
             if part.id.startswith(TEMPORARY_PREFIX) == chat_id.startswith(TEMPORARY_PREFIX):
                 self._store.claim(part.id, chat_id)
+
+    def forget(self, chat: Chat, parts: Sequence[DocumentPart]) -> None:
+        """If another message holds one too, it is indexed again when it is needed."""
+        for key in (key for part in parts for key in (part.id, _own_id(chat.id, part))):
+            if (document := self._store.get(chat.owner, key)) and document.chat_id == chat.id:
+                self._store.remove(key)
+
+
+def _own_id(chat_id: str | None, part: DocumentPart) -> str:
+    """For the index that a chat makes from a message."""
+    digest = hashlib.sha256(f"{chat_id or ''} {part.id}".encode()).hexdigest()[:16]
+    return TEMPORARY_PREFIX * (chat_id or part.id).startswith(TEMPORARY_PREFIX) + digest
 
 
 def _tokens(model: Lease, text: str) -> int:

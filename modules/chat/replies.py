@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..callbacks import Done, Drawn, Progress, Token, TokenStream, ToolCall
@@ -24,24 +24,18 @@ from ..store.records import (
     Trace,
 )
 from ..store.tree import MessageTree
-from ..tools.toolboxes import Implement
-from .calling import MAX_CALLS_PER_ROUND, MAX_ROUNDS, Calling
+from .calling import MAX_CALLS_PER_ROUND, MAX_ROUNDS, TOO_MANY, Calling, Tools
 
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 0.5
-
-Tools = Mapping[str, Implement]
 
 
 @dataclass(frozen=True)
 class Job:
     # Gets the reply as it stands, and the tools that it may still call.
     request: Callable[[Content, Tools], Request]
-    tools: Tools = field(default_factory=dict)
-
-    def first(self, start: Content) -> Request:
-        return self.request(start, self.tools)
+    open_tools: Callable[[], Tools] = dict
 
     @classmethod
     def of(cls, request: Request) -> "Job":
@@ -73,6 +67,7 @@ class Reply:
         self._stop_reason: str | None = None
         self._stream: TokenStream | None = None
         self._started_at = 0.0
+        self._revise: Callable[[str], str] | None = None
 
     def stop(self, reason: str | None = None) -> None:
         self._stop_reason = reason
@@ -110,23 +105,29 @@ class Reply:
 
     def _rounds(self, job: Job) -> tuple[State, str | None]:
         """The last round has no tools, so that it answers."""
+        tools = self.calling.opened(job.open_tools, self._await_tools)
+        self.progress = None
         for _ in range(MAX_ROUNDS):
-            outcome = self._write(job.first(self.message))
+            outcome = self._write(job.request(self.message, tools))
             if not self._calls or outcome[0] == "stopped":
                 return outcome
-            self._run_calls(job.tools)
+            self._run_calls(tools)
         state, ending = self._write(job.request(self.message, {}))
         return state, ending or f"The model had to answer after {MAX_ROUNDS} rounds of tools."
 
+    def _await_tools(self) -> None:
+        self.progress = Progress("Starting the tools")
+
     def _run_calls(self, tools: Tools) -> None:
         """What is written so far becomes the given start of the next round."""
-        calls, self._calls = self._calls[:MAX_CALLS_PER_ROUND], []
+        calls, self._calls = [ToolPart(**vars(call)) for call in self._calls], []
         self._written, self._forced, self._drawn = (), (), []
         # About a quarter of the context for all of them.
-        room = self.message.details.context_length // len(calls)
-        for call in calls:
-            before = self.message.parts
-            for part in self.calling.states(ToolPart(**vars(call)), tools, room):
+        room = self.message.details.context_length // min(len(calls), MAX_CALLS_PER_ROUND)
+        for number, call in enumerate(calls):
+            before, is_allowed = self.message.parts, number < MAX_CALLS_PER_ROUND
+            refused = [call.model_copy(update={"result": TOO_MANY})]
+            for part in self.calling.states(call, tools, room) if is_allowed else refused:
                 self._given = (*before, part)
                 self.message = self.message.model_copy(update={"parts": self._given, "trace": None})
                 self._tree.update(self.message)
@@ -134,7 +135,7 @@ class Reply:
 
     def _write(self, request: Request) -> tuple[State, str | None]:
         generation = generate(self._models, replace(request, records=True), self._stopped)
-        self._started_at = time.perf_counter()
+        self._started_at, self._revise = time.perf_counter(), generation.revise
         self._note(
             model=generation.model,
             sampling=generation.sampling.model_dump(),
@@ -156,10 +157,7 @@ class Reply:
             self._note(completion_tokens=done.usage.completion_tokens)
         if done.reason == "cancelled":
             return "stopped", self._stop_reason
-        outcome = self._judge(done, generation, request.sampling)
-        if generation.revise and not self._calls:
-            self._show(tuple(_revised(part, generation.revise) for part in self._written))
-        return outcome
+        return self._judge(done, generation, request.sampling)
 
     def _show(self, written: tuple[Part, ...]) -> None:
         self._written = written
@@ -217,6 +215,8 @@ class Reply:
         self.message = self.message.model_copy(update={"details": updated})
 
     def _settle(self, state: State, ending: str | None) -> None:
+        if self._revise and self.message.role == "assistant" and self.message.text:
+            self.message = self.message.shown_as(self._revise(self.message.text))
         self._note(ending=ending)
         # Only now, because it is many times the size of the text.
         trace = Trace(given_parts=len(self._given), tokens=tuple(self._drawn))
@@ -240,10 +240,3 @@ def _grown(
     if parts and isinstance(last := parts[-1], kind):
         parts, text = parts[:-1], last.text + text
     return (*parts, kind.model_construct(text=text))
-
-
-def _revised(part: Part, revise: Callable[[str], str]) -> Part:
-    """The model's own words stay, and are what it reads later."""
-    if part.type != "text" or (text := revise(part.text)) == part.text:
-        return part
-    return TextPart(text=text, for_model=part.text)

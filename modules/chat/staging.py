@@ -7,16 +7,17 @@ from ..boundary import Grammar, ModelInfo
 from ..errors import BadInput
 from ..generation.generate import PromptBuilder, Request
 from ..generation.grammars import compile_grammar
+from ..generation.hooks import Hooks
 from ..generation.lease import Lease
 from ..library.cards import CardData, read_card
 from ..library.shelves import Shelves
 from ..owners import Owner
 from ..params import PARAMS, Sampling, parse_sampling
 from ..store.preferences import Preferences
-from ..store.records import ChatCharacter, ChatSettings
+from ..store.records import ChatCharacter, ChatSettings, TextPart
 from ..tools.toolboxes import Implement, Situation, Toolboxes
 from .formats import Format
-from .prompts import ChatPrompt, Conversation
+from .prompts import ChatPrompt, Conversation, leaves_room
 from .reading import Reader, quoted
 from .scene import Scene
 from .templates import Template
@@ -24,6 +25,8 @@ from .turns import Turn
 
 # For instructing a model that has no template. Base models have read the most of this one.
 FALLBACK_TEMPLATE = "Alpaca"
+# Of their usual room: documents and tools' results get ever less, until the reply has its own.
+SCALES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 32)
 
 
 def checked(settings: ChatSettings) -> tuple[Sampling, Grammar | None]:
@@ -49,6 +52,7 @@ class Staging:
     preferences: Preferences
     reader: Reader
     toolboxes: Toolboxes
+    hooks: Hooks
 
     def character(self, character_id: str | None) -> ChatCharacter | None:
         if not character_id:
@@ -64,6 +68,12 @@ class Staging:
         books = [lorebooks.load(path.stem) for path in dict.fromkeys(paths) if path]
         persona = self.shelves.personas.for_chat(settings.persona)
         return Scene(card, persona, settings.system_prompt, books, settings.luck)
+
+    def said(self, character: ChatCharacter | None, settings: ChatSettings, text: str) -> TextPart:
+        """A message of the user's, as the extensions leave it."""
+        context = self.scene(character, settings).context()
+        shown, read = self.hooks.said(text, context) if text.strip() else (text, text)
+        return TextPart(text=shown, for_model=None if read == shown else read)
 
     def _card(self, character: ChatCharacter | None) -> CardData:
         """The file, so that an edit reaches running chats; or, once it is gone, the chat's copy."""
@@ -109,9 +119,18 @@ class Staging:
             found = self.reader.documents(
                 self.owner, chat_id, conversation.turns, settings.collections
             )
-            reading = self.reader.read(conversation.hooked(model.hooks), found, model)
-            prompt = reading.conversation.fitted_prompt(model, form, reply_tokens)
-            return replace(prompt, sources=reading.sources)
+            whole = hooked = conversation.hooked(model.hooks)
+            can_shrink = found or any(turn.role == "tool" for turn in whole.turns)
+            for scale in SCALES:
+                if scale < 1:
+                    hooked = whole.with_results_cut(int(model.info.context_length * scale))
+                reading = self.reader.read(hooked, found, model, scale)
+                prompt = reading.conversation.fitted_prompt(model, form, reply_tokens)
+                if not can_shrink or leaves_room(prompt, model.info, reply_tokens):
+                    break
+            gone = sorted({*settings.collections} - {each.collection for each in found})
+            remark = f"The collection {gone[0]} is no longer here." if gone else prompt.remark
+            return replace(prompt, sources=reading.sources, remark=remark)
 
         return build
 

@@ -17,7 +17,7 @@ def start_at(reply: Content, position: int, token: int | None = None) -> Content
         tokens += (trace.tokens[position]._replace(options=(*chosen, *others)),)
     return Content(
         role=reply.role,
-        parts=reply.parts[: trace.given_parts],
+        parts=reply.as_written().parts[: trace.given_parts],
         details=ReplyDetails(model=reply.details.model, start=reply.details.start),
         trace=trace.model_copy(update={"tokens": tokens}) if tokens else None,
     )

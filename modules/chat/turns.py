@@ -64,6 +64,12 @@ def rounds(content: Content, message_id: int | None = None) -> list[Turn]:
     return turns
 
 
+def cut_short(result: str, length: int) -> str:
+    if (more := len(result) - length) <= 0:
+        return result
+    return f"{result[:length]}\n(Cut short here: {more:,} more characters.)"
+
+
 def turns_of(messages: list[Message]) -> list[Turn]:
     turns = (replace(turn, reasoning="") for each in messages for turn in rounds(each, each.id))
     return [turn for turn in turns if turn.text or turn.images or turn.calls]

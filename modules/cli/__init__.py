@@ -5,14 +5,17 @@ import sys
 from collections.abc import Callable, Sequence
 
 from ..errors import InglenookError
-from . import doctor, download, importing
+from . import backups, doctor, download, importing, users
 from .flags import read_settings
 
 # Each gets its arguments, and returns the exit status.
 COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
+    "backup": backups.run_backup,
     "doctor": doctor.run,
     "download": download.run,
     "import": importing.run,
+    "restore": backups.run_restore,
+    "user": users.run,
 }
 
 

@@ -16,10 +16,11 @@ from .. import __version__
 from ..backends.process import ENGINE, ChildProcess
 from ..engine.messages import Examine
 from ..memory import free_ram, free_vram, megabytes
-from ..settings import Settings, default_user_data
+from ..settings import Settings
 from ..store.database import Database
 from ..store.trials import TrialRecord
-from .values import Parser, path
+from .flags import data_folder
+from .values import Parser, data_folder_flag
 
 PACKAGES = (
     *("torch", "transformers", "accelerate", "gradio", "numba", "xllamacpp", "peft"),
@@ -31,8 +32,9 @@ def run(arguments: Sequence[str]) -> int:
     parser = Parser(
         prog="inglenook doctor", description="Describe this computer, for a bug report."
     )
-    parser.add_argument("--user-data-dir", type=path, metavar="DIR", help="the data folder")
-    settings = Settings(user_data=parser.parse_args(arguments).user_data_dir or default_user_data())
+    data_folder_flag(parser)
+    parser.parse_args(arguments)
+    settings = Settings(user_data=data_folder(arguments))
     sections = {
         "Versions": _versions(),
         "Memory": _memory(),

@@ -9,8 +9,9 @@ from ..callbacks import Progress
 from ..library import hub
 from ..library.models import ModelLibrary
 from ..memory import megabytes
-from ..settings import Settings, default_user_data
-from .values import Parser, path
+from ..settings import Settings
+from .flags import data_folder
+from .values import Parser, data_folder_flag
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -22,7 +23,7 @@ def run(arguments: Sequence[str]) -> int:
     add = parser.add_argument
     add("reference", metavar="ID", help="an id or an address; ID:Q8_0 picks a GGUF quantisation")
     add("--list", action="store_true", help="only list the choices")
-    add("--user-data-dir", type=path, metavar="DIR", help="the data folder to download into")
+    data_folder_flag(parser)
     flags = parser.parse_args(arguments)
 
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -35,7 +36,7 @@ def run(arguments: Sequence[str]) -> int:
         print(f"For another than the one marked, name {reference.repository}:LABEL.")
     if flags.list:
         return 0
-    library = ModelLibrary(Settings(user_data=flags.user_data_dir or default_user_data()))
+    library = ModelLibrary(Settings(user_data=data_folder(arguments)))
     transfer = library.downloads.transfer(offer)
     if not transfer.is_done:
         transfer.run(_Meter(), threading.Event())

@@ -8,9 +8,11 @@ from pathlib import Path
 from .. import __version__
 from ..boundary import CACHE_TYPES, DEVICES, DTYPE_NAMES, LoadOptions
 from ..settings import BUNDLED, Settings, default_user_data
+from .sharing import add_sharing_flags, sharing_settings
 from .textgen import add_textgen_flags, api_sampling, saved_flags
 from .values import (
     Parser,
+    data_folder_flag,
     existing_file,
     existing_folder,
     memory_size,
@@ -33,8 +35,9 @@ def build_parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="inglenook",
         description="Chat with language models on your own computer.",
-        epilog="Other commands, each with its own --help: download ID, to get a model; import "
-        "PATH..., to bring in what other programs have saved; doctor, for a bug report.",
+        epilog="Other commands, each with its own --help: download, to get a model; import, to "
+        "bring in what other programs have saved; user, for accounts; backup and restore; doctor, "
+        "for a bug report.",
     )
     port = whole_number(0, 65535)
 
@@ -179,8 +182,6 @@ def build_parser() -> argparse.ArgumentParser:
     add("--llama-server", type=program, metavar="PATH", help="run your own build of llama.cpp")
 
     add = parser.add_argument_group("server").add_argument
-    add("--listen", action="store_true", help="let other machines connect, with no password")
-    add("--listen-host", metavar="HOST", help="the address to listen on")
     add("--listen-port", type=port, default=7860, metavar="PORT", help="the page's port (7860)")
     add("--auto-launch", action="store_true", help="open the page in a browser")
     add("--no-stream", action="store_true", help="show each reply in the page once it is whole")
@@ -230,17 +231,22 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="ID",
         help="an id or a folder (%(default)s)",
     )
+    add_sharing_flags(parser)
     add_textgen_flags(parser)
     return parser
 
 
+def data_folder(arguments: Sequence[str]) -> Path:
+    """Every command finds the same one, also where CMD_FLAGS.txt names it."""
+    data_folder_flag(finder := Parser(add_help=False))
+    flags = finder.parse_known_args([*saved_flags([BUNDLED]), *arguments])[0]
+    return flags.user_data_dir or default_user_data()
+
+
 def read_settings(arguments: Sequence[str]) -> Settings:
     """The command line wins over CMD_FLAGS.txt in the data folder, and that over the clone's."""
-    finder = Parser(add_help=False)
-    finder.add_argument("--user-data-dir", type=path)
-    in_clone, parser = saved_flags([BUNDLED]), build_parser()
-    data = finder.parse_known_args([*in_clone, *arguments])[0].user_data_dir or default_user_data()
-    flags = parser.parse_args([*in_clone, *saved_flags([data]), *arguments])
+    data, parser = data_folder(arguments), build_parser()
+    flags = parser.parse_args([*saved_flags([BUNDLED, data]), *arguments])
     if "--cpu" in arguments and (devices := {"cuda", "mps"} & set(arguments)):
         parser.error(f"--cpu contradicts --device {devices.pop()}")
     if {"--load-in-4bit", "--load-in-8bit"} <= set(arguments):
@@ -269,7 +275,7 @@ def read_settings(arguments: Sequence[str]) -> Settings:
         home_folder=Path.home(),
         load=_load_options(flags),
         pinned=tuple(name for flag, name in PINNING.items() if getattr(flags, flag) is not None),
-        host=flags.listen_host or ("0.0.0.0" if flags.listen else "127.0.0.1"),
+        **sharing_settings(flags),
         page_port=None if flags.nowebui else flags.listen_port,
         api_port=api_port,
         streaming_port=None if api_port is None else streaming_port,

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..settings import Settings, default_user_data
-from .values import Parser, path
+from ..settings import Settings
+from .flags import data_folder
+from .values import Parser, data_folder_flag, path
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -16,9 +17,9 @@ def run(arguments: Sequence[str]) -> int:
     add = parser.add_argument
     add("paths", nargs="+", type=path, metavar="PATH", help="a file, a zip or a folder")
     add("--json", action="store_true", help="print each item's kind, name, content and notes")
-    add("--user-data-dir", type=path, metavar="DIR", help="the data folder to import into")
+    data_folder_flag(parser)
     flags = parser.parse_intermixed_args(arguments)
     from ..importing.command import run_import
 
-    settings = Settings(user_data=flags.user_data_dir or default_user_data())
+    settings = Settings(user_data=data_folder(arguments))
     return run_import(flags.paths, settings, flags.json)

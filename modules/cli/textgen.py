@@ -36,7 +36,7 @@ WITHOUT_EFFECT = {
     ),
 }
 # Starting without what these ask for would show people each other's chats.
-REFUSED = {"--multi-user": "Inglenook saves every chat, and visitors would see each other's"}
+REFUSED = {"--multi-user": "visitors would see each other's chats. Make accounts with `user add`"}
 
 
 class _WithoutEffect(argparse.Action):

@@ -92,3 +92,7 @@ def program(text: str) -> Path:
     if not (found := shutil.which(text) or shutil.which(path(text))):
         raise argparse.ArgumentTypeError(f"{text!r} is not a program")
     return path(found)
+
+
+def data_folder_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--user-data-dir", type=path, metavar="DIR", help="the data folder")

@@ -10,12 +10,18 @@ from typing import Any
 
 from ..callbacks import OnProgress, Progress
 from ..errors import BadInput, summarise
-from ..library.files import MEGABYTE, decode
+from ..library.files import MEGABYTE
+from .decoding import decoded
 
 MAX_MEGABYTES, MAX_CHARACTERS = 100, 10_000_000
 # Office keeps encrypted files, and those of before 2007, in this container.
 OLE = bytes.fromhex("d0cf11e0")
 BLOCK_TAGS = "p div li tr br h1 h2 h3 h4 h5 h6 pre blockquote section article dt dd title"
+# Stands for the start or end of a block, so that two that meet make one line break.
+EDGE = "\N{PARAGRAPH SEPARATOR}"
+WORD_MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+# Deleted text, a paragraph's tab stops, and the second copy of a text box.
+WORD_UNSEEN = ("del", "moveFrom", "pPr", "Fallback")
 
 
 @dataclass(frozen=True)
@@ -34,9 +40,9 @@ def read_text(data: bytes, name: str, on_progress: OnProgress = lambda _: None) 
         elif data.startswith((b"PK\3\4", OLE)) or suffix == "docx":
             text = Text((_docx(data, name),))
         elif suffix in ("html", "htm", "xhtml"):
-            text = Text((_html(_decoded(data, name)),))
+            text = Text((_html(decoded(data, name, is_html=True)),))
         else:
-            text = Text((_decoded(data, name),))
+            text = Text((decoded(data, name),))
     except BadInput:
         raise
     except Exception as error:  # a parser can fail in any way
@@ -52,27 +58,6 @@ def _too_long(name: str) -> BadInput:
     return BadInput(
         f"{name} has more text than the limit of {MAX_CHARACTERS:,} characters. Split it."
     )
-
-
-def _decoded(data: bytes, name: str) -> str:
-    """Unicode is certain. Among older encodings, a Western text is the likeliest."""
-    from charset_normalizer import from_bytes
-
-    try:
-        text = decode(data, name)
-    except BadInput:
-        text = None
-    is_western = text is not None and text.encode("cp1252", "replace") == data.replace(
-        b"\r\n", b"\n"
-    )
-    # Western words have a few accents. Other scripts, misread, are nothing else.
-    if text is not None and not (is_western and re.search(r"[^\x00-\x7f]{4}", text)):
-        return text
-    if b"\0" not in data and (guess := from_bytes(data).best()):
-        return re.sub(r"\r\n?", "\n", str(guess))
-    if text is None:
-        raise BadInput(f"{name} is not text, HTML, PDF or DOCX.")
-    return text
 
 
 def _pdf(data: bytes, name: str, on_progress: OnProgress) -> Text:
@@ -108,16 +93,33 @@ def _docx(data: bytes, name: str) -> str:
             raise BadInput(f"{name} is not text, HTML, PDF or DOCX.")
         if sum(entry.file_size for entry in archive.infolist()) > 4 * MAX_MEGABYTES * MEGABYTE:
             raise _too_long(name)
-    return "\n\n".join(filter(None, _blocks(docx.Document(io.BytesIO(data)))))
+    return "\n\n".join(filter(None, _blocks(docx.Document(io.BytesIO(data)).element)))
 
 
 def _blocks(container: Any) -> Iterator[str]:
-    for block in container.iter_inner_content():
-        if hasattr(block, "rows"):
-            rows = ([" ".join(_blocks(cell)) for cell in row.cells] for row in block.rows)
-            yield "\n".join(map(" | ".join, rows))
+    for tag, block in _nearest(container, "p", "tbl"):
+        if tag == "tbl":
+            rows = (_nearest(row, "tc") for _, row in _nearest(block, "tr"))
+            yield "\n".join(" | ".join(" ".join(_blocks(c)) for _, c in row) for row in rows)
         else:
-            yield block.text
+            pieces = _nearest(block, "t", "txbxContent", *WORD_MARKS)
+            yield "".join(map(_written, pieces))
+
+
+def _written(piece: tuple[str, Any]) -> str:
+    tag, element = piece
+    if tag == "txbxContent":
+        return "\n".join(["", *_blocks(element), ""])
+    return WORD_MARKS.get(tag) or element.text or ""
+
+
+def _nearest(element: Any, *tags: str) -> Iterator[tuple[str, Any]]:
+    """Through any wrapper: python-docx itself skips tracked insertions and a form's fields."""
+    for child in element:
+        if (tag := str(child.tag).rpartition("}")[2]) in tags:
+            yield tag, child
+        elif tag not in WORD_UNSEEN:
+            yield from _nearest(child, *tags)
 
 
 def _html(markup: str) -> str:
@@ -127,9 +129,13 @@ def _html(markup: str) -> str:
         return ""
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
     root = lxml.html.document_fromstring(markup.encode(), parser)
-    for unseen in list(root.iter("script", "style", "template", "svg")):
+    for unseen in root.xpath(
+        "//script | //style | //template | //svg | //noscript | //*/*[@hidden]"
+    ):
         unseen.drop_tree()
-    for element in root.iter(*BLOCK_TAGS.split(), "td", "th"):
-        gap = " | " if element.tag in ("td", "th") else "\n"
-        element.tail = gap + (element.tail or "")
-    return re.sub(r"\n\s*\n", "\n\n", root.text_content()).strip()
+    for cell in root.iter("td", "th"):
+        cell.tail = f" | {cell.tail or ''}"
+    for block in root.iter(*BLOCK_TAGS.split()):
+        block.text, block.tail = f"{EDGE}{block.text or ''}", f"{EDGE}{block.tail or ''}"
+    text = re.sub(f"{EDGE}+", "\n", root.text_content())
+    return re.sub(r"\n\s*\n", "\n\n", text).strip()

@@ -28,6 +28,9 @@ class Job:
     progress: Progress | None = field(default_factory=lambda: Progress("Waiting"))
     error: str | None = None
     note: str | None = None
+    # False if it only makes the vectors of a document that was here before.
+    is_new: bool = True
+    has_given_up: bool = False
     cancelled: threading.Event = field(default_factory=threading.Event)
 
     def report(self, progress: Progress) -> None:
@@ -55,13 +58,13 @@ class Intake:
         ):
             raise BadInput(f"Give the collection a name of up to {MAX_NAME_LENGTH} characters.")
         key = TEMPORARY_PREFIX * (temporary and not collection) + secrets.token_hex(8)
-        return self._begin(Document(key, owner, name, collection), data)
+        return self._begin(Job(Document(key, owner, name, collection)), data)
 
     def complete(self, document: Document) -> None:
         """Make the vectors that it lacks, in the background. A failure is not tried again."""
         job = self._jobs.get(document.id)
-        if not (job and (job.progress or job.note)) and self._index.lacks_vectors(document):
-            self._begin(document, None)
+        if not (job and (job.progress or job.has_given_up)) and self._index.lacks_vectors(document):
+            self._begin(Job(document, note=job.note if job else None, is_new=False), None)
 
     def job(self, owner: Owner, document_id: str) -> Job:
         if (job := self._jobs.get(document_id)) and job.document.owner == owner:
@@ -85,12 +88,18 @@ class Intake:
             self._jobs.pop(document_id, None)
             self._store.remove(document_id)
 
+    def cancel(self, owner: Owner, document_id: str) -> None:
+        """It takes back an upload, and never a document that was here before."""
+        if (job := self.job(owner, document_id)).progress and job.is_new:
+            self.remove(owner, document_id)
+        job.cancelled.set()
+
     def close(self) -> None:
         for job in list(self._jobs.values()):
             job.cancelled.set()
 
-    def _begin(self, document: Document, data: bytes | None) -> Job:
-        job = self._jobs[document.id] = Job(document)
+    def _begin(self, job: Job, data: bytes | None) -> Job:
+        self._jobs[job.document.id] = job
         threading.Thread(target=self._run, args=[job, data], name="indexing", daemon=True).start()
         return job
 
@@ -114,7 +123,8 @@ class Intake:
             if self._index.lacks_vectors(job.document):
                 self._index.embed(job.document, job.report, job.cancelled)
         except InglenookError as error:
-            job.note = f"It is searched by keywords alone. {error}"
+            job.note = f"{job.note or ''} It is searched by keywords alone. {error}".strip()
+            job.has_given_up = True
 
     def _read(self, job: Job, data: bytes) -> Text:
         name = job.document.name

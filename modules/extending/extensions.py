@@ -31,6 +31,8 @@ class Extensions:
         self._hooks = models.hooks
         self._importer = Importer(self.roots, importing_modules(settings, models))
         self._lock = threading.Lock()
+        # A panel belongs to the code that drew it, so that is kept for as long as its files stay.
+        self._with_panels: dict[tuple[str, int], Additions] = {}
 
     def found(self) -> dict[str, Path]:
         """One in the data folder hides a bundled one of its name."""
@@ -72,6 +74,9 @@ class Extensions:
         if not (folder := self.found().get(name)):
             self._hooks.report(name, f"there is no {name}/script.py in {self.roots[0]}")
             return
+        if kept := self._with_panels.get(version := (name, _changed_at(folder))):
+            self._set(self.loaded | {name: kept})
+            return
         settings = SavedSettings(name, self._preferences)
         host = Host(folder, settings, additions := Additions(settings=settings))
         try:
@@ -88,6 +93,13 @@ class Extensions:
             self._hooks.report(name, f"it failed to load, and is skipped ({summarise(error)})")
         else:
             self._set(self.loaded | {name: additions})
+            if additions.panels:
+                self._with_panels[version] = additions
+
+
+def _changed_at(folder: Path) -> int:
+    files = (each for each in folder.rglob("*") if each.suffix in (".py", ".css", ".js"))
+    return max(each.stat().st_mtime_ns for each in files if each.exists())
 
 
 def _box(tools: list[Implement]) -> Toolbox:

@@ -93,7 +93,7 @@ class Generation:
 
 def raw_prompt(text: str, add_special_tokens: bool = True) -> PromptBuilder:
     wording = Wording(text, add_special_tokens)
-    return lambda model: Prompt(wording, model.backend.encode(text, add_special_tokens))
+    return lambda model: Prompt(wording, model.encode(wording))
 
 
 def token_prompt(tokens: list[int]) -> PromptBuilder:

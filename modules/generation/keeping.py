@@ -5,26 +5,48 @@ import logging
 from concurrent.futures import Future
 
 from ..backends.remote.server import with_models
-from ..errors import InglenookError, NotFound, RemoteFailed
+from ..errors import Forbidden, InglenookError, NotFound, RemoteFailed
 from ..library.models import ModelLibrary
 from ..library.remotes import Remote, Remotes
 from ..library.starters import FIRST
+from ..owners import LOCAL_OWNER
 from ..settings import Settings
+from ..store.preferences import Preferences
 from .manager import ModelManager
 from .model_settings import ModelSettings
 from .planning import Planner
 
 log = logging.getLogger(__name__)
 
+LOCKED = "model_locked"
+
 
 class Keeper:
     def __init__(
-        self, library: ModelLibrary, remotes: Remotes, planner: Planner, models: ModelManager
+        self,
+        library: ModelLibrary,
+        remotes: Remotes,
+        planner: Planner,
+        models: ModelManager,
+        preferences: Preferences,
     ) -> None:
         self._library = library
         self._remotes = remotes
         self._planner = planner
         self._models = models
+        self._preferences = preferences
+
+    @property
+    def is_locked(self) -> bool:
+        """Whether only an admin may choose the model."""
+        return bool(self._preferences.get(LOCAL_OWNER, LOCKED))
+
+    def lock(self, is_locked: bool) -> None:
+        self._preferences.set(LOCAL_OWNER, LOCKED, "yes" * is_locked)
+
+    def require_choice(self, is_admin: bool) -> None:
+        if self.is_locked and not is_admin:
+            raise Forbidden("An admin has locked the choice of model.")
 
     def load_first(self, settings: Settings, last: str | None) -> Future[None] | None:
         """--model; or else the first of --remote; or else `last`, if it is still here."""
@@ -46,9 +68,11 @@ class Keeper:
         names = self._planner.names() or [FIRST.reference]
         return names[0] if len(names) == 1 else None
 
-    def load_obvious(self) -> None:
+    def load_obvious(self, is_admin: bool) -> None:
         status = self._models.status()
-        if not status.name and not status.loading and (name := self.obvious()):
+        if status.name or status.loading or not (name := self.obvious()):
+            return
+        if is_admin or (not self.is_locked and name in self._planner.names()):
             self._models.switch(name)
 
     def save_settings(self, name: str, settings: ModelSettings) -> None:

@@ -7,8 +7,11 @@ from typing import Self
 from ..backends.base import Backend
 from ..boundary import LoadOptions, ModelInfo, Wording
 from ..callbacks import Progress
-from ..errors import InglenookError
+from ..errors import ContextOverflow, InglenookError
 from .hooks import Hooks
+
+# Tokenising far more than can fit would only take time and memory.
+COUNTED_CHARACTERS = 2**20
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,11 @@ class Lease:
         return replace(self, info=replace(self.info, context_length=length))
 
     def encode(self, wording: Wording) -> list[int]:
+        if (length := len(wording.text)) > max(COUNTED_CHARACTERS, self.info.context_length * 32):
+            raise ContextOverflow(
+                f"The prompt is {length:,} characters long, and the model's context holds "
+                f"{self.info.context_length:,} tokens. Shorten it."
+            )
         return self.backend.encode(wording.text, wording.add_special_tokens, wording.images)
 
     def __enter__(self) -> Self:

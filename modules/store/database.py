@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ..errors import StorageFailed
@@ -14,6 +14,26 @@ from .words import searchable
 BUSY_SECONDS = 30
 
 
+def copy_database(source: Path, target: Path) -> None:
+    """As it is at one moment, whoever writes to it. The copy appears only once it is whole."""
+    draft = target.with_name(f".saving-{target.name}")
+    try:
+        draft.unlink(missing_ok=True)
+        with (
+            closing(sqlite3.connect(source, BUSY_SECONDS)) as old,
+            closing(sqlite3.connect(draft)) as new,
+        ):
+            draft.chmod(0o600)
+            old.backup(new)
+        draft.replace(target)
+    except (sqlite3.Error, OSError) as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise StorageFailed(
+            f"Cannot copy {source}: {error}. Check the disk's free space."
+        ) from error
+
+
 class Database:
     def __init__(self, path: Path | None, migrations: Sequence[str] = MIGRATIONS) -> None:
         """Without a path, it lives in memory alone."""
@@ -22,24 +42,28 @@ class Database:
         with self._explained():
             if path:
                 path.parent.mkdir(parents=True, exist_ok=True)
+                if not path.exists():
+                    path.touch(0o600)  # other users of the machine must not read the chats
             self._connection = sqlite3.connect(
                 self._path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._connection.row_factory = sqlite3.Row
             self._connection.create_function("searchable", 1, searchable, deterministic=True)
             try:
-                self._migrate(migrations)
+                self._migrate(path, migrations)
             except BaseException:
                 self._connection.close()
                 raise
 
-    def _migrate(self, migrations: Sequence[str]) -> None:
+    def _migrate(self, path: Path | None, migrations: Sequence[str]) -> None:
         [version] = self._connection.execute("PRAGMA user_version").fetchone()
         if version > len(migrations):
             raise StorageFailed(
                 f"{self._path} was written by a newer Inglenook. Update Inglenook, or choose "
                 "another --user-data-dir."
             )
+        if path and 0 < version < len(migrations):
+            copy_database(path, path.with_name(f"{path.stem}.before-version-{version + 1}.db"))
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY"
         )
@@ -59,6 +83,11 @@ class Database:
                 # A plain BEGIN could not wait for another process when it comes to write.
                 self._connection.execute("BEGIN IMMEDIATE")
                 yield self._connection
+
+    def check(self) -> None:
+        with self.transaction() as sql:
+            if (verdict := sql.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
+                raise StorageFailed(f"{self._path} is damaged: {verdict}.")
 
     def close(self) -> None:
         with self._lock:

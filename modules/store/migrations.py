@@ -103,4 +103,18 @@ MIGRATIONS: tuple[str, ...] = (
         DELETE FROM passage_words WHERE rowid = old.id;
     END
     """,
+    """
+    CREATE TABLE accounts (         -- a row stays, so that a name that comes back finds its chats
+        name        TEXT PRIMARY KEY,
+        owner       TEXT NOT NULL UNIQUE,
+        is_admin    INTEGER NOT NULL,
+        password    TEXT            -- scrypt$N$r$p$salt$hash. NULL if removed, or given by a flag
+    );
+    CREATE TABLE sessions (
+        token       TEXT PRIMARY KEY,  -- its SHA-256
+        name        TEXT NOT NULL REFERENCES accounts (name),
+        password    TEXT NOT NULL,  -- the hash at the time: a new password ends the session
+        ends_at     REAL NOT NULL
+    )
+    """,
 )

@@ -83,6 +83,7 @@ class ToolPart(Record):
     id: str
     name: str
     arguments: dict[str, Any]
+    toolbox: str = ""
     state: Literal["waiting", "asking", "running", "done", "failed", "denied"] = "waiting"
     result: str = ""
 
@@ -160,6 +161,19 @@ class Content(Record):
     def extras(self) -> tuple[Part, ...]:
         """The parts that stay when its text is edited."""
         return tuple(part for part in self.parts if part.type not in ("text", "reasoning"))
+
+    def shown_as(self, text: str) -> Self:
+        """The last of its texts stands for all. The model's own words stay, for it to read."""
+        if text == self.text:
+            return self
+        last = max(place for place, part in enumerate(self.parts) if part.type == "text")
+        parts = tuple(
+            TextPart(text=text * (place == last), for_model=part.text)
+            if part.type == "text"
+            else part
+            for place, part in enumerate(self.parts)
+        )
+        return self.model_copy(update={"parts": parts})
 
     def as_written(self) -> Self:
         """In the model's own words."""

@@ -1,5 +1,6 @@
 """Tools come in boxes, which a chat ticks: the built-in ones, an extension's, an MCP server's."""
 
+import asyncio
 import inspect
 import json
 import re
@@ -7,12 +8,30 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError, validate_call
 
 from ..boundary import Tool
 from ..errors import BadInput
+
+Result = TypeVar("Result")
+
+
+def in_background(work: Callable[[], Result]) -> Future[Result]:
+    """Unlike an executor's thread, this one does not hold up the exit."""
+    outcome: Future[Result] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="tool", daemon=True).start()
+    return outcome
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,7 @@ class Implement:
     # Cancelling the future ends the work, where that can be done.
     start: Callable[[dict[str, Any]], Future[str]]
     needs_approval: bool
+    toolbox: str = ""
 
     @classmethod
     def of(cls, function: Callable[..., Any], needs_approval: bool) -> Self:
@@ -37,25 +57,19 @@ class Implement:
         for parameter in schema.get("properties", {}).values():
             parameter.pop("title", None)
 
-        def run(arguments: dict[str, Any], outcome: Future[str]) -> None:
-            outcome.set_running_or_notify_cancel()
+        def run(arguments: dict[str, Any]) -> str:
             try:
                 value = checked(**arguments)
-                outcome.set_result(
-                    value if isinstance(value, str) else json.dumps(value, default=str)
-                )
+                value = asyncio.run(value) if inspect.iscoroutine(value) else value
             except ValidationError as error:
                 faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-                outcome.set_exception(ValueError("; ".join(faults)))
+                raise ValueError("; ".join(faults)) from None
             except (Exception, SystemExit) as error:
-                outcome.set_exception(RuntimeError(str(error) or type(error).__name__))
+                raise RuntimeError(str(error) or type(error).__name__) from None
+            return value if isinstance(value, str) else json.dumps(value, default=str)
 
         def start(arguments: dict[str, Any]) -> Future[str]:
-            outcome: Future[str] = Future()
-            threading.Thread(
-                target=run, args=[arguments, outcome], name="tool", daemon=True
-            ).start()
-            return outcome
+            return in_background(partial(run, arguments))
 
         return cls(
             Tool(function.__name__, inspect.getdoc(function) or "", schema), start, needs_approval
@@ -82,7 +96,7 @@ class Toolboxes:
             for each in boxes[box](situation):
                 name = each.tool.name if each.tool.name not in found else f"{box}_{each.tool.name}"
                 name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-                found[name] = replace(each, tool=replace(each.tool, name=name))
+                found[name] = replace(each, tool=replace(each.tool, name=name), toolbox=box)
         return found
 
     def _boxes(self) -> dict[str, Toolbox]:

@@ -8,7 +8,6 @@ import contextlib
 import itertools
 import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -16,9 +15,9 @@ from gradio.components import Component
 
 from ..param_kinds import Listing, Number, Order
 from ..params import PARAMS, Sampling
+from .files import read_markup
 from .panels import Panel
 
-MARKUP = Path(__file__).parent / "markup"
 EVENTS: dict[type, list[str]] = {
     gr.Dropdown: ["input", "select"],
     gr.Slider: ["input", "release"],
@@ -70,14 +69,10 @@ def build_layout(panels: Sequence[Panel]) -> gr.Blocks:
     return page  # type: ignore[no-any-return]
 
 
-def _read(name: str) -> str:
-    return (MARKUP / name).read_text(encoding="utf-8")
-
-
 def _markup(name: str, script: str | None = None) -> gr.HTML:
     return gr.HTML(
-        html_template=_read(f"{name}.html"),
-        js_on_load=script and _read(f"{script}.js"),
+        html_template=read_markup(f"{name}.html"),
+        js_on_load=script and read_markup(f"{script}.js"),
         apply_default_css=False,
         elem_id=name,
         elem_classes="markup",
@@ -113,7 +108,10 @@ def _fold(title: str) -> Iterator[None]:
     """Gradio's own accordion drops updates to controls that it has not drawn yet."""
     with gr.Column(elem_classes="folded"):
         gr.HTML(
-            title, html_template=_read("fold.html"), apply_default_css=False, elem_classes="markup"
+            title,
+            html_template=read_markup("fold.html"),
+            apply_default_css=False,
+            elem_classes="markup",
         )
         yield
 

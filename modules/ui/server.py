@@ -2,21 +2,18 @@
 
 import mimetypes
 import os
-from pathlib import Path
 from typing import Any
 
-import gradio as gr
 from fastapi import Depends, FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 
 from ..app import App
-from ..web.server import new_server
-from .layout import MARKUP, build_layout
-from .panels import GradioGate, panels_of
+from ..web.guard import Guard
+from ..web.server import answer_errors, error_body
+from . import door
+from .files import MARKUP, STATIC
 from .routes import GROUPS
-from .theme import theme
 
-STATIC = Path(__file__).parent / "static"
 # Gradio's queue polls every millisecond, which takes a tenth of a core from the model.
 QUEUE_POLL_SECONDS = 0.25
 
@@ -35,19 +32,29 @@ async def _uncached(response: Response) -> None:
     response.headers["Cache-Control"] = "no-store"
 
 
-def build_page(app: App) -> FastAPI:
-    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+def build_routes(app: App) -> FastAPI:
+    """All but Gradio."""
     # Some Windows registries call .js plain text, and browsers refuse such modules.
     mimetypes.add_type("text/javascript", ".js")
-
-    server = new_server(app.settings)
+    server = FastAPI(title="Inglenook", docs_url=None, redoc_url=None, openapi_url=None)
+    server.add_middleware(Guard, settings=app.settings, door=door.page_door(app))
+    answer_errors(server, lambda _: error_body)
+    server.include_router(door.router(app))
     for routes in GROUPS:
         server.include_router(routes.router(app), prefix="/page", dependencies=[Depends(_uncached)])
     server.mount("/page/static", _RevalidatedFiles(directory=STATIC))
+    return server
 
-    panels = panels_of(app)
-    server.add_middleware(GradioGate, has_panels=bool(panels))
-    layout = build_layout(panels)
+
+def build_page(app: App) -> FastAPI:
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    import gradio as gr
+
+    from .layout import build_layout
+    from .panels import panels_of
+    from .theme import theme
+
+    server, layout = build_routes(app), build_layout(panels_of(app))
     layout._queue.sleep_when_free = QUEUE_POLL_SECONDS
     layout._queue.progress_update_sleep_when_free = QUEUE_POLL_SECONDS
     gr.mount_gradio_app(

@@ -1,13 +1,21 @@
-"""Keeps other web sites from using the server through a visitor's browser."""
+"""The one check in front of every route: where a request comes from, whose it is, and its size."""
 
+import socket
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
+from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
-from starlette.websockets import WebSocketClose
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ..errors import Forbidden, InglenookError
+from ..owners import Visitor
+from ..settings import Settings
+from .limits import limited
+from .server import Shape
 
 PROXY_HEADERS = (
     "forwarded",
@@ -16,13 +24,27 @@ PROXY_HEADERS = (
     "x-forwarded-proto",
     "x-real-ip",
 )
+# Nobody on the internet can register a name under these.
+PRIVATE_DOMAINS = (".local", ".lan", ".internal", ".home.arpa")
+# Gradio needs inline scripts and eval. What this keeps out is every other host.
+POLICY = (
+    "default-src 'self' data: blob:; script-src 'self' 'unsafe-inline' 'unsafe-eval' blob:; "
+    "style-src 'self' 'unsafe-inline'; object-src 'none'; base-uri 'self'; form-action 'self'; "
+    "frame-ancestors 'self'"
+)
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
 
 
 def is_loopback(host: str) -> bool:
     try:
-        return ip_address(host).is_loopback
+        address = ip_address(host)
     except ValueError:
         return host == "localhost" or host.endswith(".localhost")
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def is_local(connection: HTTPConnection) -> bool:
@@ -31,32 +53,81 @@ def is_local(connection: HTTPConnection) -> bool:
     return bool(connection.client and is_loopback(connection.client.host)) and not is_passed_on
 
 
-class SameSiteGuard:
-    def __init__(self, app: ASGIApp, listen_host: str, needs_key: bool = False) -> None:
-        """Where every request needs a key, another site's page can do nothing without it."""
-        self._needs_key = needs_key
+@dataclass(frozen=True)
+class Door:
+    """What differs between the page and the API. Paths are without the subpath."""
+
+    # Gives the visitor, or the answer that takes the route's place; or raises.
+    admit: Callable[[HTTPConnection, str], Awaitable[Visitor | Response]]
+    # Whether it takes a password or a key to get in. Then a name that leads here gains nothing.
+    is_locked: Callable[[], Awaitable[bool]]
+    megabytes_at: Callable[[str], float]
+    shape_at: Callable[[str], Shape]
+    # A key does not come along by itself, as a cookie does.
+    takes_other_sites: bool = False
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings, door: Door) -> None:
         self._app = app
-        self._local_only = is_loopback(listen_host)
+        self._settings = settings
+        self._door = door
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None if scope["type"] == "lifespan" else self._refusal(Headers(scope=scope))
-        if not refusal:
+        if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
-        elif scope["type"] == "websocket":
-            await WebSocketClose()(scope, receive, send)
-        else:
-            await PlainTextResponse(refusal, 403)(scope, receive, send)
+            return
 
-    def _refusal(self, headers: Headers) -> str | None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
+
+        # A proxy may take the subpath off, or leave it on.
+        subpath, path, handler = self._settings.subpath, scope["path"], self._app
+        path = path.removeprefix(subpath) if f"{path}/".startswith(f"{subpath}/") else path
+        scope = {**scope, "root_path": subpath, "path": subpath + path, "state": {}}
+        try:
+            connection = HTTPConnection(scope)
+            await self._check_site(connection)
+            receive = limited(connection, receive, self._door.megabytes_at(path))
+            answer = (
+                await self._door.admit(connection, path)
+                if path
+                else RedirectResponse(f"{subpath}/")
+            )
+            if isinstance(answer, Visitor):
+                connection.state.visitor = answer
+            else:
+                handler = answer
+        except InglenookError as error:
+            handler = JSONResponse(self._door.shape_at(path)(error), error.status)
+        await handler(scope, receive, send_with_headers)
+
+    async def _check_site(self, connection: HTTPConnection) -> None:
+        headers = connection.headers
         host = headers.get("host", "")
         try:
-            host_name = urlsplit(f"//{host}").hostname or ""
-            origin = urlsplit(headers.get("origin", f"//{host}")).netloc
+            name = urlsplit(f"//{host}").hostname or ""
+            origin = urlsplit(headers.get("origin", f"//{host}"))
         except ValueError:
-            return "The Host or Origin header is malformed."
+            raise Forbidden("The Host or Origin header is malformed.") from None
         # A foreign name that leads to this machine is how DNS rebinding gets in.
-        if self._local_only and not is_loopback(host_name):
-            return "Inglenook answers to localhost only. Start it with --listen for other names."
-        if origin != host and not self._needs_key:
-            return "Inglenook does not take requests from other sites' pages."
-        return None
+        if not (self._is_own(name) or await self._door.is_locked()):
+            raise Forbidden(
+                f"Inglenook does not answer to that name. Start it with --allow-host {name[:100]}."
+            )
+        is_same_site = origin.netloc in (host, headers.get("x-forwarded-host"))
+        if not (is_same_site or self._door.takes_other_sites):
+            raise Forbidden("Inglenook does not take requests from other sites' pages.")
+
+    def _is_own(self, name: str) -> bool:
+        settings = self._settings
+        if is_loopback(name) or name in settings.allowed_hosts:
+            return True
+        try:
+            is_private = bool(ip_address(name))
+        except ValueError:
+            is_private = "." not in name or name.endswith(PRIVATE_DOMAINS)
+        is_known = is_private or name in (settings.host, socket.gethostname().lower())
+        return is_known and not is_loopback(settings.host)

@@ -1,8 +1,8 @@
-"""A FastAPI application with Inglenook's guard, its error shape and a known caller."""
+"""What routes have in common: a known caller, and the shape of errors."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,9 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
 from ..errors import BadInput, Busy, Forbidden, InglenookError, summarise
-from ..owners import LOCAL_OWNER, Owner
-from ..settings import Settings
-from .guard import SameSiteGuard, is_local
+from ..owners import Owner, Visitor
 
 RETRY_SECONDS = 5
 
@@ -23,34 +21,33 @@ class Body(BaseModel):
     model_config = ConfigDict(str_max_length=2**24)
 
 
-async def _identify() -> Owner:
-    return LOCAL_OWNER
+async def _visitor(connection: HTTPConnection) -> Visitor:
+    """The gate has put it there. Without a gate, this fails."""
+    return cast(Visitor, connection.state.visitor)
 
 
-async def _is_at_the_machine(connection: HTTPConnection) -> bool:
-    return is_local(connection)
+Who = Annotated[Visitor, Depends(_visitor)]
 
 
-async def _identify_admin(connection: HTTPConnection) -> Owner:
-    if not is_local(connection):
-        raise Forbidden("This can only be done on the computer that Inglenook runs on.")
-    return LOCAL_OWNER
+async def _caller(visitor: Who) -> Owner:
+    return visitor.owner
 
 
-AtTheMachine = Annotated[bool, Depends(_is_at_the_machine)]
-Caller = Annotated[Owner, Depends(_identify)]
-# One who may download and delete models, and change how they are loaded.
-Admin = Annotated[Owner, Depends(_identify_admin)]
+async def _is_admin(visitor: Who) -> bool:
+    return visitor.is_admin
 
 
+async def _admin(visitor: Who) -> Owner:
+    if not visitor.is_admin:
+        where = "by an admin" if visitor.name else "on the computer that Inglenook runs on"
+        raise Forbidden(f"This can only be done {where}.")
+    return visitor.owner
+
+
+Caller = Annotated[Owner, Depends(_caller)]
+IsAdmin = Annotated[bool, Depends(_is_admin)]
+Admin = Annotated[Owner, Depends(_admin)]
 Shape = Callable[[InglenookError], dict[str, Any]]
-
-
-def new_server(settings: Settings) -> FastAPI:
-    server = FastAPI(title="Inglenook", docs_url=None, redoc_url=None, openapi_url=None)
-    server.add_middleware(SameSiteGuard, listen_host=settings.host)
-    answer_errors(server, lambda path: error_body)
-    return server
 
 
 def answer_errors(server: FastAPI, shape_at: Callable[[str], Shape]) -> None:
@@ -63,7 +60,9 @@ def answer_errors(server: FastAPI, shape_at: Callable[[str], Shape]) -> None:
         elif isinstance(error, Busy):
             headers["Retry-After"] = str(RETRY_SECONDS)
         # In ASCII, since a message may quote half a surrogate pair.
-        body = json.dumps(shape_at(request.url.path)(error))
+        body = json.dumps(
+            shape_at(request.url.path.removeprefix(request.scope["root_path"]))(error)
+        )
         return Response(body, error.status, headers, "application/json")
 
     for kind in (InglenookError, RequestValidationError, ValidationError, HTTPException, Exception):

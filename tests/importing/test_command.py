@@ -41,4 +41,4 @@ def test_it_loads_nothing_heavy(tmp_path):
 
 
 def test_help_mentions_it():
-    assert "inglenook import PATH" in " ".join(run("--help").stdout.split())
+    assert "import, to bring in" in " ".join(run("--help").stdout.split())

@@ -100,7 +100,7 @@ class TokenPicker:
         if chance := step.sampling.xtc_probability:
             step = replace(step, drops_obvious=self._random.random() < chance)
         tokens, passage = self.sift(logits, step)
-        token = tokens.id_at(_position_at(tokens.weights(), self._random.random()))
+        token = tokens.id_at(_drawn(tokens.weights(), self._random))
         if "greedy" not in passage:
             self._learn(token, passage)
         return token
@@ -119,18 +119,18 @@ class TokenPicker:
         self._start = replace(self._start, memory=memory)
 
 
-def _position_at(weights: Floats, share: float) -> int:
-    """Where the running total passes this share of the whole.
+def _drawn(weights: Floats, random: np.random.Generator) -> int:
+    """A block first, and then a position in it, because a running total of all is slow.
 
-    A running total is slow, so it is taken over blocks first, and then within one of them.
+    Each has its own random number. With one, a rounding in any earlier block, as between a batch
+    and a lone run, would move a rare token's place to its neighbour's.
     """
     position = 0
     for size in (DRAW_BLOCK, 1):
         sums = np.add.reduceat(weights, np.arange(0, len(weights), size))
-        edges = np.concatenate([[0], sums.cumsum(dtype=np.float64)])
-        point = min(share * edges[-1], np.nextafter(edges[-1], 0))
-        index = int(edges.searchsorted(point, side="right")) - 1
-        share = (point - edges[index]) / (edges[index + 1] - edges[index])
+        edges = sums.cumsum(dtype=np.float64)
+        point = min(random.random() * edges[-1], np.nextafter(edges[-1], 0))
+        index = int(edges.searchsorted(point, side="right"))
         position += index * size
         weights = weights[index * size : (index + 1) * size]
     return position

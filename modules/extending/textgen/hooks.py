@@ -77,22 +77,28 @@ def _through_rows(messages: Messages, modify: Callable[[Any], Any]) -> Messages:
     start = next((n for n, each in enumerate(messages) if each["role"] != "system"), len(messages))
     end = max((n for n, each in enumerate(messages) if each["role"] == "user"), default=start)
     rows: list[list[str]] = []
-    for each in messages[start:end]:
-        if each["role"] != "assistant":
+    # By row: its calls of tools and their results, for which it has no place.
+    steps: defaultdict[int, Messages] = defaultdict(list)
+    for each, following in zip(messages[start:end], messages[start + 1 :], strict=False):
+        if "tool" in (each["role"], following["role"]):
+            steps[len(rows) - 1].append(each)
+        elif each["role"] != "assistant":
             rows.append([each["content"], ""])
         elif rows and not rows[-1][1]:
             rows[-1][1] = each["content"]
         else:
             rows.append(["" if rows else GREETING_MARK, each["content"]])
-    changed = modify({key: [list(row) for row in rows] for key in ("internal", "visible")})[
-        "internal"
-    ]
-    if changed == rows:
+    history = {key: [list(row) for row in rows] for key in ("internal", "visible")}
+    if (changed := modify(history)["internal"]) == rows:
         return messages
-    middle = [
-        {"role": role, "content": text}
-        for row in changed
-        for role, text in zip(("user", "assistant"), row, strict=False)
-        if text and text != GREETING_MARK
-    ]
+    middle = steps[-1]
+    for place, row in enumerate(changed):
+        was_at = place if len(changed) == len(rows) else rows.index(row) if row in rows else None
+        middle += _said("user", row[0])
+        middle += steps.pop(was_at, []) if was_at is not None else []
+        middle += _said("assistant", row[1])
     return [*messages[:start], *middle, *messages[end:]]
+
+
+def _said(role: str, text: str) -> Messages:
+    return [{"role": role, "content": text}] if text and text != GREETING_MARK else []

@@ -13,7 +13,7 @@ from ...errors import BadInput
 from ...owners import Owner
 from ...params import PARAMS, RANDOM_SEED, parse_sampling
 from ...web.events import EventStream
-from ...web.server import Caller
+from ...web.server import Caller, IsAdmin
 from ..live import follow, side_by_side
 from ..views import Json, message_view
 from .common import WithSettings
@@ -59,10 +59,12 @@ def router(app: App) -> APIRouter:
     Found = Annotated[Comparison, Depends(find)]
 
     @routes.post("")
-    def start(caller: Caller, setup: Setup) -> str:
+    def start(caller: Caller, is_admin: IsAdmin, setup: Setup) -> str:
         variants = [variant(caller, setup, value) for value in setup.values]
-        if setup.varied != "model":
-            app.keeper.load_obvious()
+        if setup.varied == "model":
+            app.keeper.require_choice(is_admin)
+        else:
+            app.keeper.load_obvious(is_admin)
         seed = None if setup.seed == RANDOM_SEED else setup.seed
         comparison_id = comparisons.start(
             caller, setup.place, setup.text, variants, setup.length, seed, setup.blind
@@ -104,7 +106,9 @@ def router(app: App) -> APIRouter:
         return view(comparison)
 
     @routes.post("/{comparison_id}/columns/{index}/adopt")
-    def adopt(comparison: Found, index: int) -> str:
+    def adopt(comparison: Found, is_admin: IsAdmin, index: int) -> str:
+        if comparison.column(index).variant.model:
+            app.keeper.require_choice(is_admin)
         return comparisons.adopt(comparison, index)
 
     return routes

@@ -11,7 +11,7 @@ from ...library.images import MAX_PER_MESSAGE, read_encoded_image, read_image
 from ...owners import Owner
 from ...store.records import ImagePart, Part, Role
 from ...web.events import EventStream
-from ...web.server import Caller
+from ...web.server import Caller, IsAdmin
 from ..live import draft
 from ..views import Json
 from .common import WithSettings, opened
@@ -42,8 +42,8 @@ def router(app: App) -> APIRouter:
     dialogue = app.dialogue
 
     @routes.post("/send")
-    def send(caller: Caller, body: Composed) -> Json:
-        app.keeper.load_obvious()
+    def send(caller: Caller, is_admin: IsAdmin, body: Composed) -> Json:
+        app.keeper.load_obvious(is_admin)
         chat_id = dialogue.send(
             caller, body.place, body.settings, body.text, body.start, body.attached(app, caller)
         )
@@ -66,8 +66,8 @@ def router(app: App) -> APIRouter:
         return opened(app, caller, dialogue.begin(caller, body.place, body.settings))
 
     @routes.post("/impersonate")
-    def impersonate(caller: Caller, body: Composed) -> EventStream:
-        app.keeper.load_obvious()
+    def impersonate(caller: Caller, is_admin: IsAdmin, body: Composed) -> EventStream:
+        app.keeper.load_obvious(is_admin)
         request = dialogue.impersonation(caller, body.place, body.settings, body.text)
         stream = generate(app.models, request).stream
         return EventStream(draft(stream), stream.cancel)

@@ -46,6 +46,10 @@ def router(app: App) -> APIRouter:
     def one(caller: Caller, document_id: str) -> Json:
         return _view(app.intake.job(caller, document_id))
 
+    @routes.post("/{document_id}/cancel")
+    def cancel(caller: Caller, document_id: str) -> None:
+        app.intake.cancel(caller, document_id)
+
     @routes.delete("/{document_id}")
     def remove(caller: Caller, document_id: str) -> None:
         app.intake.remove(caller, document_id)

@@ -8,7 +8,7 @@ from ...library.presets import DEFAULT_PRESET, MODEL_DEFAULT
 from ...param_kinds import Param
 from ...params import PARAMS, SAMPLERS, Sampling
 from ...store.records import ChatSettings
-from ...web.server import Body, Caller
+from ...web.server import Body, Caller, Who
 from ..views import Json
 
 
@@ -26,13 +26,14 @@ def router(app: App) -> APIRouter:
     routes = APIRouter()
 
     @routes.get("/library")
-    def contents(caller: Caller) -> Json:
+    def contents(caller: Caller, visitor: Who) -> Json:
         return {
             **{kind: list(each.shelf.files()) for kind, each in vars(app.shelves(caller)).items()},
             "collections": sorted(
                 {str(d.collection) for d in app.index.store.in_collections(caller)}
             ),
             "toolboxes": app.toolboxes.names(),
+            "visitor": visitor,
             "defaultPreset": DEFAULT_PRESET,
             "neutral": Sampling(),
             "modelDefault": MODEL_DEFAULT,

@@ -1,11 +1,12 @@
 """MCP servers, in Settings. A command runs on this computer, so only its owner may give one."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
 from ...app import App
-from ...errors import Forbidden
+from ...errors import AlreadyExists, Forbidden
 from ...tools.mcp_servers import McpServer
-from ...web.server import Admin, AtTheMachine, Body
+from ...web.guard import is_local
+from ...web.server import Admin, Body
 from ..views import Json
 
 
@@ -33,10 +34,12 @@ def router(app: App) -> APIRouter:
         ]
 
     @routes.post("")
-    def add(admin: Admin, is_owner: AtTheMachine, body: NewServer) -> None:
+    def add(request: Request, admin: Admin, body: NewServer) -> None:
         server = McpServer.at(body.target, body.secret)
-        if server.command and not is_owner:
+        if server.command and not is_local(request):
             raise Forbidden("A command can only be given on the computer that Inglenook runs on.")
+        if (name := body.name.strip()) in app.toolboxes.names():
+            raise AlreadyExists(f"There are tools named {name} already.", "name")
         app.mcp.add(body.name, server)
 
     @routes.post("/tools")

@@ -8,7 +8,7 @@ from ...chat.replies import Reply
 from ...errors import NotFound
 from ...store.records import ReasoningPart, TextPart
 from ...web.events import EventStream
-from ...web.server import Body, Caller
+from ...web.server import Body, Caller, IsAdmin
 from ..live import already_finished, follow
 from ..views import Json, message_view
 from .common import MESSAGE, WithSettings, opened
@@ -32,26 +32,34 @@ def router(app: App) -> APIRouter:
     routes = APIRouter(prefix="/chats" + MESSAGE)
 
     @routes.post("/resend")
-    def resend(caller: Caller, chat_id: str, message_id: int, body: WithText) -> Json:
-        app.keeper.load_obvious()
+    def resend(
+        caller: Caller, is_admin: IsAdmin, chat_id: str, message_id: int, body: WithText
+    ) -> Json:
+        app.keeper.load_obvious(is_admin)
         app.dialogue.resend(caller, chat_id, message_id, body.settings, body.text)
         return opened(app, caller, chat_id)
 
     @routes.post("/retry")
-    def retry(caller: Caller, chat_id: str, message_id: int, body: WithSettings) -> Json:
-        app.keeper.load_obvious()
+    def retry(
+        caller: Caller, is_admin: IsAdmin, chat_id: str, message_id: int, body: WithSettings
+    ) -> Json:
+        app.keeper.load_obvious(is_admin)
         app.dialogue.retry(caller, chat_id, message_id, body.settings)
         return opened(app, caller, chat_id)
 
     @routes.post("/continue")
-    def go_on(caller: Caller, chat_id: str, message_id: int, body: WithSettings) -> Json:
-        app.keeper.load_obvious()
+    def go_on(
+        caller: Caller, is_admin: IsAdmin, chat_id: str, message_id: int, body: WithSettings
+    ) -> Json:
+        app.keeper.load_obvious(is_admin)
         app.dialogue.go_on(caller, chat_id, message_id, body.settings)
         return opened(app, caller, chat_id)
 
     @routes.post("/branch")
-    def branch(caller: Caller, chat_id: str, message_id: int, body: Alternative) -> Json:
-        app.keeper.load_obvious()
+    def branch(
+        caller: Caller, is_admin: IsAdmin, chat_id: str, message_id: int, body: Alternative
+    ) -> Json:
+        app.keeper.load_obvious(is_admin)
         app.dialogue.branch(caller, chat_id, message_id, body.settings, body.position, body.token)
         return opened(app, caller, chat_id)
 
@@ -63,7 +71,7 @@ def router(app: App) -> APIRouter:
             raise NotFound("No tokens were recorded for this message.")
         given = "".join(
             p.text
-            for p in message.parts[: message.trace.given_parts]
+            for p in message.as_written().parts[: message.trace.given_parts]
             if isinstance(p, TextPart | ReasoningPart)
         )
         return {"given": given, "tokens": message.trace.tokens}

@@ -12,12 +12,16 @@ from ...library.fit import Room
 from ...library.models import OWN
 from ...library.starters import FIRST
 from ...memory import megabytes
-from ...web.server import Admin, Body, Caller
+from ...web.server import Admin, Body, Caller, IsAdmin
 from ..views import Json
 
 
 class Choice(Body):
     name: str
+
+
+class Lock(Body):
+    is_locked: bool
 
 
 class NamedSettings(Choice):
@@ -29,13 +33,15 @@ def router(app: App) -> APIRouter:
     book = app.planner.book
 
     @routes.get("")
-    def status(caller: Caller) -> Json:
+    def status(caller: Caller, is_admin: IsAdmin) -> Json:
         status, names = app.models.status(), app.planner.names()
         starter = {"name": FIRST.reference, "size": megabytes(FIRST.size)}
         return {
             "installed": names,
-            "offer": None if FIRST.reference in names else starter,
-            "selected": status.loading or status.name or app.keeper.obvious(),
+            "offer": starter if is_admin and FIRST.reference not in names else None,
+            "selected": status.loading
+            or status.name
+            or (app.keeper.obvious() if names or is_admin else None),
             "loaded": status.info
             and {
                 "name": status.name,
@@ -54,33 +60,39 @@ def router(app: App) -> APIRouter:
             ],
             "progress": status.progress,
             "error": status.error and str(status.error),
-            "tooLarge": status.failed if isinstance(status.error, TooLarge) else None,
+            "tooLarge": status.failed if is_admin and isinstance(status.error, TooLarge) else None,
         }
 
     @routes.post("/load")
-    def load(caller: Caller, body: Choice) -> Json:
-        if body.name != FIRST.reference:
+    def load(caller: Caller, is_admin: IsAdmin, body: Choice) -> Json:
+        app.keeper.require_choice(is_admin)
+        if not (is_admin and body.name == FIRST.reference):
             app.planner.source(body.name)
         now = app.models.status()
         if not (now.ready and now.name == body.name):
             app.models.switch(body.name)
-        return status(caller)
+        return status(caller, is_admin)
 
     @routes.post("/load-anyway")
     def load_anyway(admin: Admin, body: Choice) -> Json:
         app.planner.source(body.name)
         app.models.switch(body.name, changes={"fit_check": False})
-        return status(admin)
+        return status(admin, True)
 
     @routes.post("/unload")
     def unload(admin: Admin) -> Json:
         app.models.unload()
-        return status(admin)
+        return status(admin, True)
+
+    @routes.post("/lock")
+    def lock(admin: Admin, body: Lock) -> None:
+        app.keeper.lock(body.is_locked)
 
     @routes.post("/cancel")
-    def cancel(caller: Caller) -> Json:
+    def cancel(caller: Caller, is_admin: IsAdmin) -> Json:
+        app.keeper.require_choice(is_admin)
         app.models.cancel_load()
-        return status(caller)
+        return status(caller, is_admin)
 
     @routes.post("/dismiss")
     def dismiss_error(caller: Caller) -> None:
@@ -107,7 +119,7 @@ def router(app: App) -> APIRouter:
             {"name": name, "server": each.server.name, "contextLength": each.model.context_length}
             for name, each in app.remotes.models().items()
         ]
-        return {"room": room, "models": local + remote}
+        return {"room": room, "isLocked": app.keeper.is_locked, "models": local + remote}
 
     @routes.get("/settings")
     def settings(admin: Admin, name: str) -> Json:

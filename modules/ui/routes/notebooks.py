@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from ...app import App
 from ...chat.notebook import Count
 from ...owners import Owner
-from ...web.server import Caller
+from ...web.server import Caller, IsAdmin
 from ..views import Json, summary_view
 from .common import WithSettings
 
@@ -52,8 +52,10 @@ def router(app: App) -> APIRouter:
         return view(caller, notebook_id)
 
     @routes.post("/{notebook_id}/steps/{step_id}/generate")
-    def generate(caller: Caller, notebook_id: str, step_id: int, body: WithSettings) -> Json:
-        app.keeper.load_obvious()
+    def generate(
+        caller: Caller, is_admin: IsAdmin, notebook_id: str, step_id: int, body: WithSettings
+    ) -> Json:
+        app.keeper.load_obvious(is_admin)
         notebooks.generate(caller, notebook_id, step_id, body.settings)
         return view(caller, notebook_id)
 

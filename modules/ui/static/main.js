@@ -10,6 +10,7 @@ import { Collections } from "./documents/collections.js";
 import { byId, isComposing, showText } from "./dom.js";
 import { Importer } from "./importer.js";
 import { Library } from "./library/library.js";
+import { rememberFor } from "./memory.js";
 import { ModelBar } from "./model-bar.js";
 import { Models } from "./models/models.js";
 import { Notebook } from "./notebook.js";
@@ -243,6 +244,8 @@ async function firstAnswer() {
 
 export async function start(askGradioToCollect) {
   const library = await firstAnswer();
+  rememberFor(library.visitor.owner);
+  document.body.toggleAttribute("data-admin", library.visitor.is_admin);
   panels.startThemeSwitch();
   panels.startPanels();
   panels.startPanelTabs();

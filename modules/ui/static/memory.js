@@ -1,14 +1,20 @@
 // What this browser remembers. If its storage is full or switched off, values last until a reload.
 
 const unsaved = new Map();
+let prefix = "inglenook";
+
+/** People who share a browser must not see each other's drafts. */
+export function rememberFor(owner) {
+  if (owner !== "local") prefix = `inglenook-${owner}`;
+}
 
 function read(storage, key) {
-  return JSON.parse(window[storage].getItem(`inglenook.${key}`));
+  return JSON.parse(window[storage].getItem(`${prefix}.${key}`));
 }
 
 function write(storage, key, value) {
-  if (value === null) window[storage].removeItem(`inglenook.${key}`);
-  else window[storage].setItem(`inglenook.${key}`, JSON.stringify(value));
+  if (value === null) window[storage].removeItem(`${prefix}.${key}`);
+  else window[storage].setItem(`${prefix}.${key}`, JSON.stringify(value));
 }
 
 /** What this tab remembered, or else what another did. */

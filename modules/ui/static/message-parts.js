@@ -28,13 +28,13 @@ export function sources(found) {
 
 /** `decide` gets a call's id, and whether it is allowed. It is missing once the reply has ended. */
 export function calls(all, decide) {
-  return all.map(({ id, name, arguments: given, state, result }) => {
+  return all.map(({ id, name, toolbox, arguments: given, state, result }) => {
     if (!decide && ["asking", "running"].includes(state)) state = state === "asking" ? "waiting" : "failed";
     const choices = [button("button primary", "Allow", () => decide(id, true)), button("button", "Deny", () => decide(id, false))];
     const details = make(
       "details",
       { open: state === "asking" },
-      make("summary", {}, `${CALL_WORDS[state]} `, make("code", {}, name), state === "running" && "…"),
+      make("summary", {}, `${CALL_WORDS[state]} `, make("code", {}, name), state === "asking" && `, of ${toolbox}`, state === "running" && "…"),
       make("pre", { tabIndex: 0 }, JSON.stringify(given, null, 2)),
       result && make("pre", { tabIndex: 0, dir: "auto" }, result),
       state === "asking" && make("div", { className: "buttons" }, choices),

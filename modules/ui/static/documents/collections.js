@@ -82,7 +82,9 @@ export class Collections {
     const { id, name, progress, error, note } = document;
     const element = row(
       [make("span", {}, name), error ? make("span", { className: "fault" }, error) : hint(describe(document), note)],
-      action(progress ? "Cancel" : "Remove", name, () => this.#attempt(remove(`documents/${id}`))),
+      progress
+        ? action("Cancel", name, () => this.#attempt(post(`documents/${id}/cancel`)))
+        : action("Remove", name, () => this.#attempt(remove(`documents/${id}`))),
     );
     element.dataset.key = id;
     return element;

@@ -3,7 +3,7 @@
 import { href } from "../address.js";
 import { ask } from "../dialog.js";
 import { byId, count, make } from "../dom.js";
-import { get, remove } from "../server.js";
+import { get, post, remove } from "../server.js";
 import { toast, toastError } from "../toast.js";
 import { Downloads } from "./downloads.js";
 import { editSettings } from "./model-settings.js";
@@ -31,6 +31,7 @@ export class Models {
   /** `page` has `models`, the bar at the top, and `showTitle(title)`. */
   constructor(page) {
     this.#page = page;
+    byId("model-lock").onchange = ({ target }) => post("models/lock", { is_locked: target.checked }).catch(toastError);
   }
 
   async open() {
@@ -46,14 +47,15 @@ export class Models {
   async refresh() {
     if (!this.#isOpen) return;
     const number = ++this.#requests;
-    const [{ room, models }, status] = await Promise.all([get("models/all"), get("models")]);
+    const [{ room, models, isLocked }, status] = await Promise.all([get("models/all"), get("models")]);
     if (number !== this.#requests) return;
+    byId("model-lock").querySelector("input").checked = isLocked;
     const free = [room.vram !== null && `${bytes(room.vram)} on the GPU`, `${bytes(room.ram)} of RAM`];
     byId("free-memory").textContent = `Room for ${free.filter(Boolean).join(" and ")}`;
     const elsewhere = make("a", { className: "link", href: href({ settings: "all" }) }, "add a remote server");
     const none = row([make("span", {}, "There are none yet. Get one below, or ", elsewhere, ".")]);
     drawRows(byId("model-rows"), models.length > 0 ? models.map((model) => this.#row(model, status)) : [none]);
-    await this.#downloads.refresh(room);
+    if (this.#page.library.visitor.is_admin) await this.#downloads.refresh(room);
   }
 
   showProblem(text) {
@@ -65,11 +67,12 @@ export class Models {
   #row(model, { loaded, progress, selected }) {
     const { name, keeper, server } = model;
     const [bar, isLoaded] = [this.#page.models, loaded?.name === name && loaded.alive];
+    const isAdmin = this.#page.library.visitor.is_admin;
     const tag = progress && selected === name ? "Loading…" : isLoaded && "Loaded";
     return row(
       [make("strong", {}, name, tag && make("span", { className: "tag" }, tag)), ...description(model)],
-      isLoaded ? action("Unload", name, () => bar.unload()) : action("Load", name, () => bar.choose(name)),
-      more(name, [
+      isLoaded ? isAdmin && action("Unload", name, () => bar.unload()) : action("Load", name, () => bar.choose(name)),
+      isAdmin && more(name, [
         ["Settings…", () => editSettings(name, () => this.#changed()).catch(toastError)],
         !keeper && !server && ["Delete…", () => this.#askToDelete(model)],
       ]),

@@ -1,6 +1,7 @@
 // The Settings page.
 
 import { toast } from "../toast.js";
+import { startAccount } from "./account.js";
 import { Extensions } from "./extensions.js";
 import { McpServers } from "./mcp.js";
 import { Remotes } from "./remotes.js";
@@ -9,10 +10,12 @@ export class Settings {
   #sections;
   #page;
 
-  /** `page` has `catchUp()` and `showTitle(title)`. */
+  /** `page` has `library`, `catchUp()` and `showTitle(title)`. */
   constructor(page) {
     this.#page = page;
-    this.#sections = [Remotes, McpServers, Extensions].map((Section) => new Section(() => page.catchUp()));
+    startAccount(page.library.visitor);
+    const sections = page.library.visitor.is_admin ? [Remotes, McpServers, Extensions] : [];
+    this.#sections = sections.map((Section) => new Section(() => page.catchUp()));
   }
 
   open() {

@@ -1,0 +1,51 @@
+"""`inglenook user`. It works while the server runs."""
+
+import contextlib
+import getpass
+import sys
+from collections.abc import Sequence
+
+from ..errors import BadInput
+from ..owners import LOCAL_OWNER
+from ..people.accounts import Accounts
+from ..settings import Settings
+from ..store.accounts import AccountStore
+from ..store.database import Database
+from .flags import data_folder
+from .values import Parser, data_folder_flag
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = Parser(
+        prog="inglenook user",
+        description="Look after accounts. Once there is one, the page asks everyone to sign in.",
+        epilog="A password is asked for, or read from standard input.",
+    )
+    parser.add_argument("action", choices=("add", "password", "remove", "list"))
+    parser.add_argument("name", nargs="?")
+    parser.add_argument("--admin", action="store_true", help="with add: make them an admin")
+    data_folder_flag(parser)
+    flags = parser.parse_intermixed_args(arguments)
+    if flags.action != "list" and not flags.name:
+        parser.error(f"{flags.action} needs a name")
+
+    with contextlib.closing(Database(Settings(data_folder(arguments)).database)) as database:
+        accounts = Accounts(AccountStore(database))
+        if flags.action == "add":
+            if accounts.add(flags.name, _password(), flags.admin).owner == LOCAL_OWNER:
+                print("This account has all that was stored before there were accounts.")
+        elif flags.action == "password":
+            accounts.set_password(flags.name, _password())
+        elif flags.action == "remove":
+            accounts.remove(flags.name)
+        lines = [each.name + " (admin)" * each.is_admin for each in accounts.active().values()]
+    print(*lines or ["There are no accounts, so the page asks for no password."], sep="\n")
+    return 0
+
+
+def _password() -> str:
+    if not sys.stdin.isatty():
+        return sys.stdin.readline().rstrip("\r\n")
+    if (password := getpass.getpass("Password: ")) != getpass.getpass("Once more: "):
+        raise BadInput("the two passwords differ.")
+    return password

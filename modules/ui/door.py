@@ -1,0 +1,128 @@
+"""Who gets into the page, and how they sign in."""
+
+import hashlib
+from html import escape
+from string import Template
+from urllib.parse import parse_qs
+
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.requests import HTTPConnection
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from ..app import App
+from ..documents import formats
+from ..errors import BadInput, Busy, NotFound, Unauthorized
+from ..importing.sources import MAX_FILE_MEGABYTES
+from ..library import pictures
+from ..owners import Owner, Visitor
+from ..people.accounts import SESSION_SECONDS
+from ..web.guard import Door, is_local
+from ..web.limits import USUAL_MEGABYTES
+from ..web.server import Body, Who, error_body
+from .files import read_markup
+
+SIGN_IN = "/sign-in"
+# What the form for signing in needs.
+OPEN_PATHS = (
+    SIGN_IN,
+    *(f"/page/static/{n}" for n in ("tokens.css", "sign-in.css", "icons/flame.svg")),
+)
+NOBODY = Visitor(Owner("nobody"))
+MEGABYTES = {
+    SIGN_IN: 0.01,
+    "/page/import": MAX_FILE_MEGABYTES,
+    "/page/documents": formats.MAX_MEGABYTES,
+    "/page/composer/image": pictures.MAX_MEGABYTES,
+}
+# Gradio's API takes uploads, and fetches any URL that it is given. Panels need this much of it.
+FOR_PANELS = ("queue/", "run/", "heartbeat/", "cancel", "upload", "file=")
+
+
+def _cookie(app: App) -> str:
+    """Servers on two ports of one machine share their cookies."""
+    return f"inglenook-{hashlib.sha256(bytes(app.settings.user_data)).hexdigest()[:8]}"
+
+
+def _form(problem: str = "", name: str = "", status: int = 200) -> Response:
+    page = Template(read_markup("sign-in.html")).substitute(
+        problem=escape(problem), name=escape(name)
+    )
+    return HTMLResponse(page, status, {"Cache-Control": "no-store"})
+
+
+def page_door(app: App) -> Door:
+    has_panels = any(each.panels for each in app.extensions.loaded.values())
+
+    async def admit(connection: HTTPConnection, path: str) -> Visitor | Response:
+        if path in OPEN_PATHS:
+            return NOBODY
+        token = connection.cookies.get(_cookie(app), "")
+        visitor = await run_in_threadpool(app.accounts.visitor, token, is_local(connection))
+        if visitor is None and path == "/":
+            return _form()
+        if visitor is None:
+            raise Unauthorized("You are not signed in. Reload the page: what you typed is kept.")
+        _, is_gradios, rest = path.partition("/gradio_api/")
+        is_needed = has_panels and rest.startswith(FOR_PANELS) and ":/" not in rest
+        if is_gradios and not (is_needed and visitor.is_admin):
+            raise NotFound(
+                "Inglenook does not serve Gradio's API. Start it with --api for its own."
+            )
+        return visitor
+
+    async def is_locked() -> bool:
+        return bool(await run_in_threadpool(app.accounts.active))
+
+    return Door(
+        admit, is_locked, lambda path: MEGABYTES.get(path, USUAL_MEGABYTES), lambda _: error_body
+    )
+
+
+class NewPassword(Body):
+    old: str
+    new: str
+
+
+def router(app: App) -> APIRouter:
+    routes, cookie, home = APIRouter(), _cookie(app), f"{app.settings.subpath}/"
+
+    def with_session(request: Request, response: Response, name: str, password: str) -> Response:
+        token = app.accounts.sign_in(name, password, request.client.host if request.client else "")
+        is_secure = request.url.scheme == "https"
+        response.set_cookie(
+            cookie, token, SESSION_SECONDS, path=home, secure=is_secure, httponly=True
+        )
+        return response
+
+    @routes.get(SIGN_IN)
+    def go_home() -> Response:
+        return RedirectResponse(home)
+
+    @routes.post(SIGN_IN)
+    async def sign_in(request: Request) -> Response:
+        fields = parse_qs((await request.body()).decode(errors="replace"))
+        name, password, place = (fields.get(key, [""])[0] for key in ("name", "password", "place"))
+        onward = RedirectResponse(home + place * place.startswith("?"), 303)
+        try:
+            return await run_in_threadpool(with_session, request, onward, name, password)
+        except (Unauthorized, Busy) as error:
+            return _form(str(error), name, error.status)
+
+    @routes.post("/page/account/sign-out")
+    def sign_out(request: Request, response: Response, visitor: Who) -> None:
+        app.accounts.sign_out(request.cookies.get(cookie, ""))
+        response.delete_cookie(cookie, home)
+
+    @routes.post("/page/account/password")
+    def change_password(
+        request: Request, response: Response, visitor: Who, body: NewPassword
+    ) -> None:
+        """It ends every other session."""
+        if not visitor.name:
+            raise BadInput("There are no accounts.")
+        with_session(request, Response(), visitor.name, body.old)
+        app.accounts.set_password(visitor.name, body.new)
+        with_session(request, response, visitor.name, body.new)
+
+    return routes
