@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--require-browser", action="store_true", help="fail, not skip, without Chromium"
+        "--require-browser", action="store_true", help="fail, not skip, without Chromium or nginx"
     )
 
 

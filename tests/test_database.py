@@ -10,7 +10,7 @@ from modules.store.migrations import MIGRATIONS
 from .support.chatting import ME, Chatter
 
 
-def test_migrations_run_once_each_and_a_failing_one_changes_nothing(tmp_path):
+def test_migrations_run_once_each_after_a_copy_and_a_failing_one_changes_nothing(tmp_path):
     path = tmp_path / "db"
     Database(path).close()
     later = (*MIGRATIONS, "CREATE TABLE later (x)")
@@ -22,6 +22,9 @@ def test_migrations_run_once_each_and_a_failing_one_changes_nothing(tmp_path):
     assert connection.execute("PRAGMA user_version").fetchone() == (len(later),)
     assert connection.execute("SELECT * FROM later").fetchall() == []
     connection.close()
+    copy = sqlite3.connect(tmp_path / f"db.before-version-{len(later)}.db")
+    assert copy.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS),)
+    copy.close()
 
 
 def test_a_newer_or_damaged_database_is_refused_untouched(tmp_path):

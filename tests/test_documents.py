@@ -18,7 +18,7 @@ from modules.owners import LOCAL_OWNER as ME
 from modules.store.portable import unpack
 from modules.store.records import ChatSettings
 
-from .support.chatting import Chatter
+from .support.chatting import Chatter, attach
 from .support.scripted import eventually
 
 FACT = "The spare key is under the blue anchor."
@@ -134,12 +134,6 @@ def test_a_bad_file_is_told_what_it_is(monkeypatch, name, data, words):
 def test_passages_are_short_and_make_up_the_text(pieces):
     found = list(passages(text := "".join(pieces)))
     assert ("".join(found), all(0 < len(each) <= LONGEST for each in found)) == (text, True)
-
-
-def attach(app, name, data, collection=None, temporary=False):
-    job = app.intake.start(ME, name, data, collection, temporary)
-    eventually(lambda: not job.progress)
-    return job.document.id
 
 
 def sources(reply):

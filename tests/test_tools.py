@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import socket
 import subprocess
 import sys
 from dataclasses import replace
@@ -19,10 +18,10 @@ from modules.tools.mcp_servers import McpServer
 from modules.tools.toolboxes import Implement
 from modules.ui.server import build_routes
 
-from .support.chatting import HELLO, Chatter
+from .support.chatting import HELLO, Chatter, attach
 from .support.scripted import call, eventually
-from .support.servers import ROOT, free_port
-from .test_documents import BOOK, attach, pdf
+from .support.servers import ROOT, free_port, is_listening
+from .test_documents import BOOK, pdf
 
 HARBOUR = [sys.executable, str(ROOT / "tests" / "support" / "mcp_server.py")]
 
@@ -134,13 +133,9 @@ def test_an_mcp_server_over_http(app, stage):
     with pytest.raises(RemoteFailed, match="Harbour does not answer"):
         app.mcp.add("Harbour", server := McpServer.at(f"http://127.0.0.1:{port}/mcp", ""))
 
-    def is_up():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
     with subprocess.Popen([*HARBOUR, str(port)]) as process:
         try:
-            eventually(is_up)
+            eventually(lambda: is_listening(port))
             app.mcp.add("Harbour", server)
             stage.first = [call("tide", port="Oslo")]
             decide(chatter := with_tools(app, "Harbour").send("Hi"), True)

@@ -12,6 +12,7 @@ from ..boundary import Tool
 from ..callbacks import ToolCall
 from ..errors import BadInput, summarise
 from ..generation.reasoning import end_of_thinking, left_open, marks_of
+from .template_clock import time_limit
 from .tool_text import spelled_out
 from .turns import NEW_REPLY, Turn, arrangements, leading_system_turns
 
@@ -87,6 +88,9 @@ class Template:
             try:
                 if self._keeps_every_turn(arrangement, asks_for_reply, in_parts):
                     return self._apply(arrangement, asks_for_reply, in_parts)
+            except TimeoutError as error:
+                problem = str(error)
+                break
             except Exception as error:  # a template is a program, and can fail in any way
                 problem = problem if in_parts and not needs_parts else summarise(error)
         which = f"The template {self.name}" if self.name else "The model's chat template"
@@ -122,7 +126,8 @@ class Template:
             "thinking": self.thinking,
         }
         messages = [self._message(turn, in_parts) for turn in turns]
-        return render_jinja_template([messages], **options)[0][0]
+        with time_limit():
+            return render_jinja_template([messages], **options)[0][0]
 
     def _message(self, turn: Turn, in_parts: bool) -> dict[str, Any]:
         content: Any = (self.image_mark or "") * len(turn.images) + turn.text

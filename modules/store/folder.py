@@ -92,7 +92,7 @@ def _kept_files(folder: Path) -> Iterator[Path]:
 def _unpack(source: Path, scratch: Path) -> None:
     try:
         with zipfile.ZipFile(source) as archive:
-            if DATABASE not in archive.namelist():
+            if DATABASE not in archive.namelist() or not archive.getinfo(DATABASE).file_size:
                 raise zipfile.BadZipFile(f"it has no {DATABASE}")
             archive.extractall(scratch)  # it keeps every name inside that folder
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:

@@ -34,6 +34,7 @@ MEGABYTES = {
     "/page/import": MAX_FILE_MEGABYTES,
     "/page/documents": formats.MAX_MEGABYTES,
     "/page/composer/image": pictures.MAX_MEGABYTES,
+    "/page/characters/picture": pictures.MAX_MEGABYTES,
 }
 # Gradio's API takes uploads, and fetches any URL that it is given. Panels need this much of it.
 FOR_PANELS = ("queue/", "run/", "heartbeat/", "cancel", "upload", "file=")

@@ -37,13 +37,14 @@ def visit(browser):
         faults.append(f"requested {route.request.url}")
         route.abort()
 
-    def visit(url, width=1440, height=900, **options):
+    def visit(url, width=1440, height=900, is_open=True, **options):
         context = browser.new_context(viewport={"width": width, "height": height}, **options)
         context.grant_permissions(["clipboard-read", "clipboard-write"])
         context.route(lambda address: urlsplit(address).hostname != "127.0.0.1", stay_home)
         context.on("weberror", lambda error: faults.append(error.error))
         contexts.append(context)
-        return Tab(context.new_page()).go(url)
+        (tab := Tab(context.new_page())).page.goto(url)
+        return tab.ready() if is_open else tab
 
     yield visit
     for context in contexts:

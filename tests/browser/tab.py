@@ -15,6 +15,9 @@ class Tab:
 
     def go(self, url=None):
         self.page.goto(url or self.page.url)
+        return self.ready()
+
+    def ready(self):
         self.page.wait_for_selector("body[data-ready]", state="attached")
         return self
 

@@ -61,3 +61,10 @@ def stored_chat(store, texts, title="A chat"):
             content = Content(role="assistant" if index % 2 else "user", parts=text_parts(text))
             parent_id = store.tree(chat).append(parent_id, content).id
     return chat.id
+
+
+def attach(app, name, data, collection=None, temporary=False):
+    """Returns the document's id, once it is read."""
+    job = app.intake.start(ME, name, data, collection, temporary)
+    eventually(lambda: not job.progress)
+    return job.document.id

@@ -17,6 +17,7 @@ from .scripted import eventually
 
 ROOT = Path(__file__).parents[2]
 SERVER = (sys.executable, str(ROOT / "server.py"))
+WITHOUT_GRADIO = (sys.executable, "-m", "tests.support.without_gradio")
 
 
 @contextlib.contextmanager
@@ -40,6 +41,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextlib.contextmanager
 def llama_cpp_server(model):
     port = free_port()
@@ -53,7 +59,7 @@ def llama_cpp_server(model):
 
 
 class Command(contextlib.AbstractContextManager):
-    def __init__(self, *flags, program=SERVER, env=None, cwd=None):
+    def __init__(self, *flags, program=SERVER, env=None, cwd=ROOT):
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
         with self._log.open("wb") as log:

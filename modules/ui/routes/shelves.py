@@ -11,7 +11,7 @@ from ...app import App
 from ...errors import BadInput, NotFound
 from ...library import macros, pictures
 from ...library.documents import json_bytes
-from ...library.files import MEGABYTE, read_bytes
+from ...library.files import read_bytes
 from ...library.shelf import Shelf
 from ...library.shelves import Shelves
 from ...store.records import ChatSettings
@@ -95,7 +95,7 @@ def router(app: App) -> APIRouter:
         return Response(_thumbnail(path, path.stat().st_mtime_ns), 200, headers, "image/webp")
 
     @routes.post("/characters/picture")
-    def set_picture(shelves: Own, name: str, data: Annotated[bytes, Depends(_picture)]) -> None:
+    def set_picture(shelves: Own, name: str, data: Annotated[bytes, Depends(_body)]) -> None:
         """An empty body removes it."""
         shelves.characters.set_picture(name, data or None)
 
@@ -166,10 +166,5 @@ def _thumbnail(path: Path, _modified: int) -> bytes:
     return pictures.thumbnail(read_bytes(path, pictures.MAX_MEGABYTES), path.name)
 
 
-async def _picture(request: Request) -> bytes:
-    data = bytearray()
-    async for chunk in request.stream():
-        data += chunk
-        if len(data) > pictures.MAX_MEGABYTES * MEGABYTE:
-            raise BadInput(f"That picture is larger than the limit of {pictures.MAX_MEGABYTES} MB.")
-    return bytes(data)
+async def _body(request: Request) -> bytes:
+    return await request.body()

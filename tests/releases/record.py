@@ -1,0 +1,78 @@
+"""Stores one of everything, and keeps that as this version's backup with its survey."""
+
+import contextlib
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from modules import __version__
+from modules.app import App
+from modules.generation.model_settings import ModelSettings
+from modules.library.remotes import Remote
+from modules.params import Sampling
+from modules.settings import Settings
+from modules.store.folder import back_up
+from modules.store.records import ChatSettings
+
+from ..support.chatting import ME, Chatter, attach
+from ..support.images import RED, picture_bytes
+from ..support.scripted import Stage, call, eventually, model_folder
+from .survey import PASSWORD, survey
+
+HERE = Path(__file__).parent
+MCP = {"mcpServers": {"Tides": {"command": "tides", "env": {"KEY": "k"}, "trusted": True}}}
+
+
+def fill_shelves(app, owner):
+    cast, shelves = app.cast(owner), app.shelves(owner)
+    card = {"name": "Zoë", "first_mes": "Hello.", "alternate_greetings": ["Hi."], "odd": [1]}
+    shelves.characters.set_picture(cast.save_character(None, card), picture_bytes("red"))
+    cast.save_persona(None, {"name": "Sailor", "description": "Salty."})
+    cast.save_lorebook(None, {"name": "Sea", "entries": [{"keys": ["tide"], "content": "Low."}]})
+    shelves.presets.save("Mine", Sampling(temperature=0.4, dry_multiplier=0.8))
+    shelves.templates.shelf.write("Bare", b"{% for m in messages %}{{ m.content }}{% endfor %}")
+    app.staging(owner).choose_template("beta", "Bare")
+
+
+def fill_chats(app, stage):
+    attach(app, "log.txt", b"The key is under the anchor.", "Logs")
+    named = {"persona": "Sailor", "lorebooks": ("Sea",), "collections": ("Logs",), "preset": "Mine"}
+    settings = ChatSettings(toolboxes=("Calculator",), sampling={"top_k": 3}, **named)
+    stage.first = [["<think>", "Hm.", "</think>", *call("calculate", expression="6*7")]]
+    chatter = Chatter(app, settings=settings, character="Zoë")
+    chatter.send("Café 遐🙂", images=[RED], documents=[attach(app, "note.txt", b"Tea at four.")])
+    assert chatter.finished[-1].state == "done"
+    chatter.do(app.dialogue.retry, -1, settings)
+    assert chatter.finished
+    chatter.do(app.editing.revise, -1, "Edited.")
+    app.chats.pin(ME, chatter.id, True)
+    notebook = app.notebooks.save(ME, None, None, "Once", ChatSettings())
+    app.notebooks.generate(ME, notebook, app.notebooks.open(ME, notebook).step.id, ChatSettings())
+    eventually(lambda: app.notebooks.open(ME, notebook).step.state == "done")
+
+
+def fill(app, stage):
+    for name in ("ada", "bob"):
+        fill_shelves(app, owner := app.accounts.add(name, PASSWORD, is_admin=False).owner)
+    app.dialogue.insert(owner, Chatter(app).place, ChatSettings(), "user", "Bob's café")
+    app.extensions.choose("example", True)
+    app.extensions.loaded["example"].settings["signature"] = "Yours"
+    fill_chats(app, stage)
+    app.remotes.add(Remote.at("http://attic.example/v1", "Attic", "key"))
+    (app.settings.user_data / "mcp.json").write_text(json.dumps(MCP), encoding="utf-8")
+    app.planner.book.save("alpha", ModelSettings(context_length=512, load_in_8bit=True))
+    app.keeper.lock(True)
+
+
+if __name__ == "__main__":
+    stage = Stage()
+    stage.info = replace(stage.info, can_see=True, image_mark="[image]", context_length=8192)
+    with tempfile.TemporaryDirectory() as folder:
+        model_folder(Path(folder, "models", "alpha"))
+        with contextlib.closing(App(Settings(Path(folder), "alpha"), stage)) as app:
+            app.load_first_model().result()
+            fill(app, stage)
+            back_up(Path(folder), HERE / f"{__version__}.zip")
+            found = json.dumps(survey(app), ensure_ascii=False, indent=1)
+    (HERE / f"{__version__}.json").write_text(f"{found}\n", encoding="utf-8")

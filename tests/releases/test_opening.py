@@ -1,0 +1,36 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from modules import __version__
+from modules.store.folder import restore
+
+from ..support.chatting import HELLO, ME, Chatter
+from .survey import survey
+
+HERE = Path(__file__).parent
+
+
+def as_far_as(now, then):
+    """A later version may have more fields."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: as_far_as(now[key], then[key]) for key in then if key in now}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(as_far_as, now, then))
+    return now
+
+
+@pytest.mark.parametrize("version", sorted({__version__, *(p.stem for p in HERE.glob("*.zip"))}))
+def test_what_a_release_stored_opens_whole_and_goes_on(
+    version, make_app, stage, models_dir, tmp_path
+):
+    (tmp_path / "data").mkdir()
+    restore(HERE / f"{version}.zip", tmp_path / "data")
+    app = make_app(stage, model_dirs=(models_dir,))
+    then = json.loads((HERE / f"{version}.json").read_bytes())
+    assert as_far_as(survey(app), then) == then
+
+    app.load_first_model().result()
+    chatter = Chatter(app, app.chats.recent(ME, 1)[0].id).send("And then?")
+    assert (chatter.texts[-1], "Tea at four." in stage.last_prompt) == (f"{HELLO}\n\nYours", True)
