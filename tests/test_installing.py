@@ -77,14 +77,20 @@ def test_the_pinned_versions_lie_within_the_ranges():
         assert exact.version in ranges[name].specifier, name
 
 
-def test_the_wheel_chats_from_an_empty_folder(tiny_llama, tmp_path):
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_package_chats_from_an_empty_folder(tiny_llama, tmp_path, source):
     def pip(*arguments):
         subprocess.run([sys.executable, "-m", "pip", *arguments, "--no-deps", "-q"], check=True)
 
     site, empty = tmp_path / "site", tmp_path / "empty"
     empty.mkdir()
-    pip("wheel", ROOT, "--no-build-isolation", "--wheel-dir", tmp_path)
-    pip("install", *tmp_path.glob("*.whl"), "--target", site)
+    if source == "wheel":
+        pip("wheel", ROOT, "--no-build-isolation", "--wheel-dir", tmp_path)
+        pip("install", *tmp_path.glob("*.whl"), "--target", site)
+    elif (ROOT / ".git").exists() and shutil.which("git"):
+        pip("install", f"git+{ROOT.as_uri()}", "--no-build-isolation", "--target", site)
+    else:
+        pytest.skip("this is not a git checkout")
     assert not (site / "modules").exists()
 
     env = {"PYTHONPATH": str(site), "XDG_DATA_HOME": str(tmp_path / "share")}

@@ -17,7 +17,7 @@ from .support.servers import WITHOUT_GRADIO, Command
 
 # In each, the worker is killed and then the server.
 ROUNDS = 25
-ENDLESS = {"sampling": {"max_new_tokens": 1500, "logit_bias": '{"0": -100, "2": -100}'}}
+ENDLESS = {"sampling": {"max_new_tokens": 1500, "logit_bias": "0: -100, 2: -100"}}
 
 
 class Witness:
@@ -80,8 +80,9 @@ def test_fifty_kills_lose_no_message_and_at_most_a_second_of_a_reply(smollm_gguf
             assert "Traceback" not in server.output
 
     def kill(page, victim):
+        page.post("/models/load", json={"name": smollm_gguf.name})  # a kill may have ended its load
         with witness.writing(page):
-            time.sleep(chance.uniform(0, 3))
+            time.sleep(chance.uniform(0, 4))
             victim().kill()
             long_enough_ago = time.monotonic() - 1
         for path, seen in witness.replies.items():

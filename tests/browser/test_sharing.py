@@ -28,6 +28,7 @@ http {{
 
 
 def sign_in(tab, name, password):
+    tab.button("Sign in").wait_for()
     tab.page.get_by_label("Name").fill(name)
     tab.page.get_by_label("Password").fill(password)
     tab.button("Sign in").click()

@@ -147,6 +147,8 @@ class Page {
   async catchUp() {
     const library = await get("library").catch(() => null);
     if (!library) return this.models.refresh();
+    // Someone else has signed in, in another tab.
+    if (library.visitor.owner !== this.library.visitor.owner) return location.replace(location.pathname);
     this.library = library;
     this.sampling.setLibrary(library);
     this.prompt.setLibrary(library);
