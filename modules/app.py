@@ -1,5 +1,6 @@
 """The one object that holds Inglenook's state. It is built at start and passed down."""
 
+import contextlib
 import threading
 from concurrent.futures import Future
 
@@ -17,7 +18,7 @@ from .chat.running import RunningReplies
 from .chat.staging import Staging
 from .documents.index import Index
 from .documents.intake import Intake
-from .errors import NoModel
+from .errors import NoModel, StorageFailed
 from .extending.extensions import Extensions
 from .generation.keeping import Keeper
 from .generation.manager import ModelManager
@@ -29,7 +30,7 @@ from .library.remotes import Remotes
 from .library.shelves import Shelves
 from .owners import LOCAL_OWNER, Owner
 from .people.accounts import Accounts
-from .settings import BUNDLED, Settings
+from .settings import BUNDLED, MCP_SERVERS, REMOTES, Settings
 from .store.accounts import AccountStore
 from .store.chats import ChatStore
 from .store.database import Database
@@ -48,10 +49,11 @@ class App:
         self.settings = settings
         self._database = Database(settings.database if settings.has_database else None)
         self._preferences = Preferences(self._database)
-        self.accounts = Accounts(AccountStore(self._database), settings.accounts)
+        self.accounts = Accounts(AccountStore(self._database))
+        self.accounts.take_flags(settings.accounts)
         launch = launch or Launchers(settings, TrialRecord(self._database))
         self.library = ModelLibrary(settings)
-        self.remotes = Remotes(settings.user_data / "remotes.json")
+        self.remotes = Remotes(settings.user_data / REMOTES)
         self.planner = Planner(
             self.library, self.remotes, SettingsBook(settings, self._preferences)
         )
@@ -66,10 +68,10 @@ class App:
         self.embedder = Embedder(settings)
         self.store = ChatStore(self._database)
         self.index = Index(DocumentStore(self.store.database_of), self.embedder)
-        self.intake = Intake(self.index, settings.user_data / "scratch")
+        self.intake = Intake(self.index, settings.scratch)
         self.reader = Reader(self.index, self.intake)
         self.extensions = Extensions(settings, self._preferences, self.models)
-        self.mcp = McpServers(settings.user_data / "mcp.json")
+        self.mcp = McpServers(settings.user_data / MCP_SERVERS)
         self.toolboxes = Toolboxes([built_in, self.extensions.toolboxes, self.mcp.toolboxes])
         self._running = RunningReplies(self.store, self.models)
         self.chats = Chats(self.store, self._running)
@@ -123,4 +125,5 @@ class App:
         self._database.close()
 
     def _remember_model(self, name: str) -> None:
-        self._preferences.set(LOCAL_OWNER, LAST_MODEL, name)
+        with contextlib.suppress(StorageFailed):  # it has loaded all the same
+            self._preferences.set(LOCAL_OWNER, LAST_MODEL, name)

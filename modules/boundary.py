@@ -188,3 +188,15 @@ class Task:
     chart: Charting | None = None
     wording: Wording = Wording()
     logits_hooks: tuple[LogitsHook, ...] = ()
+
+
+def with_one_bos(tokens: list[int], bos: int | None) -> list[int]:
+    """For a tokenizer's output: a text that spells out its own BOS must not get a second one."""
+    return tokens[1:] if tokens[:2] == [bos, bos] else tokens
+
+
+def context_within(asked: int | None, usual: int, limit: int | None) -> tuple[int, tuple[str, ...]]:
+    """With a note, if it is less than was asked for."""
+    if asked and limit and asked > limit:
+        return limit, (f"The context is {limit:,} tokens, the most that this model reads.",)
+    return asked or min(usual, limit or usual), ()

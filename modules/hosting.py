@@ -20,7 +20,7 @@ from .api.server import build_api
 from .app import App
 from .errors import BadInput, Cancelled
 from .settings import Settings
-from .store.folder import sole_use_of
+from .store.folder import require_whole, sole_use_of
 from .ui.server import build_page
 from .web.guard import is_loopback
 
@@ -71,6 +71,7 @@ def host(settings: Settings) -> None:
         )
         streaming = [cleanup.enter_context(each) for each in _streaming_listeners(settings)]
         cleanup.enter_context(sole_use_of(settings.user_data))
+        require_whole(settings.user_data)
         app = cleanup.enter_context(contextlib.closing(App(settings)))
         first_load = app.load_first_model()
         sites = []
@@ -105,6 +106,12 @@ async def _serve(app: App, sites: list[_Site], must_load: Future[None] | None) -
     load_failed = must_load and _has_failed(must_load)
     # Ending the replies ends their streams, so that no connection holds the exit up.
     await asyncio.to_thread(app.stop_work)
+    # All is saved by now. A route that waits for another machine need not be waited for.
+    logging.getLogger("uvicorn.error").disabled = True
+    (
+        last_word := threading.Timer(SHUTDOWN_SECONDS + 1, os._exit, [bool(load_failed)])
+    ).daemon = True
+    last_word.start()
     await serving
     if load_failed:
         raise SystemExit(1)

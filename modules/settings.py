@@ -16,6 +16,21 @@ _INSTALLED = (_PACKAGE / "bundled").is_dir()
 # Holds presets/, characters/, templates/ and extensions/, and in a checkout also models/.
 BUNDLED = _PACKAGE / "bundled" if _INSTALLED else _PACKAGE.parent
 
+# In the data folder.
+DATABASE, REMOTES, MCP_SERVERS, FLAGS_FILE = (
+    "inglenook.db",
+    "remotes.json",
+    "mcp.json",
+    "CMD_FLAGS.txt",
+)
+SHELVES, EXTENSIONS, PEOPLE = (
+    ("presets", "characters", "personas", "lorebooks", "templates"),
+    "extensions",
+    "people",
+)
+# What people have made or set, besides the database. Models and adapters can be downloaded again.
+BACKED_UP = (*SHELVES, EXTENSIONS, PEOPLE, REMOTES, MCP_SERVERS, FLAGS_FILE)
+
 
 def default_user_data() -> Path:
     if _INSTALLED:
@@ -65,7 +80,11 @@ class Settings:
 
     @property
     def database(self) -> Path:
-        return self.user_data / "inglenook.db"
+        return self.user_data / DATABASE
+
+    @property
+    def scratch(self) -> Path:
+        return self.user_data / "scratch"
 
     @property
     def download_dir(self) -> Path:
@@ -81,4 +100,4 @@ class Settings:
 
     def home(self, owner: Owner) -> Path:
         """The folder of one owner's presets, characters and other files."""
-        return self.user_data if owner == LOCAL_OWNER else self.user_data / "people" / owner
+        return self.user_data if owner == LOCAL_OWNER else self.user_data / PEOPLE / owner

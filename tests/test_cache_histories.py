@@ -1,4 +1,4 @@
-"""F5: any order of send, stop, edit, retry and concurrent requests gives a cold run's logits."""
+"""Any order of send, stop, edit, retry and concurrent requests gives a cold run's logits."""
 
 import dataclasses
 import functools
@@ -76,7 +76,7 @@ class CheckedRunner:
 )
 @settings(max_examples=25)
 @given(actions=ACTIONS)
-def test_f5_every_history_gives_cold_logits(architecture, placement, actions):
+def test_every_history_gives_cold_logits(architecture, placement, actions):
     model, engine = loaded(architecture, placement)
     runner = CheckedRunner(model, engine.runner)
     scheduler = Scheduler(dataclasses.replace(engine, runner=runner, prompt_chunk=24), parallel=2)

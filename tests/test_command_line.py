@@ -1,6 +1,11 @@
+import contextlib
+import signal
 import socket
 import subprocess
+import sys
+import threading
 
+import httpx
 import pytest
 
 from modules import __version__
@@ -8,7 +13,7 @@ from modules.boundary import LoadOptions
 from modules.cli.flags import read_settings
 
 from .support.scripted import eventually, model_folder
-from .support.servers import SERVER, Command
+from .support.servers import SERVER, WITHOUT_GRADIO, Command
 
 
 def run(*flags):
@@ -118,3 +123,20 @@ def test_the_command_line_wins_over_cmd_flags(tmp_path, encoding):
     assert settings.load.device == "mps"
     assert (settings.host, settings.api_key) == ("127.0.0.1", "a#b")
     assert (settings.model, settings.load.threads) == ("C:\\my é", 3)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_does_not_wait_for_a_route_that_hangs(tmp_path):
+    def ask():
+        with contextlib.suppress(httpx.TransportError):
+            address = {"url": f"127.0.0.1:{silent.getsockname()[1]}"}
+            httpx.post(f"{server.page_url}/page/remotes", json=address, timeout=60)
+
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        Command("--user-data-dir", tmp_path, program=WITHOUT_GRADIO) as server,
+    ):
+        threading.Thread(target=ask).start()
+        with silent.accept()[0]:
+            server.process.send_signal(signal.SIGINT)
+            assert (server.process.wait(10), "Traceback" in server.output) == (0, False)

@@ -5,17 +5,21 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import httpx
 import psutil
 import pytest
 
-from modules.errors import BadInput
+from modules.cli.users import accounts_in
+from modules.errors import BadInput, StorageFailed
+from modules.settings import BACKED_UP
 from modules.store.database import Database
-from modules.store.folder import back_up, restore, sole_use_of
+from modules.store.folder import back_up, require_whole, restore, sole_use_of
 from modules.store.migrations import MIGRATIONS
+from modules.store.tree import MessageTree
 
-from .support.chatting import ME, Chatter
+from .support.chatting import HELLO, ME, Chatter
 from .support.servers import SERVER, WITHOUT_GRADIO, Command
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and setpriv")
@@ -129,3 +133,60 @@ def test_a_read_only_folder_gets_one_line_and_is_left_as_it_is(tmp_path, locked)
         True,
         before,
     )
+
+
+def test_a_backup_takes_every_shelf(app):
+    assert {each.shelf.own.name for each in vars(app.shelves(ME)).values()} <= set(BACKED_UP)
+
+
+def test_a_restore_that_fails_is_undone_and_one_that_is_cut_off_keeps_the_server_out(
+    app, tmp_path, monkeypatch
+):
+    data, real = app.settings.user_data, Path.rename
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (elsewhere / "Mine.yaml").write_text("top_k: 3")
+    (elsewhere / "loop").symlink_to(elsewhere)
+    (data / "presets").symlink_to(elsewhere)
+    app.accounts.add("ada", "a password", is_admin=True)
+    token = app.accounts.sign_in("ada", "a password", "")
+    back_up(data, file := tmp_path / "backup.zip")
+    app.close()
+    before = contents(data)
+
+    def failing(error):
+        def rename(path, target):
+            if path.parent.name.startswith(".saving-") and path.name == "presets":
+                raise error
+            return real(path, target)
+
+        return rename
+
+    monkeypatch.setattr(Path, "rename", failing(OSError(28, "No space left")))
+    with pytest.raises(StorageFailed, match="No space left"):
+        restore(file, data)
+    require_whole(data)
+    assert contents(data) == before
+    monkeypatch.setattr(Path, "rename", failing(SystemExit()))
+    with pytest.raises(SystemExit):
+        restore(file, data)
+    with pytest.raises(BadInput, match="cut off"):
+        require_whole(data)
+    monkeypatch.setattr(Path, "rename", real)
+    restore(file, data)
+    require_whole(data)
+    with accounts_in(data) as accounts:
+        assert (accounts.visitor(token, True), contents(data / "presets")) == (
+            None,
+            {Path("Mine.yaml"): b"top_k: 3"},
+        )
+
+
+def test_a_reply_that_found_no_room_is_saved_once_there_is_some(app, stage, monkeypatch):
+    def full(*_):
+        raise StorageFailed("The disk is full.")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(MessageTree, "update", full)
+        assert "not saved" in (chatter := Chatter(app).send("One")).finished[-1].details.ending
+    assert chatter.send("Two").texts == ["One", HELLO, "Two", HELLO]
+    assert {message.state for message in app.store.tree(chatter.chat).messages()} == {"done"}

@@ -1,10 +1,13 @@
+import json
 import os
 import shutil
 import subprocess
 import threading
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from modules.errors import AlreadyExists, BadInput, Cancelled, DownloadFailed
 from modules.library import hub
@@ -81,6 +84,21 @@ def test_a_cut_download_is_not_listed_and_resumes(library, pretend_hub, change, 
     assert (pretend_hub.starts, library.downloads.pending()) == ([0, resumes_at], {})
     for source in (pretend_hub.root / "maker" / "model").iterdir():
         assert (folder / source.name).read_bytes() == source.read_bytes()
+
+
+def test_a_cut_second_shard_resumes_without_the_first(library, pretend_hub):
+    source = pretend_hub.root / "maker" / "model"
+    shards = {f"w{n}": f"model-0000{n}-of-00002.safetensors" for n in (1, 2)}
+    for weight, shard in shards.items():
+        save_file({weight: np.zeros(64, np.float32)}, source / shard)
+    (source / "model.safetensors").unlink()
+    (source / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    pretend_hub.cuts_at = 100
+    with pytest.raises(DownloadFailed, match="00002-of-00002"):
+        fetch(library)
+    assert library.installed() == {}
+    pretend_hub.cuts_at = None
+    assert (fetch(library) in library.installed(), pretend_hub.starts) == (True, [0, 0, 100])
 
 
 def test_a_cancelled_download_is_still_there_for_the_next_server(library, make_app, pretend_hub):

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from modules.errors import BadInput
-from modules.library import documents, files, macros, pictures
+from modules.library import files, macros, pictures, plain_data
 from modules.library.cards import read_card
 from modules.library.lorebooks import read_lorebook
 from modules.library.personas import Persona, read_persona
@@ -52,22 +52,22 @@ def test_a_file_over_its_limit(tmp_path):
 
 def test_json_that_python_could_not_store_again():
     text = r'["\ud83d\ude00", "\ud83d", NaN]'
-    assert documents.parse_json(text, "a") == ["😀", "\N{REPLACEMENT CHARACTER}", None]
+    assert plain_data.parse_json(text, "a") == ["😀", "\N{REPLACEMENT CHARACTER}", None]
 
 
 @pytest.mark.parametrize("text", ['[{"a": 1}, [2]]', '{"a": 1}\n\n[2]\n', ' [ {"a": 1} , [2], ] '])
 def test_json_values_come_one_by_one(text):
-    assert list(documents.json_values(text, "a")) == [{"a": 1}, [2]]
+    assert list(plain_data.json_values(text, "a")) == [{"a": 1}, [2]]
 
 
 @pytest.mark.parametrize("text", ["[1 2]", "[1,", "[1", "[1] 2", "[,]"])
 def test_broken_lists(text):
     with pytest.raises(BadInput, match="a, line 1"):
-        list(documents.json_values(text, "a"))
+        list(plain_data.json_values(text, "a"))
 
 
 def test_yaml_values_stay_text_and_aliases_work():
-    fields = documents.parse_yaml("a: No\nb: &x [1.10]\nc: *x\nd:\ne: 'null'", "a")
+    fields = plain_data.parse_yaml("a: No\nb: &x [1.10]\nc: *x\nd:\ne: 'null'", "a")
     assert fields == {"a": "No", "b": ["1.10"], "c": ["1.10"], "d": None, "e": "null"}
 
 
@@ -84,7 +84,7 @@ def test_yaml_values_stay_text_and_aliases_work():
 )
 def test_yaml_that_is_refused(text, cause):
     with pytest.raises(BadInput, match=cause):
-        documents.parse_yaml(text, "a")
+        plain_data.parse_yaml(text, "a")
 
 
 @pytest.mark.parametrize("spec", ["chara_card_v2", "chara_card_v3"])

@@ -1,5 +1,8 @@
 """`python server.py` as a process, with a real model and the real OpenAI client."""
 
+import json
+import shlex
+import shutil
 import signal
 import sys
 
@@ -9,9 +12,12 @@ import psutil
 import pytest
 import transformers
 
+from benchmarks.documents import pdf
+
 from .conftest import SMOLLM, hub_model
+from .support import tiny_models
 from .support.scripted import eventually
-from .support.servers import Command
+from .support.servers import HARBOUR, WITHOUT_GRADIO, Command
 
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 
@@ -116,3 +122,32 @@ def test_switches_and_exits_leave_no_worker_behind(tiny_llama, tmp_path, ending,
         assert server.process.wait(10) == status
         eventually(lambda: is_gone(second), seconds=10)
         assert "Traceback" not in server.output
+
+
+def test_under_an_old_locale_files_are_utf8_and_a_kill_leaves_no_kind_of_child(
+    tiny_llama, tmp_path
+):
+    model = shutil.copytree(tiny_llama, tmp_path / "model")
+    (model / "chat_template.jinja").write_text(f"遐é{tiny_models.CHATML}", encoding="utf-8")
+    config = json.loads((model / "config.json").read_bytes()) | {"note": "遐é"}
+    (model / "config.json").write_text(json.dumps(config, ensure_ascii=False), encoding="utf-8")
+    (tmp_path / "CMD_FLAGS.txt").write_text("# 遐é\n--api", encoding="utf-8-sig")
+    locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    flags = ["--model", model, "--user-data-dir", tmp_path]
+    with (
+        Command(*flags, program=WITHOUT_GRADIO, env=locale) as server,
+        httpx.Client(timeout=240) as client,
+    ):
+        api, page = server.api_url, f"{server.page_url}/page"
+        prompt = client.post(
+            f"{page}/composer/prompt", json={"place": {}, "settings": {}, "text": "ü"}
+        )
+        assert prompt.json()["text"].startswith("遐é<s>user\nü")
+
+        client.post(f"{api}/embeddings", json={"input": "Hi"})
+        client.post(f"{page}/mcp", json={"name": "Harbour", "target": shlex.join(HARBOUR)})
+        client.post(f"{page}/documents?name=a.pdf", content=pdf(["The tide came in. " * 99] * 999))
+        web = psutil.Process(server.process.pid)
+        children = eventually(lambda: len(found := web.children()) == 4 and found)
+        web.kill()
+        eventually(lambda: all(map(is_gone, children)))

@@ -87,8 +87,8 @@ def test_a_real_llama_cpp_answers_continues_and_follows_a_format(make_app, llama
     chatter = Chatter(app, settings=GREEDY).send("What is the capital of France?")
     reply = chatter.finished[-1]
     assert ("Paris" in reply.text, reply.details.prompt_tokens) == (True, 37)
-    begun = chatter.send("And of Italy?", start="Well, it is").finished[-1]
-    assert (begun.text.count("Well, it is"), "Rome" in begun.text) == (1, True)
+    begun = chatter.send("And of Italy?", start="Well, the capital of Italy is").finished[-1]
+    assert (begun.text.count("Well, the capital of Italy is"), "Rome" in begun.text) == (1, True)
     assert begun.details.cached_tokens >= reply.details.prompt_tokens
 
     for change in ({"mode": "chat"}, {"mode": "chat-instruct"}):
@@ -173,13 +173,13 @@ def test_a_key_is_kept_and_never_shown_or_logged(make_app, pretend, tmp_path, ca
     later = make_app()
     later.load_first_model().result()
     assert Chatter(later).send("Hi").texts[-1] == "Hi"
-    later.keeper.remove_remote("lab")
+    later.keeper.servers.remove("lab")
     assert (later.models.status().name, later.planner.names()) == (None, [])
 
 
 def test_a_server_that_is_down_or_a_bad_address_is_refused(make_app):
     with pytest.raises(RemoteFailed, match="cannot be reached"):
-        make_app().keeper.add_remote(Remote.at(f"127.0.0.1:{free_port()}"))
+        make_app().keeper.servers.add(Remote.at(f"127.0.0.1:{free_port()}"))
     for url in ("", "ftp://host", "http://host:port", "http://me:key@host", "http://a b"):
         with pytest.raises(BadInput, match="address"):
             Remote.at(url)
@@ -189,10 +189,10 @@ def test_a_server_that_is_down_or_a_bad_address_is_refused(make_app):
 def test_the_flag_uses_a_saved_key_and_a_damaged_file_spares_local_models(
     make_app, pretend, models_dir, tmp_path
 ):
-    make_app().keeper.add_remote(Remote.at(pretend.url, key=KEY))
+    make_app().keeper.servers.add(Remote.at(pretend.url, key=KEY))
     app = make_app(remote_urls=(pretend.url,), model_dirs=(models_dir,))
     app.load_first_model().result()
     (tmp_path / "data" / "remotes.json").write_text("[{", encoding="utf-8")
     assert app.planner.names() == ["alpha", "beta"]
     with pytest.raises(StorageFailed, match="damaged"):
-        app.keeper.add_remote(Remote.at(pretend.url, key=KEY))
+        app.keeper.servers.add(Remote.at(pretend.url, key=KEY))

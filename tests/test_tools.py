@@ -11,7 +11,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from modules.chat import calling
-from modules.errors import RemoteFailed
+from modules.errors import RemoteFailed, StorageFailed
 from modules.store.records import ChatSettings
 from modules.tools.calculator import calculate
 from modules.tools.mcp_servers import McpServer
@@ -20,10 +20,8 @@ from modules.ui.server import build_routes
 
 from .support.chatting import HELLO, Chatter, attach
 from .support.scripted import call, eventually
-from .support.servers import ROOT, free_port, is_listening
+from .support.servers import HARBOUR, free_port, is_listening
 from .test_documents import BOOK, pdf
-
-HARBOUR = [sys.executable, str(ROOT / "tests" / "support" / "mcp_server.py")]
 
 
 @pytest.fixture(autouse=True)
@@ -172,3 +170,16 @@ def test_long_results_and_too_many_calls_still_end_in_an_answer(app, stage, monk
     reply = with_tools(app, "Log").send("Hi").finished[-1]
     assert (reply.state, reply.text, len(calls(reply)[-1][1])) == ("done", HELLO, 9000)
     assert calls(reply)[8] == ("waiting", calling.TOO_MANY)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{"mcpServers": {\n"a": {},}}', "line 2"),
+        ('{"mcpServers": {"a": {}}}', "a: .*a command or a url"),
+    ],
+)
+def test_a_fault_in_the_file_of_servers_is_named(app, text, words):
+    (app.settings.user_data / "mcp.json").write_text(text)
+    with pytest.raises(StorageFailed, match=words):
+        app.mcp.servers()

@@ -46,6 +46,9 @@ Stops = Annotated[
 ]
 Document = Annotated[Json, AfterValidator(_sendable)]
 
+# What is cached tells what was asked, so the API shares none of that with a person.
+API_CACHE = Owner("api")
+
 
 class LenientBody(Body):
     """Takes null as "not given". Logs unknown fields, which clients send in abundance."""
@@ -120,7 +123,7 @@ class SamplingBody(Sampling, LenientBody):
             Sampling(**values),
             tuple(stops),
             self.ignore_eos or self.ban_eos_token,
-            caller,
+            API_CACHE,
             self.truncation_length or None,
             grammar=self.grammar,
         )

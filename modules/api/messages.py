@@ -19,7 +19,6 @@ class Function(LenientBody):
     name: ToolName
     description: str = ""
     parameters: Document = Field(default_factory=dict)
-    strict: bool = False
 
     @property
     def tool(self) -> Tool:

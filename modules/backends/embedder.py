@@ -76,9 +76,7 @@ class Embedder:
     def _running(self) -> ChildProcess:
         if not (self._worker and self._worker.alive):
             folder, settings = self.fetch(), self._settings
-            self._worker = ChildProcess(
-                f"{ENGINE}.embedding_worker", settings.user_data / "scratch"
-            )
+            self._worker = ChildProcess(f"{ENGINE}.embedding_worker", settings.scratch)
             self._ask(self._worker, Load(folder, settings.load, self._worker.scratch))
         return self._worker
 

@@ -15,7 +15,7 @@ from .torch_launcher import TorchLauncher
 
 class Launchers:
     def __init__(self, settings: Settings, trials: TrialRecord) -> None:
-        self._scratch = settings.user_data / "scratch"
+        self._scratch = settings.scratch
         self._verbose = settings.verbose
         self._trials = trials
 

@@ -3,7 +3,6 @@
 import random
 import secrets
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
@@ -78,7 +77,7 @@ class Comparisons:
         self._places = places
         self._staging = staging
         self._scratch = ChatStore(Database(None))
-        self._kept: OrderedDict[str, Comparison] = OrderedDict()
+        self._kept: dict[str, Comparison] = {}
         self._rotation = Rotation(models)
 
     def start(
@@ -163,8 +162,9 @@ class Comparisons:
 
     def _keep(self, comparison: Comparison) -> str:
         self._kept[comparison_id := secrets.token_hex(8)] = comparison
-        if len(self._kept) > REMEMBERED_COMPARISONS:
-            self.stop(oldest := self._kept.popitem(last=False)[1])
+        own = [key for key, each in list(self._kept.items()) if each.owner == comparison.owner]
+        if len(own) > REMEMBERED_COMPARISONS:
+            self.stop(oldest := self._kept.pop(own[0]))
             chat_id = oldest.columns[0].reply.message.chat_id
             self._scratch.delete(self._scratch.get(oldest.owner, chat_id))
         return comparison_id

@@ -9,11 +9,11 @@ from ..errors import BadInput, NotFound
 from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.records import Chat, Message, text_parts
+from ..store.titles import title_for
 from ..store.tree import MessageTree
 from .dialogue import require_text
 from .running import RunningReplies
 from .staging import Staging
-from .titles import title_for
 
 REMEMBERED_DELETIONS = 100
 

@@ -17,13 +17,13 @@ from ..owners import Owner
 from ..params import parse_sampling
 from ..store.chats import ChatStore
 from ..store.records import Chat, ChatSettings, Content, Message, text_parts
+from ..store.titles import title_for
 from ..store.tree import MessageTree
 from .dialogue import BLANK, MIN_CONTINUATION_TOKENS, growing
 from .prompts import first_that_fits
 from .replies import Job
 from .running import RunningReplies
 from .staging import checked, plain_request
-from .titles import title_for
 
 # Typing replaces the last saved text, unless this many of its characters would be gone.
 LARGE_CHANGE = 20

@@ -9,7 +9,6 @@ from pydantic import NonNegativeInt
 from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.records import (
-    TEMPORARY_PREFIX,
     Chat,
     ChatCharacter,
     ChatSettings,
@@ -20,11 +19,11 @@ from ..store.records import (
     TextPart,
     text_parts,
 )
+from ..store.titles import title_for
 from ..store.tree import MessageTree
 from .prompts import Conversation
 from .running import RunningReplies
 from .staging import Staging
-from .titles import title_for
 from .turns import Turn, turns_of
 
 
@@ -36,10 +35,6 @@ class Place:
     character: str | None = None
     greeting: NonNegativeInt = 0
     temporary: bool = False
-
-    @property
-    def is_temporary(self) -> bool:
-        return self.chat_id.startswith(TEMPORARY_PREFIX) if self.chat_id else self.temporary
 
 
 class Places:

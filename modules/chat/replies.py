@@ -51,7 +51,7 @@ class Reply:
 
     def __init__(self, tree: MessageTree, models: ModelManager, message: Message) -> None:
         """What `message` holds already is the reply's given start: parts, and then tokens."""
-        self.message = message
+        self.message = self._outcome = message
         self.progress: Progress | None = None
         self.finished = threading.Event()
         self.saved = False
@@ -91,6 +91,11 @@ class Reply:
         if state == "error" and self._stopped.is_set():
             state, ending = "stopped", self._stop_reason
         self._settle(state, ending)
+
+    def save(self) -> None:
+        """Once it has ended. After a failure, it may be tried again."""
+        self._tree.update(self._outcome)
+        self.message, self.saved = self._outcome, True
 
     def _history(self) -> list[Message]:
         """Waits if another tab's reply, further up, is still being written."""
@@ -221,14 +226,13 @@ class Reply:
         # Only now, because it is many times the size of the text.
         trace = Trace(given_parts=len(self._given), tokens=tuple(self._drawn))
         self.message = self.message.model_copy(update={"trace": trace if self._drawn else None})
+        self._outcome = self.message.model_copy(update={"state": state})
         try:
-            self._tree.update(self.message.model_copy(update={"state": state}))
-            self.saved = True
+            self.save()
         except InglenookError as error:
             log.error("%s", error)
-            state = "error"
             self._note(ending=f"This reply is not saved, so copy what you need. {error}")
-        self.message = self.message.model_copy(update={"state": state})
+            self.message = self.message.model_copy(update={"state": "error"})
         self.finished.set()
 
 

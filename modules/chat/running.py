@@ -1,9 +1,10 @@
 """The replies that are being written."""
 
+import contextlib
 import threading
 from collections.abc import Collection, Iterable
 
-from ..errors import NoModel
+from ..errors import NoModel, StorageFailed
 from ..generation.manager import ModelManager
 from ..store.chats import ChatStore
 from ..store.records import Chat, Message
@@ -26,13 +27,14 @@ class RunningReplies:
 
     def start(self, chat: Chat, message: Message, request_for: Requester) -> None:
         """Call it once the message is stored for good."""
+        self._save_the_unsaved()
         key = chat.id, message.id
         reply = self._replies[key] = Reply(self._store.tree(chat), self._models, message)
 
         def run() -> None:
             reply.run(request_for)
             if reply.saved:  # otherwise this is the only copy of its text
-                del self._replies[key]
+                self._replies.pop(key, None)
 
         threading.Thread(target=run, name="reply", daemon=True).start()
 
@@ -64,3 +66,12 @@ class RunningReplies:
             reply.stop(INTERRUPTED)
         for reply in replies:
             reply.finished.wait(timeout)
+        self._save_the_unsaved()
+
+    def _save_the_unsaved(self) -> None:
+        """The disk may have room again."""
+        for key, reply in list(self._replies.items()):
+            if reply.finished.is_set() and not reply.saved:
+                with contextlib.suppress(StorageFailed):
+                    reply.save()
+                    self._replies.pop(key, None)

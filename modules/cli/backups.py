@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ..store.folder import back_up, restore
 from .flags import data_folder
+from .users import accounts_in, listed
 from .values import Parser, data_folder_flag, existing_file, path
 
 
@@ -29,6 +30,12 @@ def run_restore(arguments: Sequence[str]) -> int:
     )
     parser.add_argument("file", type=existing_file, help="the backup")
     data_folder_flag(parser)
-    aside = restore(parser.parse_args(arguments).file, data_folder(arguments))
+    aside = restore(parser.parse_args(arguments).file, folder := data_folder(arguments))
     print("It is restored." + (f" What was there before is in {aside}." if aside else ""))
+    with accounts_in(folder) as accounts:
+        print(
+            "Accounts are as they were then, and everyone is signed out.",
+            listed(accounts),
+            sep="\n",
+        )
     return 0

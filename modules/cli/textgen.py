@@ -10,10 +10,10 @@ from typing import Any
 from ..errors import BadInput
 from ..library.files import decode, read_bytes
 from ..params import PARAMS, parse_sampling
+from ..settings import FLAGS_FILE
 
 log = logging.getLogger(__name__)
 
-FLAGS_FILE = "CMD_FLAGS.txt"
 WITHOUT_EFFECT = {
     "a model's files choose its loader": ("--loader", "--model_type"),
     "the page has chat and the Notebook side by side": ("--chat", "--notebook", "--cai-chat"),

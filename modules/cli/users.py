@@ -3,7 +3,8 @@
 import contextlib
 import getpass
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from ..errors import BadInput
 from ..owners import LOCAL_OWNER
@@ -29,8 +30,7 @@ def run(arguments: Sequence[str]) -> int:
     if flags.action != "list" and not flags.name:
         parser.error(f"{flags.action} needs a name")
 
-    with contextlib.closing(Database(Settings(data_folder(arguments)).database)) as database:
-        accounts = Accounts(AccountStore(database))
+    with accounts_in(data_folder(arguments)) as accounts:
         if flags.action == "add":
             if accounts.add(flags.name, _password(), flags.admin).owner == LOCAL_OWNER:
                 print("This account has all that was stored before there were accounts.")
@@ -38,9 +38,24 @@ def run(arguments: Sequence[str]) -> int:
             accounts.set_password(flags.name, _password())
         elif flags.action == "remove":
             accounts.remove(flags.name)
-        lines = [each.name + " (admin)" * each.is_admin for each in accounts.active().values()]
-    print(*lines or ["There are no accounts, so the page asks for no password."], sep="\n")
+        print(listed(accounts))
     return 0
+
+
+@contextlib.contextmanager
+def accounts_in(folder: Path) -> Iterator[Accounts]:
+    with contextlib.closing(Database(Settings(folder).database)) as database:
+        yield Accounts(AccountStore(database))
+
+
+def listed(accounts: Accounts) -> str:
+    lines = (
+        each.name
+        + " (admin)" * each.is_admin
+        + " (from a flag, at the last start)" * each.is_flagged
+        for each in accounts.active().values()
+    )
+    return "\n".join(lines) or "There are no accounts, so the page asks for no password."
 
 
 def _password() -> str:

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..library.documents import read_document
 from ..library.files import decode, read_bytes
+from ..library.plain_data import read_document
 
 
 class Parser(argparse.ArgumentParser):

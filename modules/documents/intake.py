@@ -9,7 +9,7 @@ from pathlib import Path
 from ..backends.process import PACKAGE, ChildProcess
 from ..callbacks import Failed, Progress
 from ..errors import BadInput, Cancelled, InglenookError, NotFound
-from ..library.files import MEGABYTE
+from ..library.files import check_size
 from ..owners import Owner
 from ..store.documents import Document
 from ..store.records import TEMPORARY_PREFIX
@@ -44,14 +44,13 @@ class Intake:
         self._scratch = scratch
         self._jobs: dict[str, Job] = {}
         self._readers = threading.Semaphore(2)
-        self._store.remove_drafts(time.time() - DRAFT_SECONDS)
+        self._store.remove_leftovers(time.time() - DRAFT_SECONDS)
 
     def start(
         self, owner: Owner, name: str, data: bytes, collection: str | None, temporary: bool = False
     ) -> Job:
         name = " ".join(name.split())[-MAX_NAME_LENGTH:] or "Untitled"
-        if len(data) > MAX_MEGABYTES * MEGABYTE:
-            raise BadInput(f"{name} is larger than the limit of {MAX_MEGABYTES} MB.")
+        check_size(name, len(data), MAX_MEGABYTES)
         if (
             collection is not None
             and not 0 < len(collection := collection.strip()) <= MAX_NAME_LENGTH

@@ -7,7 +7,7 @@ import gc
 import torch
 from transformers import PreTrainedModel
 
-from ..boundary import LoadOptions, ModelInfo, Placement
+from ..boundary import LoadOptions, ModelInfo, Placement, context_within
 from ..callbacks import OnProgress, Progress
 from ..errors import BrokenModel
 from ..memory import free_ram
@@ -59,9 +59,11 @@ def load_engine(
         notes += _learn_abilities(runner, vocabulary.probe, logits[-1:])
     _give_back_memory()
 
-    context, context_notes = _context_length(checkpoint, options)
+    context, context_notes = context_within(
+        options.context_length, checkpoint.default_context, checkpoint.context_limit
+    )
     eyes, eye_notes = _eyes(checkpoint, options)
-    notes += context_notes + eye_notes
+    notes += [*context_notes, *eye_notes]
     engine = Engine(
         runner,
         vocabulary,
@@ -92,13 +94,6 @@ def _eyes(checkpoint: Checkpoint, options: LoadOptions) -> tuple[Eyes | None, li
         return checkpoint.open_eyes() if checkpoint.takes_images and options.vision else None, []
     except BrokenModel as error:
         return None, [f"This model reads only text here, because {error}"]
-
-
-def _context_length(checkpoint: Checkpoint, options: LoadOptions) -> tuple[int, list[str]]:
-    context = options.context_length or checkpoint.default_context
-    if (limit := checkpoint.context_limit) and context > limit:
-        return limit, [f"The context is {limit:,} tokens, the most that this model reads."]
-    return context, []
 
 
 def _learn_abilities(runner: TorchRunner, probe: list[int], expected: Floats) -> list[str]:

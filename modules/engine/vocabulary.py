@@ -7,6 +7,7 @@ from typing import Any
 import llguidance.hf
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
+from ..boundary import with_one_bos
 from ..errors import BadInput, summarise
 
 INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
@@ -52,9 +53,7 @@ class Vocabulary:
         tokens: list[int] = self._tokenizer.encode(
             text, add_special_tokens=add_special_tokens, verbose=False
         )
-        # A text that spells out its own BOS must not get a second one.
-        doubled = add_special_tokens and tokens[:2] == [self._tokenizer.bos_token_id] * 2
-        return tokens[1:] if doubled else tokens
+        return with_one_bos(tokens, self._tokenizer.bos_token_id) if add_special_tokens else tokens
 
     def spell(self, text: str) -> list[int]:
         """The tokens of a text in the middle of another: some tokenizers add a space in front."""

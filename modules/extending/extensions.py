@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import BadInput, NotFound, summarise
 from ..generation.manager import ModelManager
 from ..owners import LOCAL_OWNER
-from ..settings import BUNDLED, Settings
+from ..settings import BUNDLED, EXTENSIONS, Settings
 from ..store.preferences import Preferences
 from ..tools.toolboxes import Implement, Toolbox
 from .host import Additions, Host, SavedSettings
@@ -26,7 +26,7 @@ class Extensions:
         self.flagged = settings.extensions
         # In their order. It is replaced whole, so that other threads can go through it.
         self.loaded: dict[str, Additions] = {}
-        self.roots = (settings.user_data / "extensions", BUNDLED / "extensions")
+        self.roots = (settings.user_data / EXTENSIONS, BUNDLED / EXTENSIONS)
         self._preferences = preferences
         self._hooks = models.hooks
         self._importer = Importer(self.roots, importing_modules(settings, models))

@@ -1,13 +1,11 @@
 """Looks after the stock of models: what the owner changes there reaches the loaded one."""
 
 import contextlib
-import logging
 from concurrent.futures import Future
 
-from ..backends.remote.server import with_models
-from ..errors import Forbidden, InglenookError, NotFound, RemoteFailed
+from ..errors import Forbidden, NotFound
 from ..library.models import ModelLibrary
-from ..library.remotes import Remote, Remotes
+from ..library.remotes import Remotes
 from ..library.starters import FIRST
 from ..owners import LOCAL_OWNER
 from ..settings import Settings
@@ -15,8 +13,7 @@ from ..store.preferences import Preferences
 from .manager import ModelManager
 from .model_settings import ModelSettings
 from .planning import Planner
-
-log = logging.getLogger(__name__)
+from .remote_keeping import RemoteKeeper
 
 LOCKED = "model_locked"
 
@@ -30,6 +27,7 @@ class Keeper:
         models: ModelManager,
         preferences: Preferences,
     ) -> None:
+        self.servers = RemoteKeeper(remotes, models)
         self._library = library
         self._remotes = remotes
         self._planner = planner
@@ -50,7 +48,9 @@ class Keeper:
 
     def load_first(self, settings: Settings, last: str | None) -> Future[None] | None:
         """--model; or else the first of --remote; or else `last`, if it is still here."""
-        served = [name for url in settings.remote_urls for name in self._reach(url, settings)]
+        served = [
+            name for url in settings.remote_urls for name in self.servers.reach(url, settings)
+        ]
         if settings.model:
             by_id = {source.model.id: name for name, source in self._remotes.models().items()}
             is_known = settings.model in self._planner.names()
@@ -85,42 +85,9 @@ class Keeper:
         self._models.unload(name)
         self._library.delete(name)
 
-    def add_remote(self, server: Remote) -> None:
-        self._remotes.add(with_models(server))
-
-    def refresh_remote(self, name: str, key: str | None = None) -> None:
-        """Without a key, it keeps the one that it has."""
-        old = self._remotes.get(name)
-        self._remotes.update(with_models(old if key is None else Remote.at(old.url, name, key)))
-        status = self._models.status()
-        if key is not None and status.name in self._models_of(name) and not status.loading:
-            self._models.unload(status.name)
-            self._models.switch(str(status.name))
-
-    def remove_remote(self, name: str) -> None:
-        for model in self._models_of(name):
-            self._models.unload(model)
-        self._remotes.remove(name)
-
-    def _models_of(self, server: str) -> list[str]:
-        return [name for name, each in self._remotes.models().items() if each.server.name == server]
-
     def _load_again(self, name: str) -> None:
         """If it is the choice."""
         status = self._models.status()
         if name == (status.loading or status.name):
             self._models.cancel_load()
             self._models.switch(name)
-
-    def _reach(self, url: str, settings: Settings) -> list[str]:
-        server = Remote.at(url, key=settings.remote_key)
-        saved = self._remotes.servers().get(server.name)
-        if server.key or not saved or saved.url != server.url:
-            self._remotes.passing[server.name] = server
-        try:
-            self.refresh_remote(server.name)
-        except InglenookError as error:
-            if settings.page_port is None:
-                raise RemoteFailed(str(error)) from None
-            log.warning("%s", error)  # the page can try it again
-        return self._models_of(server.name)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import BadInput
-from ..library.documents import plain_keys
+from ..library.plain_data import plain_keys
 from .sources import Source
 from .times import parse_time
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..errors import BadInput
 from ..library import pictures
-from ..library.documents import json_values, parse_yaml
 from ..library.files import decode
+from ..library.plain_data import json_values, parse_yaml
 from ..library.shelf import YAML
 from .fields import Fields
 from .finds import Find, guarded

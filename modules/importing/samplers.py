@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import BadInput
-from ..library.documents import plain_keys
+from ..library.plain_data import plain_keys
 from ..params import NOT_BUILT, PARAMS, SAMPLERS, Sampling, parse_sampling
 from .fields import Fields
 

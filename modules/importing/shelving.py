@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from ..errors import BadInput
 from ..library import characters, lorebooks, templates
-from ..library.documents import MAX_YAML_MEGABYTES, json_bytes, read_document, yaml_bytes
 from ..library.files import MEGABYTE, read_bytes, write_bytes
+from ..library.plain_data import MAX_YAML_MEGABYTES, json_bytes, read_document, yaml_bytes
 from ..library.shelf import Shelf
 from ..library.shelves import Shelves
 from .fields import Fields

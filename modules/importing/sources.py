@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from ..errors import BadInput, summarise
-from ..library.files import MEGABYTE
+from ..library.files import MEGABYTE, check_size
 
 # A zip may be this large, because most of it is pictures that are never read.
 MAX_FILE_MEGABYTES = 4096
@@ -63,8 +63,7 @@ class Source:
         return self._read(self.size + 1)
 
     def check_size(self, max_megabytes: int) -> None:
-        if self.size > max_megabytes * MEGABYTE:
-            raise BadInput(f"{self.label} is larger than the limit of {max_megabytes} MB.")
+        check_size(self.label, self.size, max_megabytes)
 
     def _read(self, count: int) -> bytes:
         try:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any
 from ..errors import BadInput
 from ..store.portable import PortableChat, PortableMessage
 from ..store.records import ReplyDetails, Role, text_parts
+from ..store.titles import title_for
 from .fields import Fields
 from .finds import FoundChat, listing
 
@@ -23,7 +23,6 @@ ROLES: Mapping[str, Role] = {
     "developer": "system",
 }
 THINKING = re.compile(r"\s*<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL)
-TITLE_LENGTH = 60
 
 
 @dataclass(frozen=True)
@@ -180,8 +179,7 @@ class Transcript:
 
     def _first_words(self) -> str:
         texts = [turn.text for turn in sorted(self._turns, key=lambda turn: turn.role != "user")]
-        words = " ".join(next(filter(str.strip, texts), "")[: 10 * TITLE_LENGTH].split())
-        return next(iter(textwrap.wrap(words, TITLE_LENGTH)), "")
+        return title_for(next(filter(str.strip, texts), ""))
 
 
 def _message(turn: Turn, parent: int | None) -> PortableMessage:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ..errors import BadInput
-from .documents import plain_key, plain_keys
 from .lenient import Lenient, Words
 from .lorebooks import Lorebook
+from .plain_data import plain_key, plain_keys
 
 V2 = {"spec": "chara_card_v2", "spec_version": "2.0"}
 # Programs that know V1 alone look for these at the top level.

@@ -7,8 +7,8 @@ from pathlib import Path
 from ..errors import BadInput
 from . import pictures
 from .cards import Card, read_card
-from .documents import json_bytes, read_document
 from .files import read_bytes, remove, write_bytes
+from .plain_data import json_bytes, read_document
 from .shelf import YAML, Shelf
 
 MAX_MEGABYTES = 32
@@ -59,8 +59,8 @@ class Characters:
             remove(superseded)
         return self.load(name)
 
-    def set_picture(self, character_id: str, data: bytes | None, file_name: str = "") -> None:
-        png = data and pictures.as_png(data, file_name or "That file")
+    def set_picture(self, character_id: str, data: bytes | None) -> None:
+        png = data and pictures.as_png(data, "That file")
         character = self.load(character_id)
         if self.shelf.find(character.id).suffix.lower() != ".json":
             self.save(character.card, character.id)  # the old picture may hold the only copy

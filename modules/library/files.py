@@ -18,10 +18,14 @@ RESERVED_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECA
 MAX_NAME_LENGTH = 60
 
 
+def check_size(name: str, size: int, max_megabytes: int) -> None:
+    if size > max_megabytes * MEGABYTE:
+        raise BadInput(f"{name} is larger than the limit of {max_megabytes} MB.")
+
+
 def read_bytes(path: Path, max_megabytes: int) -> bytes:
     try:
-        if path.stat().st_size > max_megabytes * MEGABYTE:
-            raise BadInput(f"{path.name} is larger than the limit of {max_megabytes} MB.")
+        check_size(path.name, path.stat().st_size, max_megabytes)
         if not path.is_file():
             raise BadInput(f"{path.name} is not an ordinary file.")
         return path.read_bytes()

@@ -6,10 +6,10 @@ from typing import Literal, Self
 from ..boundary import LoadOptions
 from ..memory import free_ram, free_vram, megabytes
 from .facts import GGUF, Facts
+from .files import MEGABYTE
 
-MEBIBYTE = 2**20
 # A worker's own memory. `python -m benchmarks.memory` compares the estimate with the truth.
-TORCH_BYTES, CUDA_BYTES, LLAMA_BYTES = 520 * MEBIBYTE, 1024 * MEBIBYTE, 85 * MEBIBYTE
+TORCH_BYTES, CUDA_BYTES, LLAMA_BYTES = 520 * MEGABYTE, 1024 * MEGABYTE, 85 * MEGABYTE
 CACHE_VALUE_BYTES = {"fp16": 2, "q8_0": 34 / 32, "q4_0": 18 / 32}
 # llama.cpp takes the memory for all of the context at once.
 GGUF_CONTEXT = 8192

@@ -8,7 +8,7 @@ import PIL.Image
 
 from ..boundary import Image
 from ..errors import BadInput
-from .files import MEGABYTE
+from .files import MEGABYTE, check_size
 from .pictures import MAX_MEGABYTES, encode_picture, open_picture
 
 MAX_SIDE = 2048
@@ -21,8 +21,7 @@ HARMLESS_METADATA = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
 
 def read_image(data: bytes, name: str = "The image") -> Image:
     """Its own result passes through unchanged."""
-    if len(data) > MAX_MEGABYTES * MEGABYTE:
-        raise BadInput(f"{name} is larger than the limit of {MAX_MEGABYTES} MB.")
+    check_size(name, len(data), MAX_MEGABYTES)
     picture, original = open_picture(data, name), PIL.Image.open(io.BytesIO(data))
     original.load()  # a PNG can have metadata behind its pixels
     is_plain = original.mode == "RGB" and original.info.keys() <= HARMLESS_METADATA

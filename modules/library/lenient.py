@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from ..errors import BadInput
-from .documents import plain_key
+from .plain_data import plain_key
 
 EXPECTED = {
     "string": "text. Put it in quotes",

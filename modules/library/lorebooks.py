@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ..errors import BadInput
-from .documents import json_bytes, plain_key, plain_keys, read_document
 from .lenient import Lenient, Words
+from .plain_data import json_bytes, plain_key, plain_keys, read_document
 from .shelf import Shelf
 
 MAX_MEGABYTES = 32

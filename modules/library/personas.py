@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from ..errors import BadInput
-from .documents import MAX_YAML_MEGABYTES, plain_keys, read_document, yaml_bytes
 from .lenient import Lenient
+from .plain_data import MAX_YAML_MEGABYTES, plain_keys, read_document, yaml_bytes
 from .shelf import Shelf
 
 

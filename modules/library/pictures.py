@@ -11,8 +11,8 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from ..errors import BadInput
-from .documents import json_bytes, parse_json
 from .files import MEGABYTE, decode
+from .plain_data import json_bytes, parse_json
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF")

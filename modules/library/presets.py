@@ -9,8 +9,8 @@ import yaml
 
 from ..errors import BadInput, summarise
 from ..params import NOT_BUILT, PARAMS, Sampling, parse_sampling, without_effect
-from .documents import MAX_YAML_MEGABYTES, plain_key, plain_keys, read_document, yaml_bytes
 from .files import decode, move, read_bytes
+from .plain_data import MAX_YAML_MEGABYTES, plain_key, plain_keys, read_document, yaml_bytes
 from .shelf import Shelf
 
 DEFAULT_PRESET = "Balanced"

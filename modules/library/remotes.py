@@ -1,16 +1,15 @@
 """The remote servers that the owner has added, in a file that only their account can read."""
 
-import json
 import re
 import threading
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, SecretStr, TypeAdapter, ValidationError
+from pydantic import BaseModel, SecretStr
 
-from ..errors import AlreadyExists, BadInput, InglenookError, NotFound, StorageFailed
-from .files import read_bytes, write_bytes
+from ..errors import AlreadyExists, BadInput, InglenookError, NotFound
+from .secret_files import read_secrets, write_secrets
 
 NAME = re.compile(r"[^/@\x00-\x1f]{1,60}")
 KEY = re.compile(r"[!-~]*")
@@ -109,16 +108,7 @@ class Remotes:
                 self._save({key: each for key, each in self._saved().items() if key != name})
 
     def _saved(self) -> dict[str, Remote]:
-        if not self._file.exists():
-            return {}
-        try:
-            servers = TypeAdapter(list[Remote]).validate_python(
-                json.loads(read_bytes(self._file, 16))
-            )
-        except (ValidationError, ValueError):
-            raise StorageFailed(f"{self._file} is damaged. Correct it, or delete it.") from None
-        return {server.name: server for server in servers}
+        return {server.name: server for server in read_secrets(self._file, list[Remote])}
 
     def _save(self, servers: dict[str, Remote]) -> None:
-        text = json.dumps([server.document() for server in servers.values()], indent=2)
-        write_bytes(self._file, text.encode(), is_secret=True)
+        write_secrets(self._file, [server.document() for server in servers.values()])

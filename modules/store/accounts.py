@@ -14,6 +14,7 @@ class Account:
     owner: Owner
     is_admin: bool
     password: str | None
+    is_flagged: bool
 
 
 class AccountStore:
@@ -24,7 +25,9 @@ class AccountStore:
         with self._database.transaction() as sql:
             rows = sql.execute("SELECT * FROM accounts ORDER BY rowid").fetchall()
         return {
-            r["name"]: Account(r["name"], r["owner"], bool(r["is_admin"]), r["password"])
+            r["name"]: Account(
+                r["name"], r["owner"], bool(r["is_admin"]), r["password"], bool(r["is_flagged"])
+            )
             for r in rows
         }
 
@@ -34,15 +37,15 @@ class AccountStore:
             is_first = not self.all()
             owner = LOCAL_OWNER if is_first else secrets.token_hex(8)
             sql.execute(
-                "INSERT OR IGNORE INTO accounts VALUES (?, ?, ?, NULL)", [name, owner, is_first]
+                "INSERT OR IGNORE INTO accounts VALUES (?, ?, ?, NULL, 0)", [name, owner, is_first]
             )
             return self.all()[name]
 
     def save(self, account: Account) -> None:
         with self._database.transaction() as sql:
             sql.execute(
-                "UPDATE accounts SET is_admin = ?, password = ? WHERE name = ?",
-                [account.is_admin, account.password, account.name],
+                "UPDATE accounts SET is_admin = ?, password = ?, is_flagged = ? WHERE name = ?",
+                [account.is_admin, account.password, account.is_flagged, account.name],
             )
 
     def open_session(self, token: str, name: str, password: str, seconds: float) -> None:
@@ -62,3 +65,7 @@ class AccountStore:
     def close_session(self, token: str) -> None:
         with self._database.transaction() as sql:
             sql.execute("DELETE FROM sessions WHERE token = ?", [token])
+
+    def close_all_sessions(self) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("DELETE FROM sessions")

@@ -3,15 +3,17 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ..owners import Owner
 from .database import Database
 from .records import Source
-from .words import words
+from .words import searchable, words
 
-MAX_QUERY_WORDS = 64
+MAX_QUERY_WORDS, BATCH = 64, 200
+# A document gets its size last.
+WHOLE = "characters > 0"
 LISTED = "IN (SELECT value FROM json_each(?))"
 
 
@@ -39,29 +41,32 @@ class DocumentStore:
         self._database_of = database_of
 
     def add(self, document: Document, passages: Sequence[tuple[int, str]]) -> None:
-        """Each passage has its page, counted from 1."""
-        with self._database_of(document.id).transaction() as sql:
-            values = [*vars(document).values(), time.time()]
-            marks = ", ".join("?" * len(values))
-            sql.execute(f"INSERT INTO documents ({COLUMNS}, created_at) VALUES ({marks})", values)
-            sql.executemany(
-                "INSERT INTO passages (document_id, page, text) VALUES (?, ?, ?)",
-                [(document.id, *passage) for passage in passages],
-            )
-            sql.execute(
-                "INSERT INTO passage_words (rowid, words)"
-                " SELECT id, searchable(text) FROM passages WHERE document_id = ?",
-                [document.id],
-            )
+        """Each passage has its page, counted from 1. Others get the database between batches."""
+        key, values = document.id, [*vars(replace(document, characters=0)).values(), time.time()]
+        marks = ", ".join("?" * len(values))
+        self.remove(key)  # what a failure has left
+        self._run(key, f"INSERT INTO documents ({COLUMNS}, created_at) VALUES ({marks})", *values)
+        for start in range(0, len(passages), BATCH):
+            batch = [(*each, searchable(each[1])) for each in passages[start : start + BATCH]]
+            with self._database_of(key).transaction() as sql:
+                for page, text, found in batch:
+                    query = "INSERT INTO passages (document_id, page, text) VALUES (?, ?, ?)"
+                    row = sql.execute(query, [key, page, text]).lastrowid
+                    sql.execute(
+                        "INSERT INTO passage_words (rowid, words) VALUES (?, ?)", [row, found]
+                    )
+        self._run(key, "UPDATE documents SET characters = ? WHERE id = ?", document.characters, key)
 
     def get(self, owner: Owner, document_id: str) -> Document | None:
-        query = f"SELECT {COLUMNS} FROM documents WHERE owner = ? AND id = ?"
+        query = f"SELECT {COLUMNS} FROM documents WHERE {WHOLE} AND owner = ? AND id = ?"
         return next(
             (Document(*row) for row in self._run(document_id, query, owner, document_id)), None
         )
 
     def in_collections(self, owner: Owner) -> list[Document]:
-        query = f"SELECT {COLUMNS} FROM documents WHERE owner = ? AND collection IS NOT NULL"
+        query = (
+            f"SELECT {COLUMNS} FROM documents WHERE {WHOLE} AND owner = ? AND collection NOTNULL"
+        )
         return [
             Document(*row) for row in self._run("", f"{query} ORDER BY collection, name", owner)
         ]
@@ -74,11 +79,10 @@ class DocumentStore:
     def remove(self, document_id: str) -> None:
         self._run(document_id, "DELETE FROM documents WHERE id = ?", document_id)
 
-    def remove_drafts(self, older_than: float) -> None:
-        query = (
-            "DELETE FROM documents WHERE coalesce(collection, chat_id) IS NULL AND created_at < ?"
-        )
-        self._run("", query, older_than)
+    def remove_leftovers(self, older_than: float) -> None:
+        """Old drafts, and what a stop has cut short."""
+        is_old_draft = "coalesce(collection, chat_id) IS NULL AND created_at < ?"
+        self._run("", f"DELETE FROM documents WHERE NOT {WHOLE} OR {is_old_draft}", older_than)
 
     def passages(self, document_id: str) -> list[tuple[int, int, str]]:
         """Each with its id and its page."""

@@ -12,14 +12,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..errors import BadInput, StorageFailed, summarise
+from ..settings import BACKED_UP, DATABASE
+from .accounts import AccountStore
 from .database import Database, copy_database
 
-DATABASE, LOCK = "inglenook.db", "inglenook.lock"
-# What people have made or set. Models and adapters can be downloaded again.
-KEPT = (
-    *("presets", "characters", "personas", "lorebooks", "templates", "extensions", "people"),
-    *("remotes.json", "mcp.json", "CMD_FLAGS.txt"),
-)
+LOCK, UNFINISHED = "inglenook.lock", "unfinished-restore"
 SECRET = 0o600
 
 
@@ -65,28 +62,55 @@ def restore(source: Path, folder: Path) -> Path | None:
         try:
             with contextlib.closing(Database(scratch / DATABASE)) as database:
                 database.check()
+                AccountStore(database).close_all_sessions()
         except StorageFailed as error:
             raise BadInput(
                 str(error).replace(str(scratch / DATABASE), f"the database in {source}")
             ) from None
-        names = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", *KEPT)
-        present = [name for name in names if os.path.lexists(folder / name)]
-        aside = None
-        if present:
-            aside = Path(tempfile.mkdtemp(prefix=time.strftime("replaced-%Y-%m-%d-"), dir=folder))
-            for name in present:
-                (folder / name).rename(aside / name)
-        for name in names:
-            if (scratch / name).exists():
-                (scratch / name).rename(folder / name)
+        return _swap_in(scratch, folder)
+
+
+def require_whole(folder: Path) -> None:
+    """Half a folder might have no accounts, and would let anyone in."""
+    if (folder / UNFINISHED).exists():
+        raise BadInput(f"a restore into {folder} was cut off. Run restore again.")
+
+
+def _swap_in(new: Path, folder: Path) -> Path | None:
+    names = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", *BACKED_UP)
+    aside, moves = None, list[tuple[Path, Path]]()
+    if present := [name for name in names if os.path.lexists(folder / name)]:
+        aside = Path(tempfile.mkdtemp(prefix=time.strftime("replaced-%Y-%m-%d-"), dir=folder))
+        moves += [(folder / name, aside / name) for name in present]
+    moves += [(new / name, folder / name) for name in names if (new / name).exists()]
+    was_whole, moved = not (folder / UNFINISHED).exists(), 0
+    (folder / UNFINISHED).touch()
+    try:
+        for source, target in moves:
+            source.rename(target)
+            moved += 1
+    except OSError:
+        for source, target in reversed(moves[:moved]):
+            target.rename(source)
+        if was_whole:
+            (folder / UNFINISHED).unlink()
+        raise
+    (folder / UNFINISHED).unlink()
     return aside
 
 
 def _kept_files(folder: Path) -> Iterator[Path]:
-    for name in KEPT:
-        for path in (folder / name, *(folder / name).rglob("*")):
-            if path.is_file() and "__pycache__" not in path.parts:
-                yield path
+    for name in BACKED_UP:
+        yield from _files_under(folder / name)
+
+
+def _files_under(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Through links too, unless one leads back."""
+    if path.is_file():
+        yield path
+    elif path.is_dir() and path.name != "__pycache__" and path.resolve() not in above:
+        for child in path.iterdir():
+            yield from _files_under(child, (*above, path.resolve()))
 
 
 def _unpack(source: Path, scratch: Path) -> None:

@@ -108,7 +108,8 @@ MIGRATIONS: tuple[str, ...] = (
         name        TEXT PRIMARY KEY,
         owner       TEXT NOT NULL UNIQUE,
         is_admin    INTEGER NOT NULL,
-        password    TEXT            -- scrypt$N$r$p$salt$hash. NULL if removed, or given by a flag
+        password    TEXT,           -- scrypt$N$r$p$salt$hash. NULL if removed, or given by a flag
+        is_flagged  INTEGER NOT NULL DEFAULT 0  -- whether a flag gave it at the last start
     );
     CREATE TABLE sessions (
         token       TEXT PRIMARY KEY,  -- its SHA-256

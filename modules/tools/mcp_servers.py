@@ -1,16 +1,15 @@
 """The MCP servers that the owner has set up, in the file format that other programs use too."""
 
-import json
 import shlex
 import threading
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ..errors import AlreadyExists, BadInput, InglenookError, NotFound, StorageFailed
-from ..library.files import decode, read_bytes, write_bytes
+from ..errors import AlreadyExists, BadInput, InglenookError, NotFound
+from ..library.secret_files import read_secrets, write_secrets
 from .toolboxes import Implement, Situation, Toolbox
 
 if TYPE_CHECKING:
@@ -29,6 +28,12 @@ class McpServer(BaseModel):
     headers: dict[str, str] = Field(default={}, repr=False)
     # Whether its tools run without approval.
     trusted: bool = False
+
+    @model_validator(mode="after")
+    def _leads_somewhere(self) -> Self:
+        if not (self.command or self.url):
+            raise ValueError("a server needs a command or a url")
+        return self
 
     @classmethod
     def at(cls, target: str, secret: str) -> Self:
@@ -71,7 +76,7 @@ class McpServers:
         self._connections: dict[str, Connection] = {}
 
     def servers(self) -> dict[str, McpServer]:
-        return self._read().servers
+        return read_secrets(self._file, _File).servers
 
     def toolboxes(self) -> dict[str, Toolbox]:
         try:
@@ -125,20 +130,11 @@ class McpServers:
             for tool in connection.tools()
         ]
 
-    def _read(self) -> _File:
-        try:
-            text = (
-                decode(read_bytes(self._file, 1), self._file.name) if self._file.exists() else "{}"
-            )
-            return _File.model_validate_json(text)
-        except ValidationError:
-            raise StorageFailed(f"{self._file} is damaged. Correct it, or delete it.") from None
-
     def _change(self, name: str, server: McpServer | None) -> None:
         with self._lock:
-            file = self._read()
+            file = read_secrets(self._file, _File)
             servers = {k: v for k, v in (file.servers | {name: server}).items() if v}
             document = file.model_copy(update={"servers": servers}).model_dump(
                 by_alias=True, exclude_defaults=True
             )
-            write_bytes(self._file, json.dumps(document, indent=2).encode(), is_secret=True)
+            write_secrets(self._file, document)

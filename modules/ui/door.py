@@ -16,7 +16,7 @@ from ..errors import BadInput, Busy, NotFound, Unauthorized
 from ..importing.sources import MAX_FILE_MEGABYTES
 from ..library import pictures
 from ..owners import Owner, Visitor
-from ..people.accounts import SESSION_SECONDS
+from ..people.sessions import SESSION_SECONDS
 from ..web.guard import Door, is_local
 from ..web.limits import USUAL_MEGABYTES
 from ..web.server import Body, Who, error_body
@@ -112,7 +112,7 @@ def router(app: App) -> APIRouter:
 
     @routes.post("/page/account/sign-out")
     def sign_out(request: Request, response: Response, visitor: Who) -> None:
-        app.accounts.sign_out(request.cookies.get(cookie, ""))
+        app.accounts.sessions.close(request.cookies.get(cookie, ""))
         response.delete_cookie(cookie, home)
 
     @routes.post("/page/account/password")

@@ -22,7 +22,7 @@ class Body(BaseModel):
 
 
 async def _visitor(connection: HTTPConnection) -> Visitor:
-    """The gate has put it there. Without a gate, this fails."""
+    """The guard has put it there. Without a guard, this fails."""
     return cast(Visitor, connection.state.visitor)
 
 

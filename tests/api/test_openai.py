@@ -268,3 +268,16 @@ def test_a_request_for_a_model_whose_load_fails_is_not_answered_by_another(api, 
     app.models.switch("beta")
     threading.Timer(0.5, stage.may_load.set).start()
     assert chat(api, model="beta").status_code == 422
+
+
+def test_a_calls_arguments_reach_the_template_as_an_object(api, stage):
+    template = (
+        "{% for m in messages %}{{ m.content }}{% for call in m.tool_calls %}"
+        "{% for name, value in call.function.arguments.items() %}{{ name }}={{ value }}"
+        "{% endfor %}{% endfor %};{% endfor %}"
+    )
+    call = {"id": "a", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
+    result = {"role": "tool", "tool_call_id": "a", "content": "Rain"}
+    messages = [*HI, {"role": "assistant", "tool_calls": [call]}, result]
+    api.post("/chat/completions", json={"messages": messages, "instruction_template_str": template})
+    assert stage.last_prompt == "Hi;city=Oslo;Rain;"

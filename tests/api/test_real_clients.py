@@ -186,7 +186,7 @@ def test_embeddings_know_meaning_and_read_a_long_text_whole(url, gpt):
 
 
 @pytest.mark.parametrize("is_sample", [False, True])
-def test_f4_the_legacy_chat_call_gets_a_reply_from_its_whole_prompt(url, is_sample):
+def test_the_legacy_chat_call_gets_a_reply_from_its_whole_prompt(url, is_sample):
     body = {"user_input": "Who are you?", "character": "Mira", "preset": "Mira"}
     body |= {"max_new_tokens": 4096, "truncation_length": 2048}
     if is_sample and not SAMPLES.exists():

@@ -1,11 +1,14 @@
 import re
+from urllib.parse import urlsplit
 
 import httpx
 from playwright.sync_api import expect
 
 from modules.errors import GenerationFailed
+from modules.ui.server import build_page
 
 from ..support.scripted import PAUSE, eventually, words
+from ..support.servers import serving
 from .tab import Tab
 
 HELLO = "Hello there, friend."
@@ -98,6 +101,18 @@ def test_a_stale_tab_adds_to_the_chat(tab, visit):
     visit(tab.page.url).send("Two")
     tab.send("Three")
     expect(tab.bodies).to_have_text(["One", HELLO, "Two", HELLO, "Three", HELLO])
+
+
+def test_a_tab_from_before_a_restart_keeps_the_history(app, make_app, stage, models_dir, visit):
+    with serving(build_page(app)) as url:
+        (tab := visit(url)).send("One")
+        tab.send("Two")
+    app.close()
+    (later := make_app(stage, model_dirs=(models_dir,))).load_first_model().result()
+    with serving(build_page(later), urlsplit(url).port):
+        tab.send("Three")
+        expect(tab.go().bodies).to_have_text(["One", HELLO, "Two", HELLO, "Three", HELLO])
+    assert re.findall(r"\[user](\w+)", stage.last_prompt) == ["One", "Two", "Three"]
 
 
 def test_what_anyone_writes_stays_text_and_code_copies_as_written(tab, stage):

@@ -12,9 +12,8 @@ from modules.settings import Settings
 from ..conftest import SMOLLM, hub_model
 from ..support.chatting import HELLO
 from ..support.scripted import call, eventually
-from ..support.servers import ROOT, Command
+from ..support.servers import HARBOUR, ROOT, Command
 from ..test_documents import BOOK, scan
-from ..test_tools import HARBOUR
 
 
 def choose_files(tab, button, **files):

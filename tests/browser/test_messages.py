@@ -172,3 +172,21 @@ def test_a_long_chat_opens_at_its_end_and_loads_more_without_a_jump(app, url, vi
     expect(tab.bodies.last).to_have_text(HELLO)
     expect(tab.bodies.last).to_be_in_viewport()
     expect(tab.bodies.nth(-3)).to_have_text(re.compile("99"))
+
+
+def test_a_growing_reply_touches_no_other_message_however_long_the_chat(app, url, visit, stage):
+    chat_id = stored_chat(app.store, [f"Message {number}" for number in range(500)])
+    stage.script, stage.delay = ["First", PAUSE, *[" word"] * 30], 0.01
+    (tab := visit(f"{url}/?chat={chat_id}")).send("More", until="streaming")
+    expect(tab.bodies.last).to_have_text("First")
+    tab.page.evaluate("""() => {
+        const reply = document.querySelector("[data-state=streaming]");
+        window.touched = new Set();
+        new MutationObserver((all) => all.forEach(({ target }) => {
+            const turn = (target.closest ? target : target.parentElement)?.closest(".turn");
+            if (turn && reply.dataset.state === "streaming") touched.add(turn.contains(reply));
+        })).observe(document.body, { subtree: true, childList: true, characterData: true });
+    }""")
+    stage.resume.set()
+    expect(tab.reply).to_have_attribute("data-state", "done")
+    assert (tab.page.evaluate("[...touched]"), tab.bodies.count() <= 42) == ([True], True)

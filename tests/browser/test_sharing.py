@@ -62,7 +62,13 @@ def test_two_people_share_a_browser_and_nothing_else(app, url, visit):
     expect(signed_in(tab, "ada", "ada's password").box).to_have_value("Ada's draft")
 
 
-def test_https(visit, tmp_path):
+def installed(request, name):
+    give_up = pytest.fail if request.config.getoption("--require-browser") else pytest.skip
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin") or give_up(f"No {name}.")
+
+
+def test_https(request, visit, tmp_path):
+    installed(request, "openssl")
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     making = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
     subprocess.run([*making, "-keyout", key, "-out", certificate], check=True, capture_output=True)
@@ -78,8 +84,7 @@ def test_https(visit, tmp_path):
 @contextlib.contextmanager
 def nginx(request, folder, target):
     """Set up as the manual says."""
-    if not (program := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
-        (pytest.fail if request.config.getoption("--require-browser") else pytest.skip)("No nginx.")
+    program = installed(request, "nginx")
     manual = (ROOT / "docs" / "sharing.md").read_text("utf-8")
     location = manual.partition("```nginx")[2].partition("```")[0]
     location, port = location.replace("http://127.0.0.1:7860", target), free_port()

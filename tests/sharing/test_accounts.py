@@ -2,12 +2,18 @@ import subprocess
 
 import pytest
 
+from modules.api.server import build_api
+from modules.chat.comparing import REMEMBERED_COMPARISONS, Variant
+from modules.chat.places import Place
 from modules.cli.flags import read_settings
-from modules.errors import BadInput
+from modules.cli.users import accounts_in
+from modules.errors import BadInput, StorageFailed
 from modules.people import throttle
+from modules.store.accounts import AccountStore
 from modules.ui.server import build_routes
 
-from ..support.chatting import Chatter
+from ..support.chatting import ME, SETTINGS, Chatter
+from ..support.scripted import eventually
 from ..support.servers import SERVER
 from .conftest import ELSEWHERE, PASSWORD, browser_at, sign_in, signed_in
 
@@ -93,3 +99,45 @@ def test_anyone_chooses_a_model_until_an_admin_locks_it(shared):
     assert bob.post("/page/comparisons", json={**comparison, "length": 9}).status_code == 403
     loads = [each.post("/page/models/load", json={"name": "alpha"}) for each in (bob, ada)]
     assert [each.status_code for each in loads] == [403, 200]
+
+
+def test_accounts_from_a_flag_and_from_the_command_keep_one_admin(make_app, caplog):
+    def admins(app):
+        return [name for name, each in app.accounts.active().items() if each.is_admin]
+
+    make_app(accounts={"adda": "mistyped"})
+    app = make_app(accounts={"ada": PASSWORD, "bob": PASSWORD})
+    assert (admins(app), "is adda's" in caplog.text) == (["ada"], True)
+    with accounts_in(app.settings.user_data) as command:
+        for name in ("kid", "ada"):
+            command.add(name, PASSWORD, is_admin=False)
+        with pytest.raises(BadInput, match="--gradio-auth"):
+            command.remove("bob")
+    assert admins(app) == admins(later := make_app()) == ["ada"]
+    assert list(later.accounts.active()) == ["ada", "kid"]
+
+
+def test_a_full_disk_keeps_nobody_out_or_in(shared, monkeypatch):
+    def full(*_):
+        raise StorageFailed("The disk is full.")
+
+    before = signed_in(server := build_routes(shared), "bob")
+    for name in ("open_session", "close_session"):
+        monkeypatch.setattr(AccountStore, name, full)
+    for client in (before, signed_in(server, "bob")):
+        cookies = dict(client.cookies)
+        assert (titles(client), client.post("/page/account/sign-out").status_code) == ([], 200)
+        client.cookies = cookies
+        assert titles(client) == 401
+
+
+def test_people_and_the_api_share_no_cache_and_no_comparisons(shared, stage):
+    def compare(owner):
+        return shared.comparisons.start(owner, Place(), "Hi", [Variant("", SETTINGS)] * 2, 9)
+
+    first = compare(ME)
+    for _ in range(REMEMBERED_COMPARISONS):
+        compare("b0b")
+    browser_at(build_api(shared)).post("/v1/completions", json={"prompt": "Hi"})
+    eventually(lambda: {task.cache_scope for task in stage.tasks} == {ME, "b0b", "api"})
+    assert shared.comparisons.get(ME, first)

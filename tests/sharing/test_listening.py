@@ -76,6 +76,11 @@ def test_what_is_too_large_is_refused_within_a_memory_cap(tiny_llama, tmp_path):
                     "POST", url, content=itertools.repeat(bytes(MEGABYTE), 1024), headers=headers
                 ) as answer:
                     assert (answer.status_code, b"limit of" in answer.read()) == (413, True), url
+        web.rlimit(psutil.RLIMIT_NOFILE, (100, 100))
+        bulk = bytes(MEGABYTE - 1)
+        files = [("files", (f"{n}.bin", bulk)) for n in range(450)]
+        files += [("files", (f"{n}.dat", bulk + b"..")) for n in range(110)]
+        assert '"done": true' in client.post(f"{page}/import", files=files).text
         long = client.post(f"{api}/completions", json={"prompt": "word " * 3 * MEGABYTE})
         assert long.json()["error"]["code"] == "context_length_exceeded"
         client.post(f"{api}/chat/completions", json=question).raise_for_status()

@@ -35,5 +35,5 @@ class PretendHub:
                 if self.honours_ranges:
                     start = int(request.headers.get("range", "bytes=0-")[6:-1])
                 self.starts.append(start)
-                content = content[start : self.cuts_at]
+                content = content[start : None if "00001-of" in name else self.cuts_at]
             return Response(content, 206 if start else 200)

@@ -17,12 +17,13 @@ from .scripted import eventually
 
 ROOT = Path(__file__).parents[2]
 SERVER = (sys.executable, str(ROOT / "server.py"))
+HARBOUR = (sys.executable, str(ROOT / "tests" / "support" / "mcp_server.py"))
 WITHOUT_GRADIO = (sys.executable, "-m", "tests.support.without_gradio")
 
 
 @contextlib.contextmanager
-def serving(application):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+def serving(application, port=0):
+    with socket.create_server(("127.0.0.1", port)) as listener:
         server = uvicorn.Server(
             uvicorn.Config(application, log_config=None, timeout_graceful_shutdown=1)
         )

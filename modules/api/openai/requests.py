@@ -225,7 +225,11 @@ class ChatRequest(GenerationRequest, Roleplay, TemplateOptions):
             turns.append(message.turn(turns))
         if scene.greetings and turns[0].role == "user":
             turns.insert(0, Turn("assistant", scene.greetings[0]))
-        turns, unfinished = split_unfinished(turns, self.continue_ or self.continue_final_message)
+        continues = self.continue_ or self.continue_final_message
+        if not (self.add_generation_prompt or continues):
+            problem = "add_generation_prompt can only be false with continue_final_message."
+            raise BadInput(problem, "add_generation_prompt")
+        turns, unfinished = split_unfinished(turns, continues)
 
         effort = self.reasoning_effort or self.chat_template_kwargs.reasoning_effort
         variables: Json = {"preserve_thinking": self.preserve_thinking}

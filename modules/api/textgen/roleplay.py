@@ -9,8 +9,8 @@ from ...chat.scene import Scene
 from ...chat.staging import Staging
 from ...chat.templates import Template
 from ...library.cards import CardData
-from ...library.documents import plain_keys
 from ...library.personas import ANONYMOUS, Persona
+from ...library.plain_data import plain_keys
 from ...store.records import ChatSettings, Mode
 from ..fields import LenientBody
 

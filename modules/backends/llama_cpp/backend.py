@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 
-from ...boundary import Image, ModelInfo, Placement, Task
+from ...boundary import Image, ModelInfo, Placement, Task, with_one_bos
 from ...callbacks import Callback, Cancel, Done, Progress
 from ...engine.messages import Serving
 from ...errors import GenerationFailed, check_token_ids, summarise
@@ -77,9 +77,8 @@ class LlamaBackend:
         self, text: str, add_special_tokens: bool, images: Sequence[Image] = ()
     ) -> list[int]:
         tokens = self._tokenize(text, add_special_tokens)
-        # A text that spells out its own BOS must not get a second one.
-        is_doubled = add_special_tokens and tokens[:2] == [self._bos_id] * 2
-        return [0] * (EXPECTED_IMAGE_TOKENS * len(images)) + tokens[is_doubled:]
+        tokens = with_one_bos(tokens, self._bos_id) if add_special_tokens else tokens
+        return [0] * (EXPECTED_IMAGE_TOKENS * len(images)) + tokens
 
     def decode(self, tokens: list[int]) -> str:
         check_token_ids(tokens, self._ask("GET", "/v1/models")["data"][0]["meta"]["n_vocab"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...boundary import LoadOptions, Placement
+from ...boundary import LoadOptions, Placement, context_within
 from ...callbacks import Failed, OnProgress, Progress
 from ...engine.messages import Load, Serving
 from ...errors import BrokenModel, Cancelled
@@ -29,7 +29,9 @@ class LlamaLauncher:
         self, path: Path, on_progress: OnProgress, cancelled: threading.Event
     ) -> LlamaBackend:
         fields, facts = check_gguf(path).fields, read_facts(path)
-        context, notes = self._context(facts.context_length)
+        context, notes = context_within(
+            self.options.context_length, GGUF_CONTEXT, facts.context_length
+        )
         on_progress(Progress("Loading weights"))
         worker = ChildProcess(f"{ENGINE}.llama.worker", self.scratch_root)
         options = replace(self.options, context_length=context)
@@ -56,13 +58,6 @@ class LlamaLauncher:
         if isinstance(answer, Failed):
             raise answer.error
         raise BrokenModel(f"llama.cpp {fate}. Try a smaller --ctx-size, or fewer --gpu-layers.")
-
-    def _context(self, limit: int | None) -> tuple[int, tuple[str, ...]]:
-        wanted = self.options.context_length or GGUF_CONTEXT
-        limit = limit or wanted
-        if wanted > limit and self.options.context_length:
-            return limit, (f"The context is {limit:,} tokens, the most that this model reads.",)
-        return min(wanted, limit), ()
 
 
 def _recommended(fields: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...errors import BadInput
 from ...library import pictures
 from ...library.cards import V1_FIELDS, CardData, read_card
-from ...library.documents import plain_keys
+from ...library.plain_data import plain_keys
 from ..fields import Fields
 from ..finds import FoundFile, listing, macro_notes
 from ..sources import Source

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ...errors import BadInput
-from ...library.documents import parse_json
+from ...library.plain_data import parse_json
 from ...store.records import ChatSettings
 from ..fields import Fields
 from ..finds import FoundChat

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...errors import BadInput
-from ...library.documents import plain_key
+from ...library.plain_data import plain_key
 from ...store.portable import FORMAT, VERSION, PortableChat
 from ..fields import Fields
 from ..finds import FoundChat

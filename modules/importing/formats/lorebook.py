@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...errors import BadInput
-from ...library.documents import plain_keys
 from ...library.lorebooks import AFTER, BEFORE, Entry, Lorebook, read_lorebook
+from ...library.plain_data import plain_keys
 from ..fields import Fields
 from ..finds import FoundFile, listing, macro_notes
 

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from ...library.documents import plain_keys
+from ...library.plain_data import plain_keys
 from ...store.records import ChatSettings
 from ..fields import Fields
 from ..finds import FoundChat, listing

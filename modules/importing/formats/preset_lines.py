@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...errors import BadInput
-from ...library.documents import plain_key
+from ...library.plain_data import plain_key
 from ..fields import Fields
 from ..finds import FoundFile
 from ..samplers import is_sampler

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from ...app import App
 from ...chat.transcripts import as_markdown
-from ...library.documents import json_bytes
+from ...library.plain_data import json_bytes
 from ...store.records import Kind
 from ...web.server import Body, Caller
 from ..views import Json, chat_view, summary_view

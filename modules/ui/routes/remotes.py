@@ -32,14 +32,14 @@ def router(app: App) -> APIRouter:
 
     @routes.post("")
     def add(admin: Admin, body: NewServer) -> None:
-        app.keeper.add_remote(Remote.at(body.url, body.name, body.key))
+        app.keeper.servers.add(Remote.at(body.url, body.name, body.key))
 
     @routes.post("/refresh")
     def refresh(admin: Admin, body: Refresh) -> None:
-        app.keeper.refresh_remote(body.name, body.key)
+        app.keeper.servers.refresh(body.name, body.key)
 
     @routes.delete("")
     def remove(admin: Admin, name: str) -> None:
-        app.keeper.remove_remote(name)
+        app.keeper.servers.remove(name)
 
     return routes

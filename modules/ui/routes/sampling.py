@@ -12,7 +12,7 @@ from ...chat.notebook import continuation
 from ...chat.places import Place
 from ...chat.staging import checked
 from ...generation.generate import Request
-from ...library.documents import yaml_bytes
+from ...library.plain_data import yaml_bytes
 from ...library.presets import Preset
 from ...owners import Owner
 from ...params import parse_sampling

@@ -10,8 +10,8 @@ from fastapi import APIRouter, Depends, Request, Response
 from ...app import App
 from ...errors import BadInput, NotFound
 from ...library import macros, pictures
-from ...library.documents import json_bytes
 from ...library.files import read_bytes
+from ...library.plain_data import json_bytes
 from ...library.shelf import Shelf
 from ...library.shelves import Shelves
 from ...store.records import ChatSettings

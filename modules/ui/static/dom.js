@@ -31,7 +31,7 @@ export function describeProgress({ stage, fraction }) {
 }
 
 /** Make `node` look like `wanted` by changing as little as possible, so that a selection stays. */
-export function morph(node, wanted) {
+function morph(node, wanted) {
   if (node.isEqualNode(wanted)) return;
   if (node instanceof Text && wanted instanceof Text && wanted.data.startsWith(node.data)) {
     node.appendData(wanted.data.slice(node.length));

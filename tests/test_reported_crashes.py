@@ -1,4 +1,4 @@
-"""Five crashes that users of other products reported. The fifth is in test_cache_histories.py."""
+"""Crashes that users of other products reported. Those of caches are in test_cache_histories.py."""
 
 import json
 import logging
@@ -60,7 +60,7 @@ def gptj(tmp_path):
 
 
 @on_posix
-def test_f1_a_driver_abort_falls_back_and_is_remembered(mac, gptj, monkeypatch):
+def test_a_driver_abort_falls_back_and_is_remembered(mac, gptj, monkeypatch):
     faults = {"mps float16": "abort"}
     info, tried = mac.load(gptj, faults)
     assert tried == ["mps float16", "mps float32"]
@@ -75,7 +75,7 @@ def test_f1_a_driver_abort_falls_back_and_is_remembered(mac, gptj, monkeypatch):
 
 
 @on_posix
-def test_f1_nan_or_an_exception_leads_to_the_next_dtype_and_then_the_next_device(mac, gptj):
+def test_nan_or_an_exception_leads_to_the_next_dtype_and_then_the_next_device(mac, gptj):
     info, tried = mac.load(gptj, {"mps float16": "nan", "mps float32": "raise"})
     assert tried == ["mps float16", "mps float32", "cpu float32"]
     assert info.notes[:2] == (
@@ -85,19 +85,19 @@ def test_f1_nan_or_an_exception_leads_to_the_next_dtype_and_then_the_next_device
 
 
 @on_posix
-def test_f1_a_lack_of_memory_is_not_remembered(mac, gptj):
+def test_a_lack_of_memory_is_not_remembered(mac, gptj):
     assert mac.load(gptj, {"mps float16": "oom"})[1] == ["mps float16", "mps float32"]
     assert mac.load(gptj, {})[1] == ["mps float16"]
 
 
 @on_posix
-def test_f1_a_placement_that_was_insisted_on_is_not_replaced(mac, gptj):
+def test_a_placement_that_was_insisted_on_is_not_replaced(mac, gptj):
     with pytest.raises(BrokenModel, match=r"on MPS · fp16, the engine crashed.*Leave out --device"):
         mac.load(gptj, {"mps float16": "abort"}, device="mps", dtype="float16")
 
 
 @pytest.mark.parametrize("moved", ["", "transformer.wte"], ids=["all weights", "split"])
-def test_f2_inputs_are_made_on_the_device_of_the_weights_that_read_them(moved):
+def test_inputs_are_made_on_the_device_of_the_weights_that_read_them(moved):
     class Arrived(Exception):
         pass
 
@@ -115,7 +115,7 @@ def test_f2_inputs_are_made_on_the_device_of_the_weights_that_read_them(moved):
         runner.run([Feed(runner.new_cache(), [5, 6, 7], 1)])
 
 
-def test_f2_there_are_no_warnings_about_the_mask_or_the_pad_token(tmp_path, caplog, monkeypatch):
+def test_there_are_no_warnings_about_the_mask_or_the_pad_token(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
     folder = tiny_models.save_as_bin_shards(tiny_models.build("mpt"), tmp_path)
     with warnings.catch_warnings(record=True) as caught:
@@ -126,7 +126,7 @@ def test_f2_there_are_no_warnings_about_the_mask_or_the_pad_token(tmp_path, capl
 
 
 @on_posix
-def test_f3_on_a_mac_a_reply_is_the_same_streamed_or_not(mac, make_app, tmp_path):
+def test_on_a_mac_a_reply_is_the_same_streamed_or_not(mac, make_app, tmp_path):
     folder = tiny_models.save_as_bin_shards(tiny_models.build("opt"), tmp_path / "opt")
     launch = mac.launcher({})
     app = make_app(
@@ -158,7 +158,7 @@ def events(response):
     return [json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: {")]
 
 
-def test_f4_a_length_beyond_the_context_is_clamped_and_the_prompt_stays_whole(make_app, tiny_llama):
+def test_a_length_beyond_the_context_is_clamped_and_the_prompt_stays_whole(make_app, tiny_llama):
     app = make_app(model=str(tiny_llama), load=LoadOptions(device="cpu", context_length=700))
     app.load_first_model().result()
     messages = [{"role": "user", "content": "x" * 631}]
@@ -167,3 +167,37 @@ def test_f4_a_length_beyond_the_context_is_clamped_and_the_prompt_stays_whole(ma
     response = api.post("/v1/chat/completions", json={"messages": messages, **request}).json()
     assert (response["usage"]["prompt_tokens"], response["usage"]["completion_tokens"]) == (650, 50)
     assert response["choices"][0]["finish_reason"] == "length"
+
+
+def test_a_raw_prompt_gets_one_bos_and_a_chat_only_its_templates(make_app, tiny_llama):
+    app = make_app(model=str(tiny_llama), load=LoadOptions(device="cpu"))
+    app.load_first_model().result()
+
+    def length(path="completions", **body):
+        answer = TestClient(build_api(app), "http://localhost").post(
+            f"/v1/{path}", json={"max_tokens": 1, **body}
+        )
+        return answer.json()["usage"]["prompt_tokens"]
+
+    assert [
+        length(prompt="ab"),
+        length(prompt="<s>ab"),
+        length(prompt="ab", add_bos_token=False),
+    ] == [3, 3, 2]
+    chat = length("chat/completions", messages=[{"role": "user", "content": "ab"}])
+    assert chat == len("^user\nab$\n^assistant\n")
+
+
+def test_nan_after_the_trial_step_ends_the_reply_with_advice(make_app, tmp_path):
+    model = tiny_models.build("llama")
+    [token] = tiny_models.byte_tokenizer().encode("#", add_special_tokens=False)
+    model.model.embed_tokens.weight.data[token] = torch.nan
+    app = make_app(
+        model=str(tiny_models.save(model, tmp_path / "nan")), load=LoadOptions(device="cpu")
+    )
+    app.load_first_model().result()
+    api = TestClient(build_api(app), "http://localhost")
+    broken, sound = (
+        api.post("/v1/completions", json={"prompt": p, "max_tokens": 1}) for p in ("a#", "ab")
+    )
+    assert (broken.status_code, "--dtype" in broken.text, sound.status_code) == (500, True, 200)
