@@ -16,3 +16,5 @@ class Visitor:
     is_admin: bool = False
     # None where there are no accounts.
     name: str | None = None
+    # Whether a flag gives their password.
+    is_flagged: bool = False

@@ -249,3 +249,13 @@ def test_cancelling_later_vectors_keeps_the_document(app, monkeypatch):
 def test_a_collection_that_is_gone_is_named(app):
     reply = Chatter(app, settings=ChatSettings(collections=("Logs",))).send("Hi").finished[-1]
     assert reply.details.ending == "The collection Logs is no longer here."
+
+
+def test_a_collection_takes_a_file_once(app):
+    for text in (b"One", b"One", b"Two"):
+        attach(app, "a.txt", text, "Logs")
+    assert [job.error for job in app.intake.in_collections(ME)] == [
+        None,
+        None,
+        "a.txt is in Logs already.",
+    ]

@@ -48,7 +48,7 @@ class Index:
     ) -> None:
         rows, vectors = self.store.passages(document.id), dict[int, bytes]()
         for start in range(0, len(rows), BATCH):
-            on_progress(Progress("Indexing", start / len(rows)))
+            on_progress(Progress("Indexing", start / len(rows) or None))
             if cancelled.is_set():
                 raise Cancelled("Indexing was cancelled.")
             keys, _, texts = zip(*rows[start : start + BATCH], strict=True)

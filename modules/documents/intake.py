@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..backends.process import PACKAGE, ChildProcess
 from ..callbacks import Failed, Progress
-from ..errors import BadInput, Cancelled, InglenookError, NotFound
+from ..errors import AlreadyExists, BadInput, Cancelled, InglenookError, NotFound
 from ..library.files import check_size
 from ..owners import Owner
 from ..store.documents import Document
@@ -106,6 +106,7 @@ class Intake:
         try:
             if data is not None:
                 text = self._read(job, data)
+                self._refuse_twin(job.document, text)
                 job.document, job.note = self._index.add(job.document, text), text.note
                 if job.cancelled.is_set():
                     self._store.remove(job.document.id)
@@ -116,6 +117,12 @@ class Intake:
             job.progress = None
             if not (job.error or job.note):
                 self._jobs.pop(job.document.id, None)
+
+    def _refuse_twin(self, new: Document, text: Text) -> None:
+        for old in self._store.in_collections(new.owner) if new.collection else ():
+            is_namesake = (old.collection, old.name) == (new.collection, new.name)
+            if is_namesake and self._store.pages(old) == text.pages:
+                raise AlreadyExists(f"{new.name} is in {new.collection} already.")
 
     def _embed(self, job: Job) -> None:
         try:

@@ -96,7 +96,7 @@ class Accounts:
         account = accounts.get(name)
         if not account or self._hash_of(account) != password:
             return None
-        return Visitor(account.owner, account.is_admin, account.name)
+        return Visitor(account.owner, account.is_admin, account.name, account.is_flagged)
 
     def _hash_of(self, account: Account | None) -> str | None:
         return self._flagged.get(account.name, account.password) if account else None

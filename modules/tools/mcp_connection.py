@@ -112,4 +112,6 @@ async def _listed(client: Client) -> list[Tool]:
 def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error, FileNotFoundError):
+        return "its command was not found"
     return "it took too long" if isinstance(error, TimeoutError) else summarise(error)

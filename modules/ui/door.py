@@ -22,7 +22,7 @@ from ..web.limits import USUAL_MEGABYTES
 from ..web.server import Body, Who, error_body
 from .files import read_markup
 
-SIGN_IN = "/sign-in"
+SIGN_IN, OWNER_HEADER = "/sign-in", "x-inglenook-owner"
 # What the form for signing in needs.
 OPEN_PATHS = (
     SIGN_IN,
@@ -45,10 +45,9 @@ def _cookie(app: App) -> str:
     return f"inglenook-{hashlib.sha256(bytes(app.settings.user_data)).hexdigest()[:8]}"
 
 
-def _form(problem: str = "", name: str = "", status: int = 200) -> Response:
-    page = Template(read_markup("sign-in.html")).substitute(
-        problem=escape(problem), name=escape(name)
-    )
+def _form(problem: str = "", name: str = "", place: str = "", status: int = 200) -> Response:
+    fields = {"problem": escape(problem), "name": escape(name), "place": escape(place)}
+    page = Template(read_markup("sign-in.html")).substitute(fields)
     return HTMLResponse(page, status, {"Cache-Control": "no-store"})
 
 
@@ -61,9 +60,10 @@ def page_door(app: App) -> Door:
         token = connection.cookies.get(_cookie(app), "")
         visitor = await run_in_threadpool(app.accounts.visitor, token, is_local(connection))
         if visitor is None and path == "/":
-            return _form()
-        if visitor is None:
-            raise Unauthorized("You are not signed in. Reload the page: what you typed is kept.")
+            return _form(place=connection.url.query)
+        # A tab names whom it was opened for.
+        if not visitor or connection.headers.get(OWNER_HEADER, visitor.owner) != visitor.owner:
+            raise Unauthorized("You are not signed in.")
         _, is_gradios, rest = path.partition("/gradio_api/")
         is_needed = has_panels and rest.startswith(FOR_PANELS) and ":/" not in rest
         if is_gradios and not (is_needed and visitor.is_admin):
@@ -104,11 +104,11 @@ def router(app: App) -> APIRouter:
     async def sign_in(request: Request) -> Response:
         fields = parse_qs((await request.body()).decode(errors="replace"))
         name, password, place = (fields.get(key, [""])[0] for key in ("name", "password", "place"))
-        onward = RedirectResponse(home + place * place.startswith("?"), 303)
+        onward = RedirectResponse(f"{home}?{place}" if place else home, 303)
         try:
             return await run_in_threadpool(with_session, request, onward, name, password)
         except (Unauthorized, Busy) as error:
-            return _form(str(error), name, error.status)
+            return _form(str(error), name, place, error.status)
 
     @routes.post("/page/account/sign-out")
     def sign_out(request: Request, response: Response, visitor: Who) -> None:
@@ -122,7 +122,10 @@ def router(app: App) -> APIRouter:
         """It ends every other session."""
         if not visitor.name:
             raise BadInput("There are no accounts.")
-        with_session(request, Response(), visitor.name, body.old)
+        try:
+            with_session(request, Response(), visitor.name, body.old)
+        except Unauthorized:
+            raise BadInput("The old password is wrong.", "old") from None
         app.accounts.set_password(visitor.name, body.new)
         with_session(request, response, visitor.name, body.new)
 

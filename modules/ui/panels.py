@@ -18,7 +18,8 @@ Panel = Callable[[], None]
 def panels_of(app: App) -> list[Panel]:
     def draw(name: str) -> None:
         additions = app.extensions.loaded[name]
-        heading = f'<h3 data-extension="{escape(name)}">{escape(additions.title or name)}</h3>'
+        title = escape(additions.title or f"Settings of {name}")
+        heading = f'<h3 data-extension="{escape(name)}">{title}</h3>'
         with gr.Column(elem_classes="extension-panel"):
             gr.HTML(heading, apply_default_css=False)
             for panel in additions.panels:

@@ -63,7 +63,7 @@ def test_a_collection_is_filled_and_ticked(tab):
 def test_an_mcp_tool_asks_first_also_after_a_reload(tab, stage):
     tab.button("Settings").click()
     tab.field("Command or address").fill(shlex.join(HARBOUR))
-    tab.field("Call it").fill("Harbour")
+    tab.field("Its name").fill("Harbour")
     tab.button("Connect").click()
     tab.shows("asks before each call", seconds=60)
     tab.button("New chat").click()
@@ -102,3 +102,21 @@ def test_an_extension_has_its_panel_style_and_script(
     tab.button("New chat").click()
     tab.send("Hi")
     expect(tab.bodies.last).to_have_text(f"{HELLO}!!Yours")
+
+
+def test_files_dropped_on_the_documents_page_join_a_collection(tab):
+    def drop(target, name):
+        transfer = tab.page.evaluate_handle(
+            "name => { const t = new DataTransfer(); t.items.add(new File(['Tea'], name)); return t; }",
+            name,
+        )
+        target.dispatch_event("drop", {"dataTransfer": transfer})
+
+    tab.button("Documents").click()
+    drop(tab.page.get_by_role("heading", name="Documents"), "one.txt")
+    tab.page.get_by_role("dialog").get_by_label("Name").fill("Logs")
+    tab.button("Add").click()
+    drop(tab.page.get_by_role("heading", name="Logs"), "two.txt")
+    tab.button("Remove one.txt").click()
+    tab.button("Remove").click()
+    expect(tab.page.locator(".collection li")).to_have_text(["two.txt3 charactersRemove"])

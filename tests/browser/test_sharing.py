@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from ..conftest import SMOLLM, hub_model
-from ..support.chatting import HELLO
+from ..support.chatting import HELLO, ME
 from ..support.scripted import PAUSE, eventually
 from ..support.servers import ROOT, Command, free_port, is_listening
 
@@ -60,6 +60,29 @@ def test_two_people_share_a_browser_and_nothing_else(app, url, visit):
     expect(tab.page.get_by_text("MCP servers")).to_be_hidden()
     tab.button("Sign out").click()
     expect(signed_in(tab, "ada", "ada's password").box).to_have_value("Ada's draft")
+
+
+def test_a_tab_never_writes_for_someone_else_and_loses_nothing(app, url, visit):
+    for name in ("ada", "bob"):
+        bob = app.accounts.add(name, f"{name}'s password", is_admin=False)
+    app.keeper.lock(True)
+    sign_in(tab := visit(f"{url}/?models=all", is_open=False), "bob", "wrong")
+    tab.shows("is wrong")
+    signed_in(tab, "bob", "bob's password").shows("An admin has locked")
+    expect(tab.button("Load beta")).to_have_count(0)
+    expect(tab.dropdown("Model")).to_be_disabled()
+    tab.go(url).page.keyboard.type("Bob's note")
+
+    tab.page.request.post(f"{url}/sign-in", form={"name": "ada", "password": "ada's password"})
+    tab.page.keyboard.press("Enter")
+    for password, words in [("wrong", "is wrong"), ("bob's password", HELLO)]:
+        tab.page.get_by_role("dialog").get_by_label("Password").fill(password)
+        tab.button("Go on").click()
+        tab.shows(words)
+    assert [[chat.title for chat in app.chats.recent(owner, 9)] for owner in (ME, bob.owner)] == [
+        [],
+        ["Bob's note"],
+    ]
 
 
 def installed(request, name):

@@ -81,7 +81,7 @@ def test_guessing_is_slowed_by_name_and_by_address(shared, monkeypatch):
 
 def test_signing_out_and_a_new_password_end_sessions(shared):
     here, there = (signed_in(build_routes(shared), "bob") for _ in range(2))
-    for old, outcome in [("wrong", 401), (PASSWORD, 200)]:
+    for old, outcome in [("wrong", 400), (PASSWORD, 200)]:
         body = {"old": old, "new": "another one"}
         assert here.post("/page/account/password", json=body).status_code == outcome
     assert (titles(here), titles(there)) == ([], 401)

@@ -12,6 +12,7 @@ from ...library.fit import Room
 from ...library.models import OWN
 from ...library.starters import FIRST
 from ...memory import megabytes
+from ...web.guard import is_loopback
 from ...web.server import Admin, Body, Caller, IsAdmin
 from ..views import Json
 
@@ -52,12 +53,14 @@ def router(app: App) -> APIRouter:
                 "unavailable": status.info.unavailable,
                 "notes": status.info.notes,
                 "canSee": status.info.can_see,
+                "canChart": status.info.can_chart,
                 "isRemote": status.info.is_remote,
             },
             "troubles": [
                 f"The extension {name}: {problem}."
                 for name, problem in app.models.hooks.problems.items()
             ],
+            "mayChoose": is_admin or not app.keeper.is_locked,
             "progress": status.progress,
             "error": status.error and str(status.error),
             "tooLarge": status.failed if is_admin and isinstance(status.error, TooLarge) else None,
@@ -119,7 +122,10 @@ def router(app: App) -> APIRouter:
             {"name": name, "server": each.server.name, "contextLength": each.model.context_length}
             for name, each in app.remotes.models().items()
         ]
-        return {"room": room, "isLocked": app.keeper.is_locked, "models": local + remote}
+        is_locked = app.keeper.is_locked
+        can_lock = is_locked or app.accounts.active() or not is_loopback(app.settings.host)
+        lock = {"isLocked": is_locked, "offersLock": bool(can_lock)}
+        return {"room": room, **lock, "models": local + remote}
 
     @routes.get("/settings")
     def settings(admin: Admin, name: str) -> Json:

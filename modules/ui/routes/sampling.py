@@ -91,9 +91,7 @@ def router(app: App) -> APIRouter:
                 "hint": "Once a model is loaded, this shows what the settings do to its choice."
             }
         if not status.info.can_chart:
-            return {
-                "hint": f"There is no chart with {status.info.method}, which does its own sampling."
-            }
+            return {"hint": "There is no chart with this model."}
         return {"chart": chart_of(app.models, request_of(caller, body), body.effort)}
 
     return routes

@@ -19,6 +19,7 @@ import { PromptPanel } from "./prompt-panel.js";
 import { Chart } from "./sampling/chart.js";
 import { SamplingPanel } from "./sampling/panel.js";
 import { get, post } from "./server.js";
+import { actFor } from "./session.js";
 import { applyAdditions } from "./settings/extensions.js";
 import { Settings } from "./settings/settings.js";
 
@@ -53,7 +54,7 @@ class Page {
       this.prompt.refreshFormat();
       this.sampling.modelChanged(model);
       this.notebook.count();
-      this.chart.refresh();
+      this.chart.setModel(model);
     });
     // A chat keeps its character, so choosing another starts a new one.
     this.characters = new CharacterPicker(controls, (character) =>
@@ -147,8 +148,6 @@ class Page {
   async catchUp() {
     const library = await get("library").catch(() => null);
     if (!library) return this.models.refresh();
-    // Someone else has signed in, in another tab.
-    if (library.visitor.owner !== this.library.visitor.owner) return location.replace(location.pathname);
     this.library = library;
     this.sampling.setLibrary(library);
     this.prompt.setLibrary(library);
@@ -246,6 +245,7 @@ async function firstAnswer() {
 
 export async function start(askGradioToCollect) {
   const library = await firstAnswer();
+  actFor(library.visitor);
   rememberFor(library.visitor.owner);
   document.body.toggleAttribute("data-admin", library.visitor.is_admin);
   panels.startThemeSwitch();

@@ -8,13 +8,16 @@ export function rememberFor(owner) {
   if (owner !== "local") prefix = `inglenook-${owner}`;
 }
 
+// The page for signing in reads the theme too.
+const named = (key) => `${key === "dark" ? "inglenook" : prefix}.${key}`;
+
 function read(storage, key) {
-  return JSON.parse(window[storage].getItem(`${prefix}.${key}`));
+  return JSON.parse(window[storage].getItem(named(key)));
 }
 
 function write(storage, key, value) {
-  if (value === null) window[storage].removeItem(`${prefix}.${key}`);
-  else window[storage].setItem(`${prefix}.${key}`, JSON.stringify(value));
+  if (value === null) window[storage].removeItem(named(key));
+  else window[storage].setItem(named(key), JSON.stringify(value));
 }
 
 /** What this tab remembered, or else what another did. */

@@ -17,10 +17,13 @@ export const images = (urls) =>
 
 export const files = (names) => names.map((name) => make("span", { className: "chip file" }, name));
 
+// A PDF breaks its lines wherever its page ended them.
+const unwrapped = (text) => text.trim().replace(/(?<=.{40})(?<![.!?:])\n(?=\S)/g, " ");
+
 export function sources(found) {
   const chip = ({ name, page, text }, index) => {
     const title = page ? `${name}, page ${page}` : name;
-    const open = () => showSheet(title, make("p", { className: "passage", dir: "auto" }, text.trim()));
+    const open = () => showSheet(title, make("p", { className: "passage", dir: "auto" }, page ? unwrapped(text) : text.trim()));
     return make("button", { type: "button", className: "chip", onclick: open }, make("span", { className: "hint" }, `${index + 1}`), title);
   };
   return found.length > 0 ? [make("span", { className: "hint" }, "Sources"), ...found.map(chip)] : [];

@@ -5,6 +5,7 @@ import { get, post } from "./server.js";
 
 const POLL_MS = 300;
 const RETRY_MS = 2000;
+const IS_HERE = ["127.0.0.1", "localhost", "[::1]"].includes(location.hostname);
 
 function choices({ installed, offer, selected }) {
   const names = new Set([...installed, offer?.name, selected].filter(Boolean));
@@ -30,7 +31,7 @@ function welcome({ selected, offer, progress, loaded }) {
       `(${offer.size}) from Hugging Face, and it answers as soon as it is here.`
     );
   }
-  const place = loaded?.isRemote ? "goes to that server" : "stays on this computer";
+  const place = loaded?.isRemote ? "goes to that server" : `stays on ${IS_HERE ? "this computer" : location.hostname}`;
   return `Ask ${shortName(selected)} anything.${loaded?.name === selected ? ` What you write ${place}.` : ""}`;
 }
 
@@ -92,11 +93,14 @@ export class ModelBar {
   }
 
   #draw(status) {
-    this.#controls.show("model", { choices: choices(status), value: status.selected });
+    this.#controls.show("model", { choices: choices(status), value: status.selected, interactive: status.mayChoose });
+    byId("model").title = status.mayChoose ? "" : "An admin has locked the choice of model.";
+    document.body.toggleAttribute("data-model-locked", !status.mayChoose);
     this.#showState(...summary(status));
     byId("model-state").title = status.loaded ? `Runs through ${status.loaded.method}` : "";
     const bar = byId("model-progress");
-    bar.hidden = byId("cancel-load").hidden = !status.progress;
+    bar.hidden = !status.progress;
+    byId("cancel-load").hidden = !(status.progress && status.mayChoose);
     if (status.progress?.fraction == null) bar.removeAttribute("value");
     else bar.value = status.progress.fraction;
 

@@ -1,5 +1,7 @@
 // Calls to the page's routes. URLs are relative, so they follow any base path.
 
+import { sessionHeaders, signInAgain } from "./session.js";
+
 export const NOT_ANSWERING = "Inglenook is not answering. Check that it is still running.";
 
 export function url(path, query = {}) {
@@ -15,11 +17,12 @@ const refusal = ({ message, code, param }) => Object.assign(new Error(message), 
 async function request(address, options) {
   let response;
   try {
-    response = await fetch(address, options);
+    response = await fetch(address, { ...options, headers: { ...options.headers, ...sessionHeaders() } });
   } catch (error) {
     throw options.signal?.aborted ? error : new Error(NOT_ANSWERING);
   }
   if (response.ok) return response;
+  if (response.status === 401) return signInAgain().then(() => request(address, options));
   const { error } = await response.json().catch(() => ({}));
   throw refusal(error ?? { message: `The server answered with status ${response.status}.` });
 }

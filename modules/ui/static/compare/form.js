@@ -42,7 +42,8 @@ export class CompareForm {
     const groups = [...Map.groupBy(numbers, ([, { group }]) => group ?? "Parameter")].map(([label, members]) =>
       make("optgroup", { label }, members.map(([name, param]) => option(name, param.label))),
     );
-    varied.replaceChildren(option("preset", "Preset"), option("model", "Model"), ...groups);
+    const byModel = Object.assign(option("model", "Model"), { disabled: "modelLocked" in document.body.dataset });
+    varied.replaceChildren(option("preset", "Preset"), byModel, ...groups);
     text.value = recall(this.#draftKey) ?? "";
     inChat.parentElement.hidden = !(inChat.checked = Boolean(chatTitle));
     inChat.nextElementSibling.textContent = `Go on from the chat “${chatTitle}”`;

@@ -6,6 +6,8 @@ import { action, drawRows, hint, more, row } from "../models/rows.js";
 import { get, post, remove } from "../server.js";
 import { POLL_MS, describe, upload } from "./uploads.js";
 
+const KEPT = "Inglenook forgets its text. Your own file stays.";
+
 export class Collections {
   #input = byId("collection-input");
   #sections = new Map();
@@ -26,6 +28,7 @@ export class Collections {
       await this.#attempt(post("documents/embedder"));
       Object.assign(fetchModel, { disabled: false, textContent: "Download it" });
     };
+    for (const name of ["dragover", "drop"]) addEventListener(name, (event) => this.#dragged(event), { capture: true });
   }
 
   open() {
@@ -80,25 +83,42 @@ export class Collections {
 
   #row(document) {
     const { id, name, progress, error, note } = document;
+    const forget = () => this.#attempt(remove(`documents/${id}`));
     const element = row(
       [make("span", {}, name), error ? make("span", { className: "fault" }, error) : hint(describe(document), note)],
       progress
         ? action("Cancel", name, () => this.#attempt(post(`documents/${id}/cancel`)))
-        : action("Remove", name, () => this.#attempt(remove(`documents/${id}`))),
+        : action("Remove", name, error ? forget : () => ask({ title: `Remove ${name}?`, explanation: KEPT, action: "Remove", onConfirm: forget })),
     );
     element.dataset.key = id;
     return element;
   }
 
   #addTo(collection, onChosen) {
-    this.#input.onchange = async () => {
-      const files = [...this.#input.files];
+    this.#input.onchange = () => {
+      this.#upload([...this.#input.files], collection);
       this.#input.value = "";
-      this.showProblem("");
       onChosen?.();
-      for (const file of files) await this.#attempt(upload(file, { collection }), true);
     };
     this.#input.click();
+  }
+
+  /** Elsewhere, a drop is for Import. */
+  #dragged(event) {
+    if (byId("shell").dataset.shows !== "documents" || byId("sheet").open || !event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    if (event.type !== "drop") return;
+    const files = [...event.dataTransfer.files];
+    const [collection] = [...this.#sections].find(([, section]) => event.composedPath().includes(section)) ?? [];
+    if (collection) return this.#upload(files, collection);
+    const name = byId("new-collection").querySelector("input").value;
+    ask({ title: "Add to which collection?", name, action: "Add", onConfirm: (chosen) => void this.#upload(files, chosen) });
+  }
+
+  async #upload(files, collection) {
+    this.showProblem("");
+    for (const file of files) await this.#attempt(upload(file, { collection }), true);
   }
 
   async #attempt(request, isMinor = false) {

@@ -47,11 +47,13 @@ export class Models {
   async refresh() {
     if (!this.#isOpen) return;
     const number = ++this.#requests;
-    const [{ room, models, isLocked }, status] = await Promise.all([get("models/all"), get("models")]);
+    const [{ room, models, isLocked, offersLock }, status] = await Promise.all([get("models/all"), get("models")]);
     if (number !== this.#requests) return;
     byId("model-lock").querySelector("input").checked = isLocked;
+    byId("model-lock").hidden = !offersLock;
+    byId("locked-note").hidden = status.mayChoose;
     const free = [room.vram !== null && `${bytes(room.vram)} on the GPU`, `${bytes(room.ram)} of RAM`];
-    byId("free-memory").textContent = `Room for ${free.filter(Boolean).join(" and ")}`;
+    byId("free-memory").textContent = `${free.filter(Boolean).join(" and ")} available`;
     const elsewhere = make("a", { className: "link", href: href({ settings: "all" }) }, "add a remote server");
     const none = row([make("span", {}, "There are none yet. Get one below, or ", elsewhere, ".")]);
     drawRows(byId("model-rows"), models.length > 0 ? models.map((model) => this.#row(model, status)) : [none]);
@@ -64,14 +66,14 @@ export class Models {
 
   focus() {}
 
-  #row(model, { loaded, progress, selected }) {
+  #row(model, { loaded, progress, selected, mayChoose }) {
     const { name, keeper, server } = model;
     const [bar, isLoaded] = [this.#page.models, loaded?.name === name && loaded.alive];
     const isAdmin = this.#page.library.visitor.is_admin;
     const tag = progress && selected === name ? "Loading…" : isLoaded && "Loaded";
     return row(
       [make("strong", {}, name, tag && make("span", { className: "tag" }, tag)), ...description(model)],
-      isLoaded ? isAdmin && action("Unload", name, () => bar.unload()) : action("Load", name, () => bar.choose(name)),
+      isLoaded ? isAdmin && action("Unload", name, () => bar.unload()) : mayChoose && !tag && action("Load", name, () => bar.choose(name)),
       isAdmin && more(name, [
         ["Settings…", () => editSettings(name, () => this.#changed()).catch(toastError)],
         !keeper && !server && ["Delete…", () => this.#askToDelete(model)],

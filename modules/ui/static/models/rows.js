@@ -5,7 +5,7 @@ import { openMenu } from "../menu.js";
 
 const VERDICTS = { fits: "Fits", spills: "Too large for the GPU alone, so slow", "too large": "Does not fit" };
 
-export const bytes = (size) => (size >= 1e9 ? `${(size / 1e9).toFixed(1)} GB` : `${Math.max(Math.round(size / 1e6), 1)} MB`);
+export const bytes = (size) => (size >= 1e9 ? `${(size / 1e9).toFixed(1)}\u00a0GB` : `${Math.max(Math.round(size / 1e6), 1)}\u00a0MB`);
 
 export const hint = (...facts) => make("span", { className: "hint" }, facts.filter(Boolean).join(" · "));
 

@@ -15,6 +15,7 @@ export class Chart {
   #isAsking = false;
   #wanted = null;
   #onPick = null;
+  #unavailable = false;
   #page;
 
   /** `page` has `settings`, `library` and a `view` that may have a `chartSubject`. */
@@ -27,6 +28,12 @@ export class Chart {
       if (row) this.#onPick(row.value);
     };
     new IntersectionObserver(() => this.refresh()).observe(this.#part("chart-body"));
+  }
+
+  setModel(model) {
+    this.#element.toggleAttribute("data-unavailable", model?.canChart === false);
+    this.#unavailable = model?.canChart === false && `There is no chart with ${model.method}, which does its own sampling.`;
+    this.refresh();
   }
 
   async refresh(effort = "if quick") {
@@ -46,6 +53,7 @@ export class Chart {
 
   /** A subject has `title`, `body` and perhaps `onPick(text)`; or only a `hint`. */
   async #ask(effort) {
+    if (this.#unavailable) return this.#say(this.#unavailable);
     const subject = this.#page.view.chartSubject;
     if (!subject || !this.#element.open || !this.#element.offsetParent) return;
     if (!subject.body) return this.#say(subject.hint);
