@@ -1,4 +1,4 @@
-"""Inglenook on a CPU, beside llama.cpp. Needs benchmarks/requirements.txt and an idle machine."""
+"""Inglenook on a CPU, beside llama.cpp. It needs an idle machine."""
 
 import argparse
 import contextlib

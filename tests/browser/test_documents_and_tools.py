@@ -106,10 +106,8 @@ def test_an_extension_has_its_panel_style_and_script(
 
 def test_files_dropped_on_the_documents_page_join_a_collection(tab):
     def drop(target, name):
-        transfer = tab.page.evaluate_handle(
-            "name => { const t = new DataTransfer(); t.items.add(new File(['Tea'], name)); return t; }",
-            name,
-        )
+        making = "n => (t => (t.items.add(new File(['Tea'], n)), t))(new DataTransfer())"
+        transfer = tab.page.evaluate_handle(making, name)
         target.dispatch_event("drop", {"dataTransfer": transfer})
 
     tab.button("Documents").click()
