@@ -177,7 +177,7 @@ def test_a_long_chat_opens_at_its_end_and_loads_more_without_a_jump(app, url, vi
 def test_a_growing_reply_touches_no_other_message_however_long_the_chat(app, url, visit, stage):
     chat_id = stored_chat(app.store, [f"Message {number}" for number in range(500)])
     stage.script, stage.delay = ["First", PAUSE, *[" word"] * 30], 0.01
-    (tab := visit(f"{url}/?chat={chat_id}")).send("More", until="streaming")
+    (tab := visit(f"{url}/?chat={chat_id}")).submit("More")
     expect(tab.bodies.last).to_have_text("First")
     tab.page.evaluate("""() => {
         const reply = document.querySelector("[data-state=streaming]");

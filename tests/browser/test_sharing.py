@@ -57,7 +57,7 @@ def test_two_people_share_a_browser_and_nothing_else(app, url, visit):
     expect(tab.page.get_by_text("Ada's secret")).to_have_count(0)
     tab.button("Settings").click()
     tab.shows("Signed in as bob.")
-    expect(tab.page.get_by_text("MCP servers")).to_be_hidden()
+    expect(tab.page.locator("#mcp-title")).to_be_hidden()
     tab.button("Sign out").click()
     expect(signed_in(tab, "ada", "ada's password").box).to_have_value("Ada's draft")
 

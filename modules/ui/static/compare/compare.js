@@ -38,8 +38,10 @@ export class Compare {
   /** Resolves to the chat that it may continue, whose settings it starts from. */
   async open(place) {
     const visit = this.#visit;
+    // What was typed before it is filled in would be lost.
+    this.#form.element.hidden = true;
     const chatOrNothing = place.chat ? get(`chats/${encodeURIComponent(place.chat)}`) : {};
-    const [chat, { installed }] = await Promise.all([chatOrNothing, get("models")]);
+    const [chat, { installed }] = await Promise.all([chatOrNothing, get("models")]).finally(() => (this.#form.element.hidden = false));
     if (visit !== this.#visit) return null;
     this.#place = place;
     this.#page.showTitle("Compare");
