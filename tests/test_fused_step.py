@@ -146,12 +146,8 @@ def test_the_fused_step_steps_aside_from_what_it_does_not_know(tmp_path):
 
 
 def test_the_fused_step_steps_aside_when_it_disagrees(tmp_path, monkeypatch):
-    run_layer = fused_runner.run_layer
-    monkeypatch.setattr(
-        fused_runner,
-        "run_layer",
-        lambda layer, *rest: run_layer(layer._replace(rotates=False), *rest),
-    )
+    layer = fused_runner._layer
+    monkeypatch.setattr(fused_runner, "_layer", lambda *args: layer(*args)._replace(rotates=False))
     _, info, _ = load_both(tmp_path, tiny_models.build("llama"))
     assert info.method == "transformers on Inglenook's kernels"
     assert "it disagreed with transformers" in info.notes[0]
@@ -178,7 +174,7 @@ def test_a_damaged_cache_of_compiled_code_is_dropped(tmp_path, monkeypatch):
     compiled = tmp_path / "compiled"
     compiled.mkdir()
     monkeypatch.setattr(jit, "_CACHE_DIR", str(compiled))
-    monkeypatch.setattr(fused_runner, "run_layer", read_a_cut_index)
+    monkeypatch.setattr(fused_runner, "compiled_for", read_a_cut_index)
     with pytest.raises(EOFError):
         load_both(tmp_path, tiny_models.build("llama"))
     assert not compiled.exists()

@@ -1,16 +1,15 @@
 """Runs the Llama family on the kernels alone, with all sequences' tokens as rows of one batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..runner import Feed, Floats
 from .attention import scratch_width
-from .layer import Layer, Linear, Step, run_layer
+from .layer import Layer, Linear, Step, compiled_for
 from .matrix import joined, padded
-from .pages import PagedCache
+from .pages import PagedCache, aligned
 
 FAMILY = {"Llama", "Mistral", "Ministral", "Qwen2", "Qwen3", "SmolLM3"}
 NO_WINDOW = 2**40
@@ -35,34 +34,44 @@ def _require_known_features(model: Any) -> None:
 
 
 class FusedRunner:
-    """The model's matrices must have been packed. They are shared with it, not copied."""
+    """The model's matrices must have been packed. They are shared with it, not copied.
+
+    A step makes no call to torch: the weights have just flushed the CPU's caches, and running that
+    much cold code takes a twentieth of a small model's step.
+    """
 
     def __init__(self, model: Any, threads: int) -> None:
         """Raises NotImplementedError, naming what in the configuration it does not know."""
         _require_known_features(model)
         self._threads = threads
-        self._body, self._head = model.model, model.lm_head.weight.matrix
-        self._layers = [_layer(number, layer) for number, layer in enumerate(self._body.layers)]
+        body = model.model
+        self._embedding, self._head = body.embed_tokens.weight.matrix, model.lm_head.weight.matrix
+        self._frequencies = body.rotary_emb.inv_freq.float().numpy()
+        self._rotation_scale = np.float32(body.rotary_emb.attention_scaling)
+        self._norm, self._epsilon = _norm_weight(body.norm), np.float32(body.norm.variance_epsilon)
+        self._layers = [_layer(number, layer) for number, layer in enumerate(body.layers)]
+        self._compiled: list[Callable[[Layer, Step, bool], None]] = []
         config = model.config
         self._kv_heads = config.num_key_value_heads
         self._group = config.num_attention_heads // self._kv_heads
-        self._head_size = self._body.layers[0].self_attn.head_dim
+        self._head_size = body.layers[0].self_attn.head_dim
         self._span_tokens = max(SPAN_ROWS // self._group, 1)
 
     def new_cache(self) -> PagedCache:
         return PagedCache(len(self._layers), self._kv_heads, padded(self._head_size))
 
-    @torch.inference_mode()
     def run(self, feeds: list[Feed]) -> list[Floats]:
         step = self._prepare(feeds)
         # The last layer's output leads to nothing but logits.
         needs_logits = any(feed.logit_rows for feed in feeds)
-        for layer in self._layers:
+        self._compiled = self._compiled or [compiled_for(layer, step) for layer in self._layers]
+        for layer, run_layer in zip(self._layers, self._compiled, strict=True):
             run_layer(layer, step, layer is self._layers[-1] and not needs_logits)
 
         ends = np.cumsum([len(feed.tokens) for feed in feeds])
         wanted = [step.hidden[end - f.logit_rows : end] for f, end in zip(feeds, ends, strict=True)]
-        normed = self._body.norm(torch.from_numpy(np.concatenate(wanted))).numpy()
+        last = np.concatenate(wanted)
+        normed = last / np.sqrt((last * last).mean(1, keepdims=True) + self._epsilon) * self._norm
         logits = self._head.times(normed, self._threads)
         return np.split(logits, np.cumsum([feed.logit_rows for feed in feeds])[:-1])
 
@@ -84,29 +93,25 @@ class FusedRunner:
             positions += range(start, start + count)
             pages += [page.ctypes.data for page in cache.pages]
 
-        hidden = self._body.embed_tokens(torch.tensor(tokens))
-        cos, sin = self._body.rotary_emb(hidden, torch.tensor([positions]))
+        hidden = self._embedding.rows_in_numpy(np.array(tokens))
+        angles = np.array(positions, np.float32)[:, None] * self._frequencies
         first, rows = self._layers[0], len(tokens)
         heads = (rows, self._kv_heads, self._group, self._head_size)
         widest = max(len(linear.bias) for linear in (first.qkv, first.gate_and_up, first.down))
         width = scratch_width(self._head_size, max(positions))
         return Step(
-            hidden=hidden.contiguous().numpy(),
-            cos=cos[0].contiguous().numpy(),
-            sin=sin[0].contiguous().numpy(),
+            hidden=hidden,
+            cos=np.cos(angles) * self._rotation_scale,
+            sin=np.sin(angles) * self._rotation_scale,
             spans=np.array(spans, np.int64),
             pages=np.array(pages, np.int64),
-            normed=_room(*hidden.shape),
-            projected=_room(rows, widest),
-            queries=_room(*heads),
-            attended=_room(*heads),
-            activated=_room(rows, first.down.panels.shape[1]),
-            scratch=_room(self._threads, self._span_tokens * self._group, width),
+            normed=aligned(*hidden.shape),
+            projected=aligned(rows, widest),
+            queries=aligned(*heads),
+            attended=aligned(*heads),
+            activated=aligned(rows, first.down.panels.shape[1]),
+            scratch=aligned(self._threads, self._span_tokens * self._group, width),
         )
-
-
-def _room(*shape: int) -> Floats:
-    return torch.empty(shape).numpy()  # torch aligns to cache lines, and NumPy does not
 
 
 def _layer(number: int, layer: Any) -> Layer:

@@ -1,8 +1,10 @@
 """One decoder layer of the Llama family, in one compiled call."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import boolean, typeof
 
 from ..runner import Floats
 from .attention import Ints, attend, store
@@ -87,6 +89,12 @@ def run_layer(layer: Layer, step: Step, fill_caches_only: bool) -> None:
     _apply(layer.down, step.activated, step)
     for row in range(rows):
         add_into(hidden[row], projected[row])
+
+
+def compiled_for(layer: Layer, step: Step) -> Callable[[Layer, Step, bool], None]:
+    """`run_layer`, without working out the types of some thirty arrays at every call."""
+    dispatcher: Any = run_layer
+    return dispatcher.compile((typeof(layer), typeof(step), boolean))  # type: ignore[no-any-return]
 
 
 @kernel

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ..runner import Floats
 from .product import Panels, project
@@ -53,6 +54,14 @@ class Matrix:
         """These outputs' weights in fp32, as `weight[outputs]` would give them."""
         scales = torch.from_numpy(self.scales)[outputs, None]
         return self.weights[outputs // PANEL, :, outputs % PANEL] * scales
+
+    def rows_in_numpy(self, outputs: NDArray[np.int64]) -> Floats:
+        rows = self.panels[outputs // PANEL, :, outputs % PANEL]
+        if rows.dtype == np.uint16:
+            rows = (rows.astype(np.uint32) << 16).view(np.float32)
+        elif rows.dtype == np.int16:
+            rows = rows.view(np.float16)
+        return np.ascontiguousarray(rows * self.scales[outputs, None])
 
     def times_in_torch(self, x: torch.Tensor) -> torch.Tensor:
         """The same as `times`, without the kernels."""

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -53,8 +54,12 @@ class PagedCache:
             self.pages.append(self._new_page())
 
     def _new_page(self) -> Floats:
-        """Zeros, since unused places are multiplied by 0, not skipped. On a cache line's edge."""
-        size = math.prod(self._page_shape)
-        room = np.zeros(size + CACHE_LINE // 4, np.float32)
-        start = -room.ctypes.data % CACHE_LINE // 4
-        return room[start : start + size].reshape(self._page_shape)
+        """Zeros, since unused places are multiplied by 0, not skipped."""
+        return aligned(*self._page_shape, make=np.zeros)
+
+
+def aligned(*shape: int, make: Callable[..., Floats] = np.empty) -> Floats:
+    """On a cache line's edge, which NumPy does not see to."""
+    room = make((size := math.prod(shape)) + CACHE_LINE // 4, np.float32)
+    start = -room.ctypes.data % CACHE_LINE // 4
+    return room[start : start + size].reshape(shape)

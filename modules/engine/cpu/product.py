@@ -30,10 +30,19 @@ def multiply(x: Floats, panels: Panels, out: Floats, add: bool, afterwards: int)
     passes = (rows + MAX_ROWS - 1) // MAX_ROWS
     widest = WIDEST[rows] if rows <= MAX_ROWS else 1
     stride = PANEL * panels.itemsize // passes
-    first = 0
-    while first < count:
-        last = first + (widest if first + widest <= count else 1)
-        if passes == 1 and panels.strides[0] > 4 * LEAD_BYTES:
+    wide_tiles = count // widest
+    # A tile takes its panels from far apart, so that each is followed by the next tile's. Memory
+    # is fastest in a few straight runs that never break off.
+    is_streamed = passes == 1 and panels.strides[0] > 4 * LEAD_BYTES
+    for number in range(wide_tiles + count % widest):
+        if number >= wide_tiles:
+            first, width, step = number + wide_tiles * (widest - 1), 1, 1
+        elif is_streamed:
+            first, width, step = number, widest, wide_tiles
+        else:
+            first, width, step = number * widest, widest, 1
+        last = first + (width - 1) * step + 1
+        if is_streamed:
             ahead = address_of(panels[first:]) + LEAD_BYTES
         else:  # the next panels arrive while these are in use, each pass fetching its share
             ahead = address_of(panels[last:]) if last < count else afterwards
@@ -41,8 +50,7 @@ def multiply(x: Floats, panels: Panels, out: Floats, add: bool, afterwards: int)
             top, bottom = rows * index // passes, rows * (index + 1) // passes
             target = out[top:bottom, first * PANEL :]
             share = ahead + index * stride * x.shape[1]
-            tile(x[top:bottom], panels[first:last], target, add, share, stride)
-        first = last
+            tile(x[top:bottom], panels[first:last:step], target, step * PANEL, add, share, stride)
 
 
 @inner_kernel

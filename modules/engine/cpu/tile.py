@@ -36,10 +36,11 @@ PANEL_FLOATS = ir.VectorType(ir.FloatType(), PANEL)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def tile(_: Any, x: Any, panels: Any, out: Any, add: Any, ahead: Any, stride: Any) -> Any:
+def tile(_: Any, x: Any, panels: Any, out: Any, gap: Any, add: Any, ahead: Any, stride: Any) -> Any:
     """`out = x @ panels`, or `+=` with `add`, where (rows, panels) is one of SHAPES.
 
-    Meanwhile it prefetches as many panels from the address `ahead`, `stride` bytes for each input.
+    The outputs of two panels start `gap` apart. Meanwhile it prefetches as many panels from the
+    address `ahead`, `stride` bytes for each input.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -54,7 +55,7 @@ def tile(_: Any, x: Any, panels: Any, out: Any, add: Any, ahead: Any, stride: An
             with builder.if_then(builder.and_(same_rows, same_width)):
                 _Emitter(builder, panels.dtype).tile(*shape, *arrays, *arguments[3:])
 
-    return types.void(x, panels, out, types.boolean, types.int64, types.int64), emit
+    return types.void(x, panels, out, types.int64, types.boolean, types.int64, types.int64), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -82,6 +83,7 @@ class _Emitter:
         x: Any,
         panels: Any,
         out: Any,
+        gap: Any,
         add: Any,
         ahead: Any,
         stride: Any,
@@ -113,7 +115,7 @@ class _Emitter:
             for panel in range(width):
                 result = self.join(*map(code.load, sums[row][2 * panel : 2 * panel + 2]))
                 place = code.bitcast(
-                    self.at(out, row, I64(panel * PANEL)), PANEL_FLOATS.as_pointer()
+                    self.at(out, row, code.mul(gap, I64(panel))), PANEL_FLOATS.as_pointer()
                 )
                 added = code.fadd(code.load(place, align=1), result)
                 code.store(code.select(add, added, result), place, align=1)
