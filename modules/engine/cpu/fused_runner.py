@@ -7,7 +7,7 @@ import numpy as np
 
 from ..runner import Feed, Floats
 from .attention import scratch_width
-from .layer import Layer, Linear, Step, compiled_for
+from .layer import Layer, Linear, Step, compiled_for, normalise_in_place
 from .matrix import joined, padded
 from .pages import PagedCache, aligned
 
@@ -46,9 +46,10 @@ class FusedRunner:
         self._threads = threads
         body = model.model
         self._embedding, self._head = body.embed_tokens.weight.matrix, model.lm_head.weight.matrix
+        # Dynamic RoPE changes these only past the model's context, which is never exceeded.
         self._frequencies = body.rotary_emb.inv_freq.float().numpy()
         self._rotation_scale = np.float32(body.rotary_emb.attention_scaling)
-        self._norm, self._epsilon = _norm_weight(body.norm), np.float32(body.norm.variance_epsilon)
+        self._norm, self._epsilon = _norm_weight(body.norm), float(body.norm.variance_epsilon)
         self._layers = [_layer(number, layer) for number, layer in enumerate(body.layers)]
         self._compiled: list[Callable[[Layer, Step, bool], None]] = []
         config = model.config
@@ -71,8 +72,8 @@ class FusedRunner:
         ends = np.cumsum([len(feed.tokens) for feed in feeds])
         wanted = [step.hidden[end - f.logit_rows : end] for f, end in zip(feeds, ends, strict=True)]
         last = np.concatenate(wanted)
-        normed = last / np.sqrt((last * last).mean(1, keepdims=True) + self._epsilon) * self._norm
-        logits = self._head.times(normed, self._threads)
+        normalise_in_place(last, self._norm, self._epsilon)
+        logits = self._head.times(last, self._threads)
         return np.split(logits, np.cumsum([feed.logit_rows for feed in feeds])[:-1])
 
     def _prepare(self, feeds: list[Feed]) -> Step:

@@ -98,6 +98,12 @@ def compiled_for(layer: Layer, step: Step) -> Callable[[Layer, Step, bool], None
 
 
 @kernel
+def normalise_in_place(rows: Floats, weight: Floats, epsilon: float) -> None:
+    for row in range(len(rows)):
+        rms_norm(rows[row], weight, epsilon, rows[row])
+
+
+@kernel
 def _apply(linear: Linear, x: Floats, step: Step) -> None:
     project(x, linear.panels, linear.scales, linear.bias, step.projected, len(step.scratch))
 

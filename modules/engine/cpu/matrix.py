@@ -56,6 +56,7 @@ class Matrix:
         return self.weights[outputs // PANEL, :, outputs % PANEL] * scales
 
     def rows_in_numpy(self, outputs: NDArray[np.int64]) -> Floats:
+        """The same as `rows`, for the fused step, which keeps out of torch."""
         rows = self.panels[outputs // PANEL, :, outputs % PANEL]
         if rows.dtype == np.uint16:
             rows = (rows.astype(np.uint32) << 16).view(np.float32)
