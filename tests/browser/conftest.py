@@ -1,7 +1,7 @@
 import contextlib
 import os
+import re
 import shutil
-from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -13,6 +13,9 @@ from .tab import Tab
 
 BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+# A pattern, as Playwright matches those itself. With a function, every request would wait for
+# the test's thread, which may be waiting for that request.
+ELSEWHERE = re.compile(r"^(?![a-z]+://127\.0\.0\.1(:\d+)?/)")
 
 expect.set_options(timeout=15_000)
 
@@ -29,9 +32,16 @@ def browser(request):
 
 
 @pytest.fixture
-def visit(browser):
-    """Opens a tab. Any script error or outside request in it fails the test."""
-    contexts, faults = [], []
+def faults():
+    """The script errors and outside requests of a test's tabs. Any one fails the test."""
+    yield (seen := [])
+    assert seen == []
+
+
+@pytest.fixture
+def visit(browser, faults):
+    """Opens a tab."""
+    contexts = []
 
     def stay_home(route):
         faults.append(f"requested {route.request.url}")
@@ -40,7 +50,7 @@ def visit(browser):
     def visit(url, width=1440, height=900, is_open=True, **options):
         context = browser.new_context(viewport={"width": width, "height": height}, **options)
         context.grant_permissions(["clipboard-read", "clipboard-write"])
-        context.route(lambda address: urlsplit(address).hostname != "127.0.0.1", stay_home)
+        context.route(ELSEWHERE, stay_home)
         context.on("weberror", lambda error: faults.append(error.error))
         contexts.append(context)
         (tab := Tab(context.new_page())).page.goto(url)
@@ -49,7 +59,6 @@ def visit(browser):
     yield visit
     for context in contexts:
         context.close()
-    assert faults == []
 
 
 @pytest.fixture

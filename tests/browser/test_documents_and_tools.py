@@ -90,12 +90,7 @@ def test_an_extension_has_its_panel_style_and_script(
     expect(tab.page.locator("body")).to_have_attribute("data-older", "here")
     tab.button("Settings").click()
     tab.field("Signature").press_sequentially("Yours")
-    eventually(
-        lambda: (
-            tab.page.wait_for_timeout(50)
-            or app.extensions.loaded["example"].settings["signature"] == "Yours"
-        )
-    )
+    eventually(lambda: app.extensions.loaded["example"].settings["signature"] == "Yours")
     tab.button("Turn on wrap_up").click()
     tab.shows("Its panel appears when")
     expect(tab.go().field("Signature")).to_have_value("Yours")

@@ -147,12 +147,7 @@ def test_assets_uploads_and_streams_work_behind_nginx(
         tab.shows("Sources")
         tab.button("Settings").click()
         tab.field("Signature").fill("Yours")
-        eventually(
-            lambda: (
-                tab.page.title()
-                and app.extensions.loaded["example"].settings["signature"] == "Yours"
-            )
-        )
+        eventually(lambda: app.extensions.loaded["example"].settings["signature"] == "Yours")
         tab.button("New chat").click()
         tab.go().send("Hi")
         expect(tab.bodies.last).to_contain_text(HELLO)

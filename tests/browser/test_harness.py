@@ -1,0 +1,17 @@
+"""What the other browser tests rely on."""
+
+from ..support.scripted import eventually
+
+
+def test_a_request_reaches_the_server_while_the_test_waits_for_it(app, tab, stage):
+    tab.box.fill("Hello")
+    tab.button("Send").evaluate("button => void setTimeout(() => button.click(), 300)")
+    eventually(lambda: stage.tasks)
+
+
+def test_a_request_to_another_host_is_a_fault(url, tab, faults):
+    elsewhere = url.replace("127.0.0.1", "localhost").rstrip("/") + "/"
+    tab.page.evaluate("address => void open(address)", elsewhere)
+    eventually(lambda: tab.page.wait_for_timeout(10) or faults)
+    assert faults == [f"requested {elsewhere}"]
+    faults.clear()
