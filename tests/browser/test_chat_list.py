@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from ..support.chatting import HELLO, ME, SETTINGS, stored_chat
@@ -106,3 +107,25 @@ def test_the_notebook_saves_itself_even_across_a_reload_or_a_failure(app, tab, v
     tab.button("New chat").click()
     eventually(lambda: app.chats.search(ME, "third", 9))
     expect(visit(address).field("Notebook text")).to_have_value("A first line, and a third")
+
+
+@pytest.mark.parametrize("is_reloaded", [False, True])
+def test_a_notebook_takes_no_typing_until_it_has_loaded(tab, is_reloaded):
+    text, waiting = tab.field("Notebook text"), []
+    tab.button("Notebook").click()
+    text.fill("Mine")
+    expect(tab.page).to_have_url(re.compile("notebook=(?!new)"))
+    tab.button("New chat").click()
+    if is_reloaded:
+        tab.go()
+    tab.page.route(re.compile(r"/page/notebooks/(?!count)"), lambda route: waiting.append(route))
+    tab.button("Notebook").click()
+    eventually(lambda: tab.page.wait_for_timeout(10) or waiting)
+    expect(text).not_to_be_editable()
+    expect(text).to_have_value("")
+    for keys in ("x", "Control+z", "Control+Enter"):
+        text.press(keys)
+    expect(tab.page.locator("#notebook-problem")).to_be_hidden()
+    waiting[0].continue_()
+    expect(text).to_have_value("Mine")
+    expect(text).to_be_editable()

@@ -42,6 +42,8 @@ export class Notebook {
   constructor(page) {
     this.#page = page;
     this.#box.oninput = () => {
+      // The browser's own undo reaches even a read-only box.
+      if (!this.chat) return;
       remember(draftKey(this.chat), this.#box.value);
       this.#saveSoon();
     };
@@ -50,7 +52,7 @@ export class Notebook {
       if (isShortcut && !isComposing(event) && !this.#isGrowing) this.#act("generate");
       // The browser's own undo knows only what was typed.
       const isUndo = event.key === "z" && (event.ctrlKey || event.metaKey) && !event.shiftKey;
-      if (!isUndo || this.chat.step?.role !== "assistant" || recall(draftKey(this.chat)) !== null) return;
+      if (!isUndo || this.chat?.step?.role !== "assistant" || recall(draftKey(this.chat)) !== null) return;
       event.preventDefault();
       this.#act("undo");
     };
@@ -96,6 +98,8 @@ export class Notebook {
     if (notebook) this.#queue = this.#queue.then(save).catch(() => null);
     this.#visit++;
     this.chat = null;
+    // What was typed before the next notebook has loaded would be lost.
+    Object.assign(this.#box, { value: "", readOnly: true });
     this.#streams.follow(null, []);
   }
 
@@ -146,7 +150,7 @@ export class Notebook {
   #act(action) {
     if (action === "new") return go({ notebook: "new" });
     if (action === "stop") return this.stop();
-    if (!action) return;
+    if (!action || !this.chat) return;
     this.#enqueue(() => {
       if (!this.chat.id) throw new Error("Write a beginning first, for the model to go on from.");
       const step = this.#targets[action];
