@@ -4,6 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
+from ..support.scripted import eventually
+
 
 class Tab:
     def __init__(self, page):
@@ -20,6 +22,10 @@ class Tab:
     def ready(self):
         self.page.wait_for_selector("body[data-ready]", state="attached")
         return self
+
+    def run_handlers_until(self, condition):
+        """A route's handler runs only while this thread is inside a Playwright call."""
+        eventually(lambda: self.page.wait_for_timeout(10) or condition())
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)

@@ -120,7 +120,7 @@ def test_a_notebook_takes_no_typing_until_it_has_loaded(tab, is_reloaded):
         tab.go()
     tab.page.route(re.compile(r"/page/notebooks/(?!count)"), lambda route: waiting.append(route))
     tab.button("Notebook").click()
-    eventually(lambda: tab.page.wait_for_timeout(10) or waiting)
+    tab.run_handlers_until(lambda: waiting)
     expect(text).not_to_be_editable()
     expect(text).to_have_value("")
     for keys in ("x", "Control+z", "Control+Enter"):

@@ -12,6 +12,6 @@ def test_a_request_reaches_the_server_while_the_test_waits_for_it(app, tab, stag
 def test_a_request_to_another_host_is_a_fault(url, tab, faults):
     elsewhere = url.replace("127.0.0.1", "localhost").rstrip("/") + "/"
     tab.page.evaluate("address => void open(address)", elsewhere)
-    eventually(lambda: tab.page.wait_for_timeout(10) or faults)
+    tab.run_handlers_until(lambda: faults)
     assert faults == [f"requested {elsewhere}"]
     faults.clear()
