@@ -12,6 +12,7 @@ from ..web.errors import add_error_handlers, error_body
 from ..web.security import SecurityMiddleware
 from . import auth
 from .files import MARKUP, STATIC
+from .idempotency import IdempotencyMiddleware
 from .routes import GROUPS
 
 # Gradio's queue polls every millisecond, which takes a tenth of a core from the model.
@@ -37,6 +38,7 @@ def build_routes(app: App) -> FastAPI:
     # Some Windows registries call .js plain text, and browsers refuse such modules.
     mimetypes.add_type("text/javascript", ".js")
     server = FastAPI(title="Inglenook", docs_url=None, redoc_url=None, openapi_url=None)
+    server.add_middleware(IdempotencyMiddleware)
     server.add_middleware(
         SecurityMiddleware, settings=app.settings, policy=auth.page_auth_policy(app)
     )

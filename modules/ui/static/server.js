@@ -1,5 +1,6 @@
 // Calls to the page's routes. URLs are relative, so they follow any base path.
 
+import { once } from "./once.js";
 import { sessionHeaders, signInAgain } from "./session.js";
 
 export const NOT_ANSWERING = "Inglenook is not answering. Check that it is still running.";
@@ -29,6 +30,12 @@ async function request(address, options) {
 
 const call = async (address, options) => (await request(address, options)).json();
 
+function act(address, options) {
+  if (options.signal) return call(address, options);
+  const send = (key) => call(address, { ...options, headers: { ...options.headers, "Idempotency-Key": key } });
+  return once(address.href, options.body, send);
+}
+
 function posting(body) {
   if (body instanceof FormData || body instanceof Blob) return { method: "POST", body };
   const headers = { "Content-Type": "application/json" };
@@ -36,8 +43,8 @@ function posting(body) {
 }
 
 export const get = (path, query) => call(url(path, query), {});
-export const post = (path, body = {}, query = {}, signal = null) => call(url(path, query), { ...posting(body), signal });
-export const remove = (path, query) => call(url(path, query), { method: "DELETE" });
+export const post = (path, body = {}, query = {}, signal = null) => act(url(path, query), { ...posting(body), signal });
+export const remove = (path, query) => act(url(path, query), { method: "DELETE" });
 
 /** The events that answer a POST, which EventSource cannot send. */
 export async function* events(path, body, signal) {
