@@ -99,6 +99,19 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
+class ToolCallDelta:
+    """The next piece of a call that is still being written.
+
+    A call's pieces add up to the JSON of its arguments. The ToolCall with the same id follows,
+    unless the reply ends first or the call turns out to be invalid. A ToolCall may also come alone.
+    """
+
+    id: str
+    name: str
+    arguments_text: str
+
+
+@dataclass(frozen=True)
 class DistributionEntry:
     """One candidate in a TokenDistribution."""
 
@@ -173,7 +186,16 @@ class Failed:
     error: InglenookError
 
 
-StreamEvent = Progress | PromptLogprobs | Token | ToolCall | TokenDistribution | HookError | Done
+StreamEvent = (
+    Progress
+    | PromptLogprobs
+    | Token
+    | ToolCallDelta
+    | ToolCall
+    | TokenDistribution
+    | HookError
+    | Done
+)
 Event = StreamEvent | Failed
 Callback = Callable[[Event], None]
 OnProgress = Callable[[Progress], None]

@@ -64,6 +64,13 @@ class AlreadyExists(InglenookError):
     code = "already_exists"
 
 
+class StaleSave(InglenookError):
+    """A save is based on a revision that has been replaced since, as by another tab."""
+
+    status = 409
+    code = "stale_save"
+
+
 class BrokenModel(InglenookError):
     """A model cannot be loaded."""
 
