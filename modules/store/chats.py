@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import NotFound
 from ..owners import Owner
@@ -15,6 +15,11 @@ from .search import Hit, Query, search
 from .tree import MessageTree
 
 EDITABLE = {"title", "pinned", "character", "settings", "origin", "created_at", "updated_at"}
+
+
+class MessageAddress(NamedTuple):
+    chat_id: str
+    message_id: int
 
 
 class ChatStore:
@@ -75,6 +80,19 @@ class ChatStore:
                 "SELECT id FROM chats WHERE owner = ? AND origin = ?", [owner, origin]
             ).fetchone()
             return self.get(owner, row["id"]) if row else None
+
+    def find_message(
+        self, owner: Owner, origin: str, temporary: bool = False
+    ) -> MessageAddress | None:
+        """Returns where the message with this origin was stored, even if it has been deleted."""
+        with (self._memory if temporary else self._disk).transaction() as sql:
+            row = sql.execute(
+                "SELECT chat_id, message_id FROM message_origins"
+                " CROSS JOIN chats ON chats.id = chat_id"
+                " WHERE message_origins.origin = ? AND owner = ?",
+                [origin, owner],
+            ).fetchone()
+        return MessageAddress(*row) if row else None
 
     def referring_to(self, owner: Owner, name: str) -> list[Chat]:
         """Returns the chats that may refer to `name`, as their character or in their settings."""

@@ -118,4 +118,13 @@ MIGRATIONS: tuple[str, ...] = (
         ends_at     REAL NOT NULL
     )
     """,
+    """
+    CREATE TABLE message_origins (  -- a row outlives its message, so that it is not added again
+        chat_id     TEXT NOT NULL REFERENCES chats (id) ON DELETE CASCADE,
+        origin      TEXT NOT NULL,  -- the message's identity where it came from
+        message_id  INTEGER NOT NULL,
+        PRIMARY KEY (chat_id, origin)
+    ) WITHOUT ROWID;
+    CREATE INDEX messages_by_origin ON message_origins (origin)
+    """,
 )

@@ -88,16 +88,26 @@ class MessageTree:
         """Adds a message without changing the active branch."""
         return self._insert(None, parent_id, content, created_at or time.time())
 
-    def append(self, parent_id: int | None, content: Content) -> Message:
-        """Adds a message, and makes it the end of the active branch."""
+    def append(self, parent_id: int | None, content: Content, origin: str | None = None) -> Message:
+        """Adds a message, and makes it the end of the active branch.
+
+        `origin` is its identity where it came from, by which `ChatStore.find_message` finds it.
+        """
         with self._database.transaction():
             message = self.add(parent_id, content)
+            if origin:
+                self.set_origin(message.id, origin)
             self._run(
                 "UPDATE chats SET head_id = :id, updated_at = :now WHERE id = :chat",
                 id=message.id,
                 now=message.created_at,
             )
         return message
+
+    def set_origin(self, message_id: int, origin: str) -> None:
+        """Records where a message came from. That is remembered for as long as the chat exists."""
+        query = "REPLACE INTO message_origins VALUES (:chat, :origin, :id)"
+        self._run(query, id=message_id, origin=origin)
 
     def set_head(self, message_id: int | None) -> None:
         """Makes this message the end of the active branch."""
