@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from modules.ui.server import build_page
 
 from ..support.servers import serving
-from .tab import Tab
+from .tab import PHONE, TABLET, Tab
 
 # The headless shell is Chromium without its own interface, which is slow to start for each tab.
 BROWSER_NAMES = (
@@ -48,20 +48,23 @@ def faults():
 
 @pytest.fixture
 def visit(browser, faults):
-    """Opens a tab."""
+    """Opens a tab in a browser of its own. With `by_touch`, it is a phone's or a tablet's."""
     contexts = []
 
     def check_host(request):
         if ELSEWHERE.match(request.url):
             faults.append(f"requested {request.url}")
 
-    def visit(url, width=1440, height=900, is_open=True, **options):
+    def visit(url, width=1440, height=900, is_open=True, by_touch=False, **options):
+        if by_touch:
+            options |= {"has_touch": True, "is_mobile": True}
         context = browser.new_context(viewport={"width": width, "height": height}, **options)
         context.grant_permissions(["clipboard-read", "clipboard-write"])
         context.on("request", check_host)
         context.on("weberror", lambda error: faults.append(error.error))
         contexts.append(context)
-        (tab := Tab(context.new_page())).page.goto(url)
+        tab = Tab(context.new_page(), by_touch)
+        tab.page.goto(url)
         return tab.ready() if is_open else tab
 
     yield visit
@@ -83,3 +86,9 @@ def url(serve, app):
 @pytest.fixture
 def tab(url, visit):
     return visit(url)
+
+
+@pytest.fixture(params=[PHONE, TABLET], ids=["phone", "tablet"])
+def touch_tab(request, url, visit):
+    """Runs a test twice by touch: with both panels as drawers, and with one."""
+    return visit(url, *request.param, by_touch=True)

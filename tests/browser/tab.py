@@ -6,10 +6,15 @@ from playwright.sync_api import expect
 
 from ..support.scripted import eventually
 
+PHONE = (390, 844)
+PHONE_SIDEWAYS = (740, 360)
+TABLET = (1024, 768)
+
 
 class Tab:
-    def __init__(self, page):
+    def __init__(self, page, by_touch=False):
         self.page = page
+        self.by_touch = by_touch
         self.box = page.get_by_role("textbox", name="Message", exact=True)
         self.bodies = page.locator(".message-body")
         self.replies = page.locator("[data-role=assistant]")
@@ -22,6 +27,26 @@ class Tab:
     def ready(self):
         self.page.wait_for_selector("body[data-ready]", state="attached")
         return self
+
+    def another_tab(self, url=None):
+        """Open a second tab of this browser, which shares its cookies and storage."""
+        return Tab(self.page.context.new_page(), self.by_touch).go(url or self.page.url)
+
+    def press(self, target, **options):
+        """Tap or click a locator, or the button of that name."""
+        target = self.button(target) if isinstance(target, str) else target
+        (target.tap if self.by_touch else target.click)(**options)
+
+    def open_panel(self, panel):
+        """Open the "chats" or the "sampling" panel, unless it is open."""
+        toggle = self.page.locator(f"#{panel}-toggle button")
+        if toggle.get_attribute("aria-expanded") != "true":
+            self.press(toggle)
+
+    def open_view(self, name):
+        """Press an entry of the chat list's panel, such as "Models" or "New chat"."""
+        self.open_panel("chats")
+        self.press(self.page.locator("#chats-panel").get_by_role("button", name=name, exact=True))
 
     def run_handlers_until(self, condition):
         """A route's handler runs only while this thread is inside a Playwright call."""
@@ -37,8 +62,8 @@ class Tab:
         return self.page.get_by_role("spinbutton", name=name)
 
     def choose(self, dropdown, option):
-        self.dropdown(dropdown).click()
-        self.page.get_by_role("option", name=option).click()
+        self.press(self.dropdown(dropdown))
+        self.press(self.page.get_by_role("option", name=option))
 
     def link(self, name):
         return self.page.get_by_role("link", name=name, exact=True)
@@ -54,19 +79,24 @@ class Tab:
 
     def act(self, position, action):
         """Press a button under one message."""
-        self.page.locator(".turn").nth(position).get_by_role("button", name=action).click()
+        self.press(self.page.locator(".turn").nth(position).get_by_role("button", name=action))
 
     def menu(self, button, item):
-        self.button(button).click()
-        self.page.get_by_role("menuitem", name=item).click()
+        self.press(button)
+        self.press(self.page.get_by_role("menuitem", name=item))
 
     def chat_menu(self, title, item):
-        self.page.get_by_role("link", name=title).first.hover()
+        self.open_panel("chats")
+        if not self.by_touch:
+            self.page.get_by_role("link", name=title).first.hover()
         self.menu(f"Options for “{title}”", item)
 
     def submit(self, text):
         self.box.fill(text)
-        self.box.press("Enter")
+        if self.by_touch:
+            self.press("Send")
+        else:
+            self.box.press("Enter")
 
     def send(self, text, until="done", seconds=15):
         replies = self.replies.count()

@@ -1,7 +1,7 @@
 """What the other browser tests rely on."""
 
 import pytest
-from playwright.sync_api import Error
+from playwright.sync_api import Error, expect
 
 from ..support.scripted import eventually
 
@@ -25,3 +25,14 @@ def test_another_host_is_out_of_reach(url, visit, faults):
     with pytest.raises(Error, match="ERR_NAME_NOT_RESOLVED"):
         visit(url.replace("127.0.0.1", "localhost"))
     faults.clear()
+
+
+@pytest.mark.long
+def test_a_touch_tab_has_no_mouse_and_shares_its_storage_with_another_tab(touch_tab):
+    touch_tab.page.evaluate("() => void (onpointerdown = (e) => (localStorage.by = e.pointerType))")
+    touch_tab.send("Hello")
+    other = touch_tab.another_tab()
+    assert other.page.evaluate("localStorage.by") == "touch"
+    assert other.page.evaluate("matchMedia('(hover: none) and (pointer: coarse)').matches")
+    other.open_view("New chat")
+    expect(other.bodies).to_have_count(0)
