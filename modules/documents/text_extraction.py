@@ -13,8 +13,7 @@ from typing import Any
 
 from ..callbacks import OnProgress, Progress
 from ..errors import BadInput, summarise
-from ..library.files import MEGABYTE
-from .encodings import decoded
+from ..library.files import MEGABYTE, detect_and_decode
 
 MAX_MEGABYTES = 100
 MAX_CHARACTERS = 10_000_000
@@ -46,10 +45,11 @@ def read_text(data: bytes, name: str, on_progress: OnProgress = lambda _: None) 
             text = _pdf(data, name, on_progress)
         elif data.startswith((b"PK\3\4", OLE_SIGNATURE)) or suffix == "docx":
             text = DocumentText((_docx(data, name),))
-        elif suffix in ("html", "htm", "xhtml"):
-            text = DocumentText((_html(decoded(data, name, is_html=True)),))
         else:
-            text = DocumentText((decoded(data, name),))
+            decoded = detect_and_decode(data, name)
+            is_html = suffix in ("html", "htm", "xhtml")
+            page = _html(decoded.text) if is_html else decoded.text
+            text = DocumentText((page,), note=decoded.note)
     except BadInput:
         raise
     except Exception as error:  # a parser can fail in any way

@@ -1,12 +1,15 @@
 """Reads files within size limits and in common encodings, and writes files atomically."""
 
-import codecs
 import os
 import re
 import sys
 import tempfile
 import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+
+import chardet
 
 from ..errors import BadInput, StorageFailed
 
@@ -16,6 +19,16 @@ UNSAFE_CHARACTER = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
 RESERVED_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)
 # In four-byte characters, this still fits the 255 bytes that a file's name may have.
 MAX_NAME_LENGTH = 60
+# What people's files are in. Rarer encodings win too often on a short text, as Baltic does on
+# "Zoë". Japanese is cp932, because Python's Shift-JIS 2004 reads a backslash as a yen sign.
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32"),
+    *("big5hkscs", "cp932", "cp949", "euc_jis_2004", "gb18030", "iso2022_jp_2"),
+    *("cp874", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp1258", "iso8859-2", "iso8859-5", "iso8859-7", "iso8859-15", "koi8-r", "koi8-u"),
+)
+# Windows writes the names inside a zip in the code pages of DOS.
+FILE_NAME_ENCODINGS = (*ENCODINGS, "cp437", "cp850", "cp866")
 
 
 def check_size(name: str, size: int, max_megabytes: int) -> None:
@@ -34,30 +47,37 @@ def read_bytes(path: Path, max_megabytes: int) -> bytes:
         raise BadInput(f"{path.name} cannot be read: {error.strerror}.") from None
 
 
+@dataclass(frozen=True)
+class Decoded:
+    """A file's text, and the encoding that it was read in."""
+
+    text: str
+    encoding: str
+
+    @property
+    def note(self) -> str | None:
+        """What to tell the user, unless the encoding is one that cannot be mistaken."""
+        if self.encoding.lower().startswith("utf") or self.text.isascii():
+            return None
+        return f"It was read as {self.encoding}. If its letters look wrong, save it as UTF-8."
+
+
+def detect_and_decode(data: bytes, file_name: str, encodings: Sequence[str] = ENCODINGS) -> Decoded:
+    """Decodes text in the encoding that chardet finds, and normalises the line ends."""
+    # By default it would look at the start alone, and miss a first accent that comes later.
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=encodings)
+    encoding = found["encoding"]
+    text = data.decode(encoding, "replace").lstrip("\N{BYTE ORDER MARK}") if encoding else ""
+    if not encoding or "\0" in text:
+        raise BadInput(f"{file_name} is not text.")
+    if "\r" in text:
+        text = re.sub(r"\r{1,2}\n|\r", "\n", text)
+    return Decoded(text, encoding)
+
+
 def decode(data: bytes, file_name: str) -> str:
-    """Decodes UTF-8, UTF-16 or Windows-1252, and normalises the line ends."""
-    for encoding in _likely_encodings(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            text = text.lstrip("\N{BYTE ORDER MARK}")
-            return re.sub(r"\r{1,2}\n|\r", "\n", text) if "\r" in text else text
-    raise BadInput(f"{file_name} is not text in UTF-8, UTF-16 or Windows-1252.")
-
-
-def _likely_encodings(data: bytes) -> tuple[str, ...]:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return ("utf-16",)
-    # Without a BOM, UTF-16 shows in the zero that pads its first character, if that is ASCII.
-    if data[:2].count(0) == 1 and data[2:4].count(0):
-        return ("utf-16-le" if data[0] else "utf-16-be",)
-    # A damaged UTF-8 file also decodes as Windows-1252, with every accent garbled.
-    sample = data[:MEGABYTE].decode("utf-8", "replace")
-    invalid = sample.count("\N{REPLACEMENT CHARACTER}")
-    valid_non_ascii = len(sample) - len(sample.encode("ascii", "ignore")) - invalid
-    return ("utf-8",) if valid_non_ascii > invalid else ("utf-8", "cp1252")
+    """Returns a file's text. Raises BadInput if it is not text."""
+    return detect_and_decode(data, file_name).text
 
 
 def safe_name(name: str) -> str:

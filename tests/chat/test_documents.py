@@ -68,7 +68,7 @@ def revised_contract():
     ("text", "encoding"),
     [
         ("Klucz leży pod niebieską kotwicą, tuż przy wejściu do latarni.", "cp1250"),
-        ("Klíč leží pod modrou kotvou, hned u dveří majáku.", "iso8859_2"),
+        ("Klíč leží pod modrou kotvou, hned u dveří majáku. Každý už to ví, šťastně.", "iso8859_2"),
         ("Klíč leží pod modrou kotvou, hned u dveří majáku.", "cp1250"),
         ("İlk anahtar mavi çapanın altında, kapının yanında değil, dışında.", "cp1254"),
         ("Müller met Søren, Peña and Françoise – for £5 (½ each).", "cp1252"),

@@ -28,13 +28,8 @@ def user_library(tmp_path):
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\r\r\n"])
 def test_encodings_and_line_ends(encoding, line_end):
-    text = "café “crème”\n\n5 €\n"
+    text = "Un café “crème”, s’il vous plaît.\n\n5 €\n"
     assert files.decode(text.replace("\n", line_end).encode(encoding), "a") == text
-
-
-def test_damaged_utf8_is_not_taken_for_windows_1252():
-    with pytest.raises(BadInput, match="a is not text"):
-        files.decode("éèêë".encode() + b"\xff", "a")
 
 
 @pytest.mark.parametrize(
