@@ -59,9 +59,11 @@ class App:
         self._preferences = Preferences(self._database)
         self.accounts = Accounts(AccountStore(self._database))
         self.accounts.apply_flags(settings.accounts)
-        launch = launch or BackendLauncher(settings, FailedConfigStore(self._database))
         self.library = ModelLibrary(settings)
         self.remotes = RemoteServers(settings.user_data / REMOTES)
+        launch = launch or BackendLauncher(
+            settings, FailedConfigStore(self._database), self.remotes
+        )
         self.planner = Planner(
             self.library, self.remotes, ModelSettingsStore(settings, self._preferences)
         )

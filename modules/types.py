@@ -106,6 +106,10 @@ class ModelInfo:
     has_token_ids: bool = True
     # Whether the backend takes a chat as messages, and applies a template of its own.
     applies_chat_template: bool = False
+    # Whether it can go on from a reply that has begun.
+    can_continue: bool = True
+    # Whether a random seed is drawn here, so that a reply can be repeated.
+    draws_seeds: bool = True
     # Whether unloading it frees memory on this computer.
     uses_local_memory: bool = True
     # Whether replies beyond `LoadOptions.parallel` wait in a queue here.
@@ -190,7 +194,7 @@ class LogitsHook:
 
 @dataclass(frozen=True)
 class BackendRequest:
-    """One reply to generate. Its prompt and length fit the context, and its seed is chosen."""
+    """One reply to generate. Its prompt and length fit the context, and its seed is settled."""
 
     prompt: list[int]
     sampling: Sampling

@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 
 from ..callbacks import OnProgress
-from ..library.models.remotes import RemoteSource
+from ..library.models.remotes import RemoteServers, RemoteSource
 from ..settings import Settings
 from ..store.failed_configs import FailedConfigStore
 from ..types import LoadOptions
@@ -17,10 +17,13 @@ from .remote.backend import connect
 class BackendLauncher:
     """Passes a load to the launcher of the loader that its options name."""
 
-    def __init__(self, settings: Settings, failed_configs: FailedConfigStore) -> None:
+    def __init__(
+        self, settings: Settings, failed_configs: FailedConfigStore, remotes: RemoteServers
+    ) -> None:
         self._scratch = settings.scratch
         self._verbose = settings.verbose
         self._failed_configs = failed_configs
+        self._remotes = remotes
 
     def __call__(
         self,
@@ -37,5 +40,5 @@ class BackendLauncher:
                 llama_cpp = LlamaCppLauncher(options, self._scratch, self._verbose)
                 return llama_cpp(file, on_progress, cancelled)
             case "remote", RemoteSource() as remote:
-                return connect(remote, options, on_progress)
+                return connect(remote, self._remotes, options, on_progress)
         raise ValueError(f"the loader {options.loader} cannot load {source}")

@@ -89,7 +89,9 @@ def _backend_request(
     sampling = _without_unsupported_params(sampling, model.info, warn=not options.distribution_mode)
     tokens = [*prompt.tokens, *options.forced_tokens]
     length = reply_length(model.info, len(tokens), sampling.max_new_tokens)
-    seed = secrets.randbits(31) if sampling.seed == RANDOM_SEED else sampling.seed
+    seed = sampling.seed
+    if seed == RANDOM_SEED and model.info.draws_seeds:
+        seed = secrets.randbits(31)
     grammar = call_grammar(prompt.tool_use, options.grammar) if prompt.tool_use else options.grammar
     image_digests = [image.digest for image in prompt.prompt_input.images]
     return BackendRequest(

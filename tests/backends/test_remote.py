@@ -1,63 +1,31 @@
 """Remote servers: a real llama.cpp, and a pretend one that fails in every way."""
 
-import asyncio
 import json
 import logging
 import sys
 
 import httpx
 import pytest
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi import Response
+from fastapi.responses import JSONResponse
 
 from modules.backends.remote import server as remote_server
-from modules.callbacks import Token
+from modules.callbacks import Token, TokenStream, ToolCall, ToolCallDelta
 from modules.errors import BadInput, RemoteFailed, StorageFailed
 from modules.library.models.remotes import RemoteServer
 from modules.owners import LOCAL_OWNER as ME
+from modules.params import Sampling
 from modules.store.records import ChatSettings
+from modules.types import BackendRequest, PromptInput
 from modules.ui.server import build_page
 
 from ..support.chatting import Chatter
 from ..support.images import RED
+from ..support.pretend_remote import DROP, HANG, KEY, PretendServer, delta
 from ..support.scripted import eventually
 from ..support.servers import free_port, serving
 
-KEY = "sk-very-secret"
 GREEDY = ChatSettings(sampling={"temperature": 0, "max_new_tokens": 16})
-HANG, DROP = object(), object()
-
-
-def delta(text=None, reason=None, **more):
-    return {"choices": [{"delta": {"content": text, **more}, "finish_reason": reason}]}
-
-
-class PretendServer:
-    def __init__(self):
-        self.owner, self.script, self.bodies, self.endings = "vllm", [delta("Hi", "stop")], [], []
-        self.server = FastAPI()
-
-        @self.server.get("/v1/models")
-        def models(request: Request):
-            if request.headers.get("authorization") != f"Bearer {KEY}":
-                return Response(status_code=401)
-            return {"data": [{"id": "maker/big", "owned_by": self.owner, "max_model_len": 4000}]}
-
-        @self.server.post("/v1/chat/completions")
-        async def chat(request: Request):
-            self.bodies.append(await request.json())
-            is_whole = isinstance(self.script, Response)
-            return self.script if is_whole else StreamingResponse(self._events())
-
-    async def _events(self):
-        try:
-            for step in self.script:
-                if step is DROP:
-                    raise ConnectionError
-                await asyncio.sleep(60 if step is HANG else 0.01)
-                yield f"data: {json.dumps(step)}\r\n\r\n"
-        finally:
-            self.endings.append("ended")
 
 
 @pytest.fixture
@@ -201,3 +169,152 @@ def test_the_flag_uses_a_saved_key_and_a_damaged_file_spares_local_models(
     assert app.planner.names() == ["alpha", "beta"]
     with pytest.raises(StorageFailed, match="damaged"):
         app.model_service.servers.add(RemoteServer.from_url(pretend.url, key=KEY))
+
+
+@pytest.mark.parametrize(
+    ("usage", "counts"),
+    [
+        ({"prompt_tokens": None}, (7, 1)),
+        ({"prompt_tokens": 40}, (40, 1)),
+        ({"prompt_tokens": "many", "completion_tokens": 3, "prompt_tokens_details": 2}, (7, 3)),
+        ("none", (7, 1)),
+    ],
+)
+def test_a_count_that_is_missing_is_estimated(connect, pretend, usage, counts):
+    pretend.script = [delta("Hi", "stop"), {"choices": [], "usage": usage}]
+    reply = Chatter(connect()).send("Hi").finished[-1]
+    assert reply.state == "done"
+    assert (reply.details.prompt_tokens, reply.details.completion_tokens) == counts
+
+
+def refusing(fields, error, status=400):
+    """Refuses one field at a time, with the error that `error` makes of its name."""
+
+    def refuse(body):
+        names = [name for name in fields if name in body]
+        return JSONResponse(error(names[0]), status) if names else None
+
+    return refuse
+
+
+def mistral(name):
+    fault = {
+        "type": "extra_forbidden",
+        "loc": ["body", name],
+        "msg": "Extra inputs are not permitted",
+    }
+    return {"object": "error", "message": {"detail": [fault]}}
+
+
+def gemini(name):
+    return [{"error": {"message": f'Unknown name "{name}": Cannot find field.'}}]
+
+
+def openai(name):
+    return {"error": {"message": f"Unsupported value: '{name}' does not support that."}}
+
+
+def camel_case(name):
+    return {"error": f"This model does not support parameter {name.replace('_p', 'P')}."}
+
+
+WARM = ChatSettings(sampling={"temperature": 0.7, "top_p": 0.9, "presence_penalty": 1, "seed": 5})
+
+
+@pytest.mark.parametrize(
+    ("fields", "error", "status"),
+    [
+        (["seed"], mistral, 422),
+        (["seed", "presence_penalty"], gemini, 400),
+        (["temperature", "top_p"], openai, 400),
+        (["presence_penalty"], camel_case, 400),
+        (["presence_penalty"], lambda _: {"error": "Penalty is not enabled for this model"}, 400),
+    ],
+)
+def test_a_refused_field_is_dropped_and_shown_as_unavailable(
+    connect, pretend, fields, error, status
+):
+    pretend.owner, pretend.refuse = "paid", refusing(fields, error, status)
+    chatter = Chatter(app := connect(), settings=WARM)
+    assert chatter.send("Hi").texts[-1] == "Hi"
+    assert WARM.sampling.keys() - pretend.bodies[-1].keys() == set(fields)
+    info = app.models.status().info
+    assert WARM.sampling.keys() & set(info.unsupported_params) == set(fields)
+    assert "left out" in info.notes[-1]
+    assert chatter.send("Again").texts[-1] == "Hi"
+    assert len(pretend.bodies) == len(fields) + 2
+
+
+def test_a_refusal_is_remembered_until_the_server_is_refreshed(make_app, pretend):
+    pretend.owner, pretend.refuse = "paid", refusing(["seed"], gemini)
+    app = make_app()
+    app.model_service.servers.add(RemoteServer.from_url(pretend.url, "paid", KEY))
+    app.models.switch("maker/big @ paid").result()
+    assert Chatter(app, settings=WARM).send("Hi").texts[-1] == "Hi"
+    app.close()
+    later = make_app()
+    later.load_first_model().result()
+    assert "seed" in later.models.status().info.unsupported_params
+    later.model_service.servers.refresh("paid")
+    eventually(lambda: later.models.status().ready)
+    assert "seed" not in later.models.status().info.unsupported_params
+
+
+def test_a_refused_length_is_sent_under_its_other_name(connect, pretend):
+    pretend.refuse = refusing(["max_tokens"], openai)
+    assert Chatter(connect(), settings=GREEDY).send("Hi").texts[-1] == "Hi"
+    assert pretend.bodies[-1]["max_completion_tokens"] == 16
+
+
+@pytest.mark.parametrize(
+    "message", ["temperature must be under 0.5", "Unknown role at temperature"]
+)
+def test_a_field_is_kept_if_it_was_not_what_the_server_lacks(connect, pretend, message):
+    pretend.script = JSONResponse({"error": message}, 400)
+    reply = Chatter(app := connect(), settings=WARM).send("Hi").finished[-1]
+    assert message in reply.details.ending
+    assert "temperature" not in app.models.status().info.unsupported_params
+
+
+@pytest.mark.parametrize(("owner", "sent"), [("paid", set()), ("library", set(WARM.sampling))])
+def test_neutral_values_go_only_to_servers_that_have_other_defaults(connect, pretend, owner, sent):
+    pretend.owner = owner
+    assert (
+        Chatter(connect(), settings=ChatSettings(preset="Unfiltered")).send("Hi").texts[-1] == "Hi"
+    )
+    assert pretend.bodies[0].keys() & WARM.sampling.keys() == sent
+
+
+def test_reasoning_parts_and_calls_that_share_an_index_are_read(connect, pretend):
+    def piece(arguments, **function):
+        return delta(tool_calls=[{"index": 0, "function": {"arguments": arguments, **function}}])
+
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    pretend.script = [
+        delta([thought, {"type": "text", "text": "Two."}]),
+        piece('{"port":', name="tide"),
+        piece('"Oslo"}'),
+        piece({"port": "Rome"}, name="tide"),
+        delta(None, "stop"),
+    ]
+    stream = TokenStream()
+    with connect().models.lease() as model:
+        request = BackendRequest(
+            [0], Sampling(), prompt_input=PromptInput("", chat={"messages": []})
+        )
+        model.backend.generate(request, stream.put)
+        _, token, *pieces, oslo, rome, _ = stream
+    assert (token.reasoning, token.text) == ("Hm.", "Two.")
+    assert pieces[:2] == [ToolCallDelta(oslo.id, "tide", text) for text in ('{"port":', '"Oslo"}')]
+    assert rome == ToolCall(pieces[2].id, "tide", {"port": "Rome"})
+    assert oslo.arguments == {"port": "Oslo"}
+
+
+def test_a_server_that_has_died_is_not_reachable(make_app):
+    with serving(PretendServer().server) as url:
+        app = make_app(remote_urls=(url,), remote_key=KEY)
+        app.load_first_model().result()
+        name = app.models.status().name
+        assert app.model_service.servers.is_reachable(name)
+    eventually(lambda: not app.model_service.servers.is_reachable(name))
+    assert app.model_service.servers.is_reachable("a local model")

@@ -1,22 +1,28 @@
 """The backend for a model on another server."""
 
+import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import httpx
 
 from ...callbacks import Callback, Cancel, Done, OnProgress, Progress
-from ...errors import BadInput, BrokenModel, GenerationFailed
-from ...library.models.remotes import RemoteSource
+from ...errors import BadInput, BrokenModel, GenerationFailed, StorageFailed
+from ...library.models.remotes import RemoteServers, RemoteSource
+from ...params import PARAMS
 from ...types import REMOTE, BackendRequest, DeviceConfig, Image, LoadOptions, ModelInfo
 from ..base import UNLOADED
 from ..chart import ChartCache
 from ..http_streaming import AsyncBridge
 from .chart import RemoteChart
 from .completion_stream import CompletionStream
+from .refusals import RefusedFields
 from .requests import GENERIC, KINDS, LLAMA_CPP, request_for
 from .server import connection, connection_error, with_models
+
+log = logging.getLogger(__name__)
 
 # For estimating token counts. Prose has more bytes to a token, and code has fewer.
 BYTES_PER_TOKEN = 3.5
@@ -30,7 +36,9 @@ PLACEHOLDER_TEMPLATE = (
 THINKING_SWITCH = "{% if not enable_thinking %}(without thinking)\n{% endif %}"
 
 
-def connect(source: RemoteSource, options: LoadOptions, on_progress: OnProgress) -> "RemoteBackend":
+def connect(
+    source: RemoteSource, remotes: RemoteServers, options: LoadOptions, on_progress: OnProgress
+) -> "RemoteBackend":
     """Returns a backend for a remote model.
 
     It checks that the server still lists the model, so that a server that is down does not replace
@@ -40,7 +48,8 @@ def connect(source: RemoteSource, options: LoadOptions, on_progress: OnProgress)
     listed = {model.id: model for model in with_models(source.server).models}
     if source.model.id not in listed:
         raise BrokenModel("its server no longer has it. Refresh that server in Settings.")
-    return RemoteBackend(source.model_copy(update={"model": listed[source.model.id]}), options)
+    model = listed[source.model.id].model_copy(update={"refused": source.model.refused})
+    return RemoteBackend(source.model_copy(update={"model": model}), remotes, options)
 
 
 class RemoteBackend:
@@ -48,14 +57,17 @@ class RemoteBackend:
 
     resident_bytes = 0
 
-    def __init__(self, source: RemoteSource, options: LoadOptions) -> None:
+    def __init__(self, source: RemoteSource, remotes: RemoteServers, options: LoadOptions) -> None:
         server = source.server
         model = source.model
         kind = KINDS.get(model.owner, GENERIC)
         self._server = server
         self._model = model
         self._kind = kind
+        self._remotes = remotes
+        self._refused = RefusedFields(model.refused, self._on_refused)
         self._client = httpx.AsyncClient(**connection(server))
+        self._post = partial(self._refused.post, self._client)
         self._replies = AsyncBridge(self._client, partial(connection_error, server))
         known_lengths = [
             length for length in (options.context_length, model.context_length) if length
@@ -70,7 +82,9 @@ class RemoteBackend:
             chat_template=PLACEHOLDER_TEMPLATE + (THINKING_SWITCH if kind.extras else ""),
             method=f"{kind.title} at {server.name}",
             notes=() if known_lengths else (guess_note,),
-            unsupported_params=kind.unsupported_params,
+            unsupported_params=kind.unsupported_params(self._refused.names),
+            draws_seeds=kind.is_self_hosted,
+            can_continue=kind.continuation_fields is not None,
             supports_logits=False,
             supports_vision=model.supports_vision and options.vision,
             image_placeholder="[image]\n",
@@ -79,7 +93,7 @@ class RemoteBackend:
             uses_local_memory=False,
             queues_replies=False,
         )
-        chart = RemoteChart(self._client, source, kind, self.info)
+        chart = RemoteChart(self._post, source, kind, self.info)
         self._charts = ChartCache(server.name, chart.fetch, chart.apply_samplers)
 
     @property
@@ -108,9 +122,26 @@ class RemoteBackend:
             if request.distribution_mode:
                 return await self._charts.answer(request, callback)
             path, body = request_for(request, self._kind, self.info)
-            return await stream.run(self._client, path, {"model": self._model.id, **body})
+            return await stream.run(self._post, path, {"model": self._model.id, **body})
 
         return self._replies.start(run, lambda: stream.done("cancelled"), callback)
 
     def close(self) -> None:
         self._replies.end(UNLOADED)
+
+    def _on_refused(self, names: frozenset[str]) -> None:
+        """Shows the samplers among the refused fields as unavailable, now and at later loads."""
+        unsupported = self._kind.unsupported_params(names)
+        labels = [
+            PARAMS[name].label for name in unsupported if name not in self.info.unsupported_params
+        ]
+        notes = self.info.notes
+        if labels:
+            notes += (
+                f"{self._server.name} refuses these, so they are left out: {', '.join(labels)}.",
+            )
+        self.info = replace(self.info, unsupported_params=unsupported, notes=notes)
+        try:
+            self._remotes.set_refused(self._server.name, self._model.id, names)
+        except StorageFailed as error:
+            log.warning("%s", error)  # the reply can go on, and the next load learns it again

@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 
-import httpx
-
 from ...callbacks import UNKNOWN_TOKEN_ID, TokenDistribution, Usage
 from ...engine.sampling import top_tokens
 from ...engine.sampling.top_tokens import TopTokens
@@ -14,6 +12,7 @@ from ...types import BackendRequest, Json, ModelInfo
 from ..chart import first_token_request, piece_of
 from ..llama_cpp import chart as llama_cpp_chart
 from ..llama_cpp import requests as llama_cpp
+from .refusals import Post
 from .requests import LLAMA_CPP, ServerKind, request_for
 from .server import error_message, response_error
 
@@ -43,10 +42,8 @@ class RankedTokens:
 class RemoteChart:
     """The next-token chart of one remote model."""
 
-    def __init__(
-        self, client: httpx.AsyncClient, source: RemoteSource, kind: ServerKind, info: ModelInfo
-    ) -> None:
-        self._client = client
+    def __init__(self, post: Post, source: RemoteSource, kind: ServerKind, info: ModelInfo) -> None:
+        self._post = post
         self._server = source.server
         self._model_id = source.model.id
         self._kind = kind
@@ -77,7 +74,8 @@ class RemoteChart:
 
     def apply_samplers(self, request: BackendRequest, top: TopTokens) -> TokenDistribution:
         """Returns the distribution that the server would sample from, as far as it is known."""
-        sampling = request.sampling
+        # No seed may have been drawn for this server, and XTC needs one.
+        sampling = request.sampling.model_copy(update={"seed": max(request.sampling.seed, 0)})
         if self._kind is LLAMA_CPP:
             sampling = llama_cpp.as_applied(sampling)
         elif self._kind.sampler_order:
@@ -108,7 +106,8 @@ class RemoteChart:
                 body["logprobs"] = count
             else:
                 body |= {"logprobs": True, "top_logprobs": count}
-            response = await self._client.post(path, json=body)
+            async with self._post(path, body) as response:
+                await response.aread()
             if response.is_success:
                 # Some servers add the sampled token, however unlikely it was.
                 return sorted(_top_logprobs(response.json()), key=lambda pair: -pair[1])[:count]

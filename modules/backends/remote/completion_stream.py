@@ -1,9 +1,8 @@
 """Streams one reply from a remote server, and reports it as Inglenook's events."""
 
 import json
-from collections import defaultdict
-
-import httpx
+from dataclasses import dataclass, field
+from typing import Any
 
 from ...callbacks import (
     UNKNOWN_TOKEN_ID,
@@ -13,13 +12,24 @@ from ...callbacks import (
     Progress,
     Token,
     ToolCall,
+    ToolCallDelta,
     Usage,
 )
 from ...errors import RemoteFailed
 from ...library.models.remotes import RemoteServer
 from ...types import BackendRequest, Json
 from ..http_streaming import event_data
+from .refusals import Post
 from .server import error_message, response_error
+
+
+@dataclass
+class _PartialCall:
+    """What has arrived of one tool call."""
+
+    id: str
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
 
 
 class CompletionStream:
@@ -32,24 +42,28 @@ class CompletionStream:
         self._server = server
         self._callback = callback
         self._echo = echo
-        self._usage: Usage | None = None
+        self._usage: Json = {}
         self._prompt_tokens = len(request.prompt)
         self._delta_count = 0
         self._reason: FinishReason | None = None
-        # The `id`, `name` and `arguments` that have arrived for each tool call, by its index.
-        self._calls: defaultdict[int, defaultdict[str, str]] = defaultdict(lambda: defaultdict(str))
+        self._calls: list[_PartialCall] = []
+        self._call_at: dict[int, _PartialCall] = {}
 
     def done(self, reason: FinishReason) -> Done:
-        """Returns the reply's last event. Its usage is an estimate if the server gave none."""
-        return Done(reason, self._usage or Usage(self._prompt_tokens, 0, self._delta_count))
+        """Returns the reply's last event. A count that the server did not give is an estimate."""
+        usage = Usage(
+            _count(self._usage, "prompt_tokens", self._prompt_tokens),
+            _count(self._usage.get("prompt_tokens_details"), "cached_tokens", 0),
+            _count(self._usage, "completion_tokens", self._delta_count),
+        )
+        return Done(reason, usage)
 
-    async def run(self, client: httpx.AsyncClient, path: str, body: Json) -> Done:
+    async def run(self, post: Post, path: str, body: Json) -> Done:
         """Sends the request, reports tokens and tool calls, and returns the last event."""
         name = self._server.name
         self._callback(Progress(f"Waiting for {name}"))
-        async with client.stream("POST", path, json=body) as response:
+        async with post(path, body) as response:
             if not response.is_success:
-                await response.aread()
                 raise response_error(self._server, response)
             if "json" in response.headers.get("content-type", ""):  # not streamed
                 self._read_chunk(await response.aread())
@@ -61,22 +75,20 @@ class CompletionStream:
                     self._read_chunk(data)
         if self._reason is None:
             raise RemoteFailed(f"{name} broke off the reply. Try again.")
-        for call in self._calls.values():
+        for call in self._calls:
+            arguments = "".join(call.pieces)
             try:
-                self._callback(ToolCall.of(call["name"], call["arguments"], call["id"]))
+                self._callback(ToolCall.of(call.name, arguments, call.id))
             except ValueError:  # the call is malformed, or was cut short by the length limit
-                text = _storable(f"{call['name']} {call['arguments']}")
-                self._callback(Token(text, UNKNOWN_TOKEN_ID))
+                self._callback(Token(f"{call.name} {arguments}", UNKNOWN_TOKEN_ID))
         return self.done(self._reason)
 
     def _read_chunk(self, data: bytes) -> None:
         chunk = json.loads(data or b"{}")
         if chunk.get("error") or chunk.get("object") == "error":
             raise RemoteFailed(f"{self._server.name} says: {error_message(self._server, data)}.")
-        usage = chunk.get("usage")
-        if usage:
-            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-            self._usage = Usage(usage["prompt_tokens"], cached or 0, usage["completion_tokens"])
+        if isinstance(chunk.get("usage"), dict):
+            self._usage |= {name: value for name, value in chunk["usage"].items() if value}
         for choice in (chunk.get("choices") or [])[:1]:
             delta = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
             self._read_delta(delta)
@@ -87,20 +99,48 @@ class CompletionStream:
                 self._reason = "length" if reason == "length" else "stop"
 
     def _read_delta(self, delta: Json) -> None:
-        for index, piece in enumerate(delta.get("tool_calls") or ()):
-            call = self._calls[piece.get("index", index)]
-            function = piece.get("function") or {}
-            call["id"] = piece.get("id") or call["id"]
-            call["name"] = function.get("name") or call["name"]
-            call["arguments"] += function.get("arguments") or ""
-        text = _storable(delta.get("content") or delta.get("refusal"))
-        reasoning = _storable(delta.get("reasoning_content") or delta.get("reasoning"))
+        text, reasoning = _text_and_reasoning(delta.get("content") or delta.get("refusal"))
+        reasoning += _storable(delta.get("reasoning_content") or delta.get("reasoning"))
         if text and self._echo:
             text = text.removeprefix(self._echo)
             self._echo = ""
         if text or reasoning:
             self._delta_count += 1
             self._callback(Token(text, UNKNOWN_TOKEN_ID, reasoning))
+        for index, piece in enumerate(delta.get("tool_calls") or ()):
+            self._read_call(piece.get("index", index), piece)
+
+    def _read_call(self, index: int, piece: Json) -> None:
+        function = piece.get("function") or {}
+        call = self._call_at.get(index)
+        # Gemini gives all its calls one index, so a second name also starts a call.
+        is_another = call and function.get("name") and call.pieces and piece.get("id") != call.id
+        if call is None or is_another:
+            call = self._call_at[index] = _PartialCall(piece.get("id") or ToolCall.of("", {}).id)
+            self._calls.append(call)
+        call.name = _storable(function.get("name")) or call.name
+        arguments = function.get("arguments")
+        if arguments:
+            text = _storable(arguments if isinstance(arguments, str) else json.dumps(arguments))
+            call.pieces.append(text)
+            self._delta_count += 1
+            # A delta must name its tool, and the APIs cannot go back to an earlier call.
+            if call.name and call is self._calls[-1]:
+                self._callback(ToolCallDelta(call.id, call.name, text))
+
+
+def _count(usage: Any, name: str, estimate: int) -> int:
+    value = usage.get(name) if isinstance(usage, dict) else None
+    return value if isinstance(value, int) and value > 0 else estimate
+
+
+def _text_and_reasoning(content: str | list[Json] | None) -> tuple[str, str]:
+    """Reads a delta's content. Mistral's reasoning models send a list of typed parts."""
+    if not isinstance(content, list):
+        return _storable(content), ""
+    text = "".join(part.get("text") or "" for part in content)
+    thoughts = [_text_and_reasoning(part.get("thinking"))[0] for part in content]
+    return _storable(text), "".join(thoughts)
 
 
 def _storable(text: str | None) -> str:

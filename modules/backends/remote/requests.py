@@ -35,12 +35,16 @@ class ServerKind:
     context_length: int = 8192
     # The order of its samplers, for the chart, if that is fixed and differs from Inglenook's.
     sampler_order: str | None = None
+    # Whether it is known to take all of OpenAI's samplers. Then neutral values are sent too, since
+    # it would fill in defaults of its own. Paid services may refuse a field whatever its value.
+    is_self_hosted: bool = True
 
-    @property
-    def unsupported_params(self) -> tuple[str, ...]:
-        return tuple(
-            name for name in PARAMS if name not in (*ALWAYS_SUPPORTED, *(self.extras or ()))
-        )
+    def unsupported_params(self, refused: frozenset[str]) -> tuple[str, ...]:
+        """Returns the sampling parameters that it lacks, given the fields that it has refused."""
+        supported = {*ALWAYS_SUPPORTED, *(self.extras or ())} - refused
+        if "temperature" in refused:
+            supported.remove("do_sample")  # which is sent as a temperature of 0
+        return tuple(name for name in PARAMS if name not in supported)
 
 
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
@@ -51,7 +55,7 @@ LLAMA_CPP = ServerKind(
     continuation_fields={},
 )
 _VLLM_ORDER = "repetition_penalty frequency_penalty presence_penalty temperature min_p top_k top_p"
-_OPENAI = ServerKind("OpenAI", length_field="max_completion_tokens")
+_OPENAI = ServerKind("OpenAI", length_field="max_completion_tokens", is_self_hosted=False)
 # A server's kind is recognised by the `owned_by` field of its models.
 KINDS = {
     "llamacpp": LLAMA_CPP,
@@ -62,7 +66,7 @@ KINDS = {
     "openai": _OPENAI,
     "system": _OPENAI,
 }
-GENERIC = ServerKind("OpenAI's API")
+GENERIC = ServerKind("OpenAI's API", is_self_hosted=False)
 
 
 def request_for(request: BackendRequest, kind: ServerKind, info: ModelInfo) -> tuple[str, Json]:
@@ -96,10 +100,11 @@ def _sampling(request: BackendRequest, kind: ServerKind, info: ModelInfo) -> Jso
     if kind is LLAMA_CPP:
         banned = parse_words(sampling.custom_token_bans)
         return llama_cpp.sampling_fields(request, info.context_length, banned)
-    extras = {
-        name: value for name, value in sampling.changes().items() if name not in ALWAYS_SUPPORTED
-    }
-    fields = {**extras, **{name: getattr(sampling, name) for name in OPENAI_PARAMS}}
+    changes = sampling.changes()
+    fields = {name: value for name, value in changes.items() if name not in ALWAYS_SUPPORTED}
+    for name in OPENAI_PARAMS:
+        if kind.is_self_hosted or name in changes:
+            fields[name] = getattr(sampling, name)
     if not sampling.do_sample:
         fields["temperature"] = 0
     biases = parse_biases(sampling.logit_bias)

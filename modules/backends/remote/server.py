@@ -16,6 +16,8 @@ LISTING_SECONDS = 20
 READ_SECONDS = 300
 CONTEXT_KEYS = ("max_model_len", "context_length", "context_window", "n_ctx")
 MAX_MESSAGE_LENGTH = 300
+# What a proxy answers in place of a server that is down.
+GATEWAY_FAILURES = (502, 504)
 
 
 def connection(server: RemoteServer) -> dict[str, Any]:
@@ -53,6 +55,16 @@ def with_models(server: RemoteServer) -> RemoteServer:
             f"{server.url}/models is not a list of models. The address usually ends in /v1."
         ) from None
     return server.model_copy(update={"models": models})
+
+
+def answers(server: RemoteServer) -> bool:
+    """Returns whether a server is there. Any response counts, even a refusal."""
+    try:
+        with httpx.Client(**connection(server)) as client:
+            response = client.head("/models", timeout=CONNECT_SECONDS)
+    except (httpx.HTTPError, httpx.InvalidURL):
+        return False
+    return response.status_code not in GATEWAY_FAILURES
 
 
 def _read_model(entry: dict[str, Any], listing: dict[str, Any]) -> RemoteModel:
@@ -102,6 +114,8 @@ def error_message(server: RemoteServer, body: bytes) -> str:
     except ValueError:
         if content.lstrip().startswith("<"):
             content = "a web page"
+    if content and isinstance(content, list):  # Gemini's
+        content = content[0]
     for name in ("error", "detail", "message"):
         if isinstance(content, dict):
             content = content.get(name, content)

@@ -1,14 +1,21 @@
 """Adds, refreshes and removes remote servers, and updates the loaded model to match."""
 
+import contextlib
 import logging
+from concurrent.futures import Future
+from functools import partial
 
-from ...backends.remote.server import with_models
+from ...backends.remote.server import answers, with_models
 from ...errors import InglenookError, RemoteFailed
+from ...jobs import call_in_thread
 from ...library.models.remotes import RemoteServer, RemoteServers
 from ...settings import Settings
 from .manager import ModelManager
 
 log = logging.getLogger(__name__)
+
+# How long the page waits to hear whether a server is there.
+PROBE_WAIT_SECONDS = 1
 
 
 class RemoteServerService:
@@ -17,18 +24,43 @@ class RemoteServerService:
     def __init__(self, remotes: RemoteServers, models: ModelManager) -> None:
         self._remotes = remotes
         self._models = models
+        # By the server's name: the latest probe, and the result of the latest one that ended.
+        self._probes: dict[str, Future[bool]] = {}
+        self._answered: dict[str, bool] = {}
+
+    def is_reachable(self, model: str | None) -> bool:
+        """Returns False for a remote model whose server is down.
+
+        If the server is slow to answer, what it did the time before stands in.
+        """
+        source = self._remotes.models().get(model or "")
+        if source is None:
+            return True
+        name = source.server.name
+        probe = self._probes.get(name)
+        if probe and probe.done():
+            self._answered[name] = probe.result()
+        if probe is None or probe.done():
+            probe = self._probes[name] = call_in_thread(partial(answers, source.server))
+        with contextlib.suppress(TimeoutError):
+            self._answered[name] = probe.result(PROBE_WAIT_SECONDS)
+        return self._answered.get(name, True)
 
     def add(self, server: RemoteServer) -> None:
         self._remotes.add(with_models(server))
 
     def refresh(self, name: str, key: str | None = None) -> None:
-        """Fetches a server's models again. A `key` replaces its key, and reloads its model."""
+        """Fetches a server's models again. A `key` replaces its key.
+
+        What the models have refused is forgotten, so the loaded one may have to be loaded again.
+        """
         server = self._remotes.get(name)
+        needs_reload = key is not None or any(model.refused for model in server.models)
         if key is not None:
             server = RemoteServer.from_url(server.url, name, key)
         self._remotes.update(with_models(server))
         status = self._models.status()
-        if key is not None and status.name in self._models_of(name) and not status.loading:
+        if needs_reload and status.name in self._models_of(name) and not status.loading:
             self._models.unload(status.name)
             self._models.switch(str(status.name))
 

@@ -25,6 +25,8 @@ class RemoteModel(BaseModel, frozen=True, validate_by_name=True, serialize_by_al
     supports_vision: bool = Field(
         default=True, validation_alias="can_see", serialization_alias="can_see"
     )
+    # The fields of a request that it has refused.
+    refused: tuple[str, ...] = ()
 
 
 class RemoteServer(BaseModel, frozen=True):
@@ -75,7 +77,7 @@ class RemoteServers:
 
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         # The servers given on the command line, which are not saved.
         self.from_flags: dict[str, RemoteServer] = {}
 
@@ -108,9 +110,22 @@ class RemoteServers:
         raise NotFound(f"There is no remote server named {name!r}.")
 
     def add(self, server: RemoteServer) -> None:
-        if server.name in self.servers():
-            raise AlreadyExists(f"There is a server named {server.name} already.", "name")
-        self.update(server)
+        with self._lock:
+            if server.name in self.servers():
+                raise AlreadyExists(f"There is a server named {server.name} already.", "name")
+            self.update(server)
+
+    def set_refused(self, name: str, model_id: str, fields: frozenset[str]) -> None:
+        """Records what one of a server's models refuses, until the server is refreshed."""
+        with self._lock:
+            server = self.servers().get(name)
+            if server:
+                changes = {"refused": tuple(sorted(fields))}
+                models = tuple(
+                    model.model_copy(update=changes) if model.id == model_id else model
+                    for model in server.models
+                )
+                self.update(server.model_copy(update={"models": models}))
 
     def update(self, server: RemoteServer) -> None:
         with self._lock:
