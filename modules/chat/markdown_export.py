@@ -1,9 +1,32 @@
 """Exports a chat's active branch as Markdown, for people to read."""
 
 import json
+import re
 import textwrap
 
+from markdown_it import MarkdownIt
+
 from ..store.portable import PortableChat, PortableMessage
+
+_BLOCK_PARSER = MarkdownIt("commonmark").disable(["inline", "reference"])
+# The kinds of raw HTML that, like a code fence, go on past a blank line until they are closed.
+HTML_ENDINGS = {"<!--": "-->", "<?": "?>", "<![CDATA[": "]]>", "<!": ">"}
+TAG_NAME = re.compile(r"<([A-Za-z]+)")
+
+
+def _closed(text: str) -> str:
+    """Closes a code fence or raw HTML that was cut off, which would swallow all that follows."""
+    last = _BLOCK_PARSER.parse(f"{text}\n\nAfter")[-1]
+    if last.type == "fence":
+        ending = last.markup
+    elif last.type == "html_block":
+        html = last.content.lstrip()
+        tag = TAG_NAME.match(html)
+        endings = (end for start, end in HTML_ENDINGS.items() if html.startswith(start))
+        ending = f"</{tag[1]}>" if tag else next(endings)
+    else:
+        return text
+    return text.removesuffix("\n") + "\n" + ending
 
 
 def as_markdown(chat: PortableChat) -> str:
@@ -26,7 +49,7 @@ def as_markdown(chat: PortableChat) -> str:
     }
     sections = [f"# {chat.title or 'Chat'}"]
     if chat.settings.system_prompt:
-        sections += ["## System prompt", chat.settings.system_prompt]
+        sections += ["## System prompt", _closed(chat.settings.system_prompt)]
     for message in branch:
         sections.append(f"## {speakers[message.role]}")
         reasoning = message.reasoning.strip()
@@ -39,7 +62,7 @@ def as_markdown(chat: PortableChat) -> str:
             elif part.type == "tool":
                 call = f"{part.name} {json.dumps(part.arguments, ensure_ascii=False)}"
                 sections.append(textwrap.indent(f"{call}\n{part.result}", "    "))
-        sections.append(message.text)
+        sections.append(_closed(message.text))
         for part in message.parts:
             if part.type == "sources":
                 sources = dict.fromkeys(str(source) for source in part.sources)

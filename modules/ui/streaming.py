@@ -1,9 +1,10 @@
 """Streams a growing reply to the page, sending only what has changed."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from dataclasses import asdict
+
+from fastapi.concurrency import run_in_threadpool
 
 from ..callbacks import Progress, Token, TokenStream
 from ..chat.replies.job import ReplyJob
@@ -29,6 +30,8 @@ LIVE_DETAILS = {
 
 class GrowingText:
     """Like GrowingMarkdown, for text that is shown as it is. Each addition is one block."""
+
+    cpu_seconds = 0.0
 
     def __init__(self) -> None:
         self._blocks = 0
@@ -58,16 +61,16 @@ async def reply_updates(
             progress = progress or models.status().progress
         elif message.details.completion_tokens and not show_text:
             progress = Progress("Writing")
-        render_seconds = 0.0
+        spent_before = body.cpu_seconds + reasoning.cpu_seconds
         if (message, progress) != last_sent:
             last_sent = (message, progress)
-            started = time.thread_time()
             # Only a stream's last event can replace text, as an extension's hook does.
             written = message.as_written()
             text = display_markdown(written) if as_markdown else written.text
+            shown_text, shown_reasoning = (text, message.reasoning) if show_text else ("", "")
             update: Json = {
-                "body": body.update(text if show_text else ""),
-                "reasoning": reasoning.update(message.reasoning if show_text else ""),
+                "body": await run_in_threadpool(body.update, shown_text),
+                "reasoning": await run_in_threadpool(reasoning.update, shown_reasoning),
                 "progress": progress and asdict(progress),
                 "details": message.details.model_dump(include=LIVE_DETAILS),
             }
@@ -75,10 +78,10 @@ async def reply_updates(
             if calls != sent_calls:
                 update["calls"] = calls
                 sent_calls = calls
-            render_seconds = time.thread_time() - started
             yield update
+        render_seconds = body.cpu_seconds + reasoning.cpu_seconds - spent_before
         await asyncio.sleep(min(max(FRAME_SECONDS, render_seconds * REST_FACTOR), 1))
-    yield {"message": message_view(message)}
+    yield {"message": await run_in_threadpool(message_view, message)}
 
 
 async def side_by_side(streams: list[AsyncIterator[Json]]) -> AsyncIterator[Json]:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from typing import Annotated
 
 from fastapi import APIRouter, Depends
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from ...app import App
@@ -118,7 +119,7 @@ def _variant(app: App, caller: Owner, setup: Setup, value: str) -> Variant:
 async def _column_updates(app: App, comparison: Comparison, column: Column) -> AsyncIterator[Json]:
     async for update in reply_updates(column, app.models, app.settings.stream, as_markdown=True):
         if "message" in update:
-            yield _column_view(comparison, column)
+            yield await run_in_threadpool(_column_view, comparison, column)
         elif not column.model_ready.done() or _is_hidden(comparison):
             yield {**update, "details": {}, "progress": WAITING}
         else:

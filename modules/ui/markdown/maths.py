@@ -1,6 +1,7 @@
 """Renders TeX between $, $$, \\( or \\[ as MathML, which browsers draw without scripts or fonts."""
 
 import re
+from functools import partial
 from html import escape, unescape
 from xml.etree.ElementTree import tostring
 
@@ -9,16 +10,20 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 
+from .lines import line_text
+
 MAX_CHARACTERS = 4000
 # Prices and shell variables have dollar signs too. So maths must have no space just inside its
 # dollar signs, or else look like TeX.
 INLINE = re.compile(
-    r"""  \$\$ (?P<display> [^$`]{1,4000} ) \$\$
+    r"""  (?: (?<!\$) | (?<=\$\$) )
+          \$\$ (?P<display> (?: \\[\s\S] | [^$`\\] ){1,4000}+ ) \$\$ (?!\$[^$])
         | \\\[ (?P<bracketed> (?= [ ] | [^\]]* [\\^_=] (?!\]) ) [^`]{1,4000}? ) \\\]
         | \\\( (?P<parenthesised> [^`]{1,4000}? ) \\\)
         | \$ (?P<unspaced> (?! \s | [\d.,]+ \s [a-z]{2,} \s )
                          (?: \\. | [^$`\\\n] ){1,1000} (?<!\s) ) \$ (?![A-Za-z0-9])
-        | \$ [ ] (?P<spaced> (?= [^$]* [\\^_=] ) [^$`\n]{1,1000} ) [ ] \$ (?![A-Za-z0-9])
+        | \$ [ ] (?P<spaced> (?= [^$]* [\\^_=] )
+                           (?: \\. | [^$`\\\n] ){1,1000} ) [ ] \$ (?![A-Za-z0-9])
     """,
     re.VERBOSE,
 )
@@ -26,6 +31,9 @@ FENCES = {"$$": "$$", "\\[": "\\]"}
 # Macro definitions are refused, because a few of them can expand to fill the memory.
 DEFINITION = re.compile(r"\\(def|let|(re)?new(command|environment))(?![a-z])")
 ALIGNED = re.compile(r"(\\(?:begin|end))\{(?:aligned|gathered|gather\*?|split)\}")
+# TeX would take the rest of the line for a comment, but a model means per cent.
+BARE_PERCENT = re.compile(r"(?<!\\)%")
+ESCAPED_IN_TEXT = re.compile(r"\\([$%&#_])")
 # Only these attributes are kept, because TeX can also set links and styles.
 ALLOWED_ATTRIBUTES = {
     *("accent", "accentunder", "columnalign", "depth", "display", "displaystyle", "fence", "form"),
@@ -38,15 +46,14 @@ def mathml(tex: str, is_display: bool) -> str | None:
     """Returns TeX as MathML, or None if it is empty, too long, unsafe or invalid."""
     if len(tex) > MAX_CHARACTERS or DEFINITION.search(tex) or not tex.strip():
         return None
+    tex = BARE_PERCENT.sub(r"\\%", ALIGNED.sub(r"\1{align*}", tex))
     try:
-        root = convert_to_element(
-            ALIGNED.sub(r"\1{align*}", tex), display="block" if is_display else "inline"
-        )
+        root = convert_to_element(tex, display="block" if is_display else "inline")
     except Exception:  # it has a dozen errors of its own, with no common base
         return None
     # The library's own writer would let markup inside \text through.
     for element in root.iter():
-        element.text = element.text and unescape(element.text)
+        element.text = element.text and ESCAPED_IN_TEXT.sub(r"\1", unescape(element.text))
         if element.text in ("±", "∓"):  # it takes them for letters, which get no space
             element.tag = "mo"
         element.attrib = {k: v for k, v in element.attrib.items() if k in ALLOWED_ATTRIBUTES}
@@ -71,10 +78,7 @@ def _block_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
     It needs a block rule, because its lines may look like lists or headings.
     """
-
-    def line(number: int) -> str:
-        return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].strip()
-
+    line = partial(line_text, state)
     if state.is_code_block(start):
         return False
     closing = FENCES.get(line(start))

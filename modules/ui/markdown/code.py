@@ -1,0 +1,53 @@
+"""Renders code blocks, highlighted where that is cheap."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from html import escape
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markdown_it.utils import EnvType
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexer import Lexer
+from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
+
+# Some lexers take quadratic time, or worse, on text that is not their language.
+MAX_HIGHLIGHTED_CHARACTERS = 20_000
+MAX_HIGHLIGHTED_LINE = 1000
+
+
+@lru_cache(maxsize=64)
+def _lexer(language: str) -> Lexer | None:
+    try:
+        return get_lexer_by_name(language, stripnl=False, ensurenl=False)
+    except ClassNotFound:
+        return None
+
+
+def _highlighted(code: str, language: str) -> str:
+    longest_line = max(map(len, code.split("\n")))
+    if len(code) > MAX_HIGHLIGHTED_CHARACTERS or longest_line > MAX_HIGHLIGHTED_LINE:
+        return escape(code)
+    lexer = _lexer(language)
+    return highlight(code, lexer, HtmlFormatter(nowrap=True)) if lexer else escape(code)
+
+
+def _code_block(_: Any, tokens: Sequence[Token], index: int, __: Any, env: EnvType) -> str:
+    code = tokens[index].content
+    # All of it is shown, because a file's name or a first line of code may follow the language.
+    info = tokens[index].info.strip()
+    body = _highlighted(code, info.split()[0]) if info and env["highlighted"] else escape(code)
+    body = body.removesuffix("\n")
+    return (
+        f'<div class="code"><div class="code-bar"><span>{escape(info)}</span>'
+        '<button type="button" data-action="copy-code" aria-label="Copy code"></button></div>'
+        f'<pre tabindex="0"><code>{body}</code></pre></div>'
+    )
+
+
+def code_plugin(parser: MarkdownIt) -> None:
+    parser.add_render_rule("fence", _code_block)
+    parser.add_render_rule("code_block", _code_block)
