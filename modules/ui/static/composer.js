@@ -60,13 +60,6 @@ export class Composer {
       this.#setStart("");
       this.focus();
     };
-    // Send and Stop take each other's place, so a double click would press both.
-    const ignoreRepeat = (event) => {
-      if (event.detail < 2 || !event.target.matches("button")) return;
-      event.preventDefault();
-      event.stopPropagation();
-    };
-    byId("composer").addEventListener("click", ignoreRepeat, { capture: true });
     byId("stop").addEventListener("click", () => {
       actions.stop();
       this.focus();

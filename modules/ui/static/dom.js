@@ -94,5 +94,10 @@ export function growWithText(textarea) {
 /** Safari ends a composition just before its Enter arrives, but marks that key with 229. */
 export const isComposing = (event) => event.isComposing || event.keyCode === 229;
 
-export const isPlainEnter = (event) =>
-  event.key === "Enter" && !event.shiftKey && !isComposing(event);
+export const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
+
+/** A keyboard on a screen has no Shift+Enter, so there Enter makes a text's line breaks. */
+export function isPlainEnter(event) {
+  const breaksLine = isTouchScreen() && event.target.matches("textarea") && !event.ctrlKey && !event.metaKey;
+  return event.key === "Enter" && !event.shiftKey && !breaksLine && !isComposing(event);
+}

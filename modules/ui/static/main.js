@@ -14,7 +14,7 @@ import { rememberFor } from "./memory.js";
 import { ModelBar } from "./model-bar.js";
 import { Models } from "./models/models.js";
 import { Notebook } from "./notebook.js";
-import { ignoreDoubleClicks } from "./once.js";
+import { ignoreDoublePresses } from "./once.js";
 import * as panels from "./panels.js";
 import { PromptPanel } from "./prompt-panel.js";
 import { Chart } from "./sampling/chart.js";
@@ -249,7 +249,7 @@ export async function start(askGradioToCollect) {
   actFor(library.visitor);
   rememberFor(library.visitor.owner);
   document.body.toggleAttribute("data-admin", library.visitor.is_admin);
-  ignoreDoubleClicks();
+  ignoreDoublePresses();
   panels.startThemeSwitch();
   panels.startPanels();
   panels.startPanelTabs();

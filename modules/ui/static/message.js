@@ -15,9 +15,6 @@ import * as parts from "./message-parts.js";
 import { inspector } from "./sampling/inspector.js";
 import { speed } from "./sheets.js";
 
-// These put another message under the pointer, which the second half of a double click would hit.
-const ONCE_PER_CLICK = ["retry", "continue", "delete"];
-
 export class MessageView {
   element = fromTemplate("message");
   message = null;
@@ -34,9 +31,7 @@ export class MessageView {
    */
   constructor(actions) {
     this.#actions = actions;
-    this.element.addEventListener("click", ({ target, detail: clicks }) => {
-      if (clicks < 2 || !ONCE_PER_CLICK.includes(target.dataset.action)) this.#act(target);
-    });
+    this.element.addEventListener("click", ({ target }) => this.#act(target));
   }
 
   show(message, character) {

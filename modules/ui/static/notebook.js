@@ -56,10 +56,7 @@ export class Notebook {
       event.preventDefault();
       this.#act("undo");
     };
-    // Generate and Stop take each other's place, so a double click would press both.
-    this.#bar.onclick = ({ target, detail: clicks }) => {
-      if (clicks < 2 || !target.matches(".primary")) this.#act(target.dataset.action);
-    };
+    this.#bar.onclick = ({ target }) => this.#act(target.dataset.action);
   }
 
   get chartSubject() {

@@ -1,10 +1,20 @@
 // Makes each action happen once, whether it is double-clicked or sent again after a lost answer.
 
+import { isTouchScreen } from "./dom.js";
+
+// Steppers, toggles and the buttons of menus are meant to be pressed again at once.
+const REPEATS = "[data-repeats], [data-fold], [aria-pressed], [aria-expanded], [aria-haspopup]";
+const DOUBLE_KEY_MS = 500;
+const DOUBLE_TAP_MS = 300;
+const DOUBLE_TAP_PIXELS = 20;
+// After this long, the same request is a new action, and not another try at the lost one.
+const RETRY_WINDOW_MS = 60_000;
+
 // By address: the newest request whose answer has not arrived.
 const unanswered = new Map();
 
 // crypto.randomUUID is missing on a page that is served over plain HTTP.
-const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /**
  * Calls `send` with an idempotency key. A request that repeats the last one to its address shares
@@ -12,7 +22,8 @@ const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
  */
 export function once(address, body, send) {
   const last = unanswered.get(address);
-  const request = last?.body === body ? last : { body, key: newKey() };
+  const isRepeat = last && last.body === body && (last.answer || Date.now() < last.expiresAt);
+  const request = isRepeat ? last : { body, key: newKey() };
   unanswered.set(address, request);
   request.answer ??= awaitAnswer(address, request, send);
   return request.answer;
@@ -28,16 +39,61 @@ async function awaitAnswer(address, request, send) {
     throw error;
   } finally {
     request.answer = null;
+    request.expiresAt = Date.now() + RETRY_WINDOW_MS;
     if (isAnswered && unanswered.get(address) === request) unanswered.delete(address);
   }
 }
 
-/** Drops the second click of a double click on any button, unless it has `data-repeats`. */
-export function ignoreDoubleClicks() {
+/** Marks a button as one that is meant to be pressed again at once, and returns it. */
+export function repeating(button) {
+  button.dataset.repeats = "";
+  return button;
+}
+
+/**
+ * Drops the second half of a double click, a double tap or a doubled Enter. It may have landed on
+ * whatever the first half put in the button's place. Buttons that match REPEATS are left alone.
+ */
+export function ignoreDoublePresses() {
+  let last = null;
+  const reset = () => {
+    last = null;
+  };
   const guard = (event) => {
-    if (event.detail < 2 || !event.target.closest?.("button:not([data-repeats])")) return;
-    event.preventDefault();
-    event.stopPropagation();
+    if (!event.isTrusted) return;
+    const button = event.target.closest?.("button");
+    const press = { event, button, isSingle: Boolean(button) && !button.matches(REPEATS) };
+    if (last && (last.isSingle || press.isSingle) && isSecondHalf(last, press)) {
+      event.preventDefault();
+      event.stopPropagation();
+      last = { ...last, event };
+    } else {
+      last = press;
+    }
+  };
+  const onKey = (event) => {
+    if (!["Enter", " "].includes(event.key)) {
+      reset();
+    } else if (event.repeat && last?.isSingle) {
+      // A key that is held down would press whatever got the focus next.
+      event.preventDefault();
+      event.stopPropagation();
+    }
   };
   addEventListener("click", guard, { capture: true });
+  addEventListener("keydown", onKey, { capture: true });
+  addEventListener("input", reset, { capture: true });
+}
+
+function isSecondHalf(first, second) {
+  const [before, now] = [first.event, second.event];
+  if (now.detail > 1) return true;
+  const elapsed = now.timeStamp - before.timeStamp;
+  // The clicks of a key have no count.
+  if (now.detail === 0) {
+    return before.detail === 0 && first.button === second.button && elapsed < DOUBLE_KEY_MS;
+  }
+  // Not every browser counts taps.
+  const distance = Math.hypot(now.clientX - before.clientX, now.clientY - before.clientY);
+  return isTouchScreen() && elapsed < DOUBLE_TAP_MS && distance < DOUBLE_TAP_PIXELS;
 }

@@ -32,7 +32,7 @@ export class Compare {
       event.preventDefault();
       element.requestSubmit();
     };
-    element.elements.stop.onclick = ({ detail: clicks }) => clicks < 2 && this.stop();
+    element.elements.stop.onclick = () => this.stop();
   }
 
   /** Resolves to the chat that it may continue, whose settings it starts from. */

@@ -2,6 +2,7 @@
 
 import { button, byId, make, shortName } from "../dom.js";
 import { recall, remember } from "../memory.js";
+import { repeating } from "../once.js";
 
 const [FEWEST, MOST] = [2, 4];
 const SHARED = ["seed", "max_new_tokens"];
@@ -112,6 +113,6 @@ export class CompareForm {
     const unused = () => names?.find((name) => !this.#values.includes(name)) ?? this.#values.at(-1);
     const add = button("icon plus", "", () => change([...this.#values, unused()]));
     Object.assign(add, { ariaLabel: "Add a column", title: "Add a column", hidden: values.length >= MOST });
-    this.#list.replaceChildren(...values.map(cell), add);
+    this.#list.replaceChildren(...values.map(cell), repeating(add));
   }
 }

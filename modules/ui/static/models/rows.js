@@ -20,9 +20,8 @@ export function fitLine({ verdict, needed, neededAtLoad, details }, inFull = fal
   return line;
 }
 
-/** It ignores a double click's second half, which may have been meant for a button that has gone. */
 export const action = (label, subject, onclick) =>
-  Object.assign(button("button", label, (event) => (event.detail < 2 ? onclick(event) : null)), { ariaLabel: `${label} ${subject}` });
+  Object.assign(button("button", label, onclick), { ariaLabel: `${label} ${subject}` });
 
 export function more(subject, items) {
   const anchor = button("icon more", "", () => openMenu(anchor, items.filter(Boolean)));

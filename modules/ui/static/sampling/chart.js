@@ -3,6 +3,7 @@
 
 import { button, byId, count, make, morphChildren, plural } from "../dom.js";
 import { recall, remember } from "../memory.js";
+import { repeating } from "../once.js";
 import { post } from "../server.js";
 import { percent, piece } from "./pieces.js";
 
@@ -85,7 +86,7 @@ export class Chart {
     const row = ({ piece: text, before, after, cut_by: cutBy }) => {
       const canPick = onPick && !NOT_TEXT.test(text);
       const line = make(canPick ? "button" : "div", canPick && { type: "button", value: text }, piece(text), figures(before, after, cutBy));
-      return make("li", { className: cutBy ? "cut" : "" }, line);
+      return make("li", { className: cutBy ? "cut" : "" }, repeating(line));
     };
     this.#onPick = onPick;
     this.#part("subject").textContent = title;

@@ -1,6 +1,7 @@
 // The list that sets the order of samplers.
 
 import { button, byId, make } from "../dom.js";
+import { repeating } from "../once.js";
 
 /** `order` is the samplers' names, one on each line. So is what `onChange` gets. */
 export function drawOrder(order, labels, onChange) {
@@ -13,7 +14,7 @@ export function drawOrder(order, labels, onChange) {
       (row.querySelector(`.${direction}:enabled`) ?? row.querySelector(":enabled")).focus();
     };
     const properties = { ariaLabel: `Move ${labels[names[index]]} ${direction}`, disabled: !names[index + step] };
-    return Object.assign(button(`icon ${direction}`, "", move), properties);
+    return repeating(Object.assign(button(`icon ${direction}`, "", move), properties));
   };
   const row = (name, index) => make("li", {}, make("span", {}, labels[name]), mover(index, -1, "up"), mover(index, 1, "down"));
   byId("order-list").replaceChildren(...names.map(row));
