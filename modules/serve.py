@@ -18,6 +18,7 @@ from fastapi import FastAPI
 
 from .api.server import build_api
 from .app import App
+from .backends.sandbox import close_sandboxes
 from .errors import BadInput, Cancelled
 from .settings import Settings
 from .store.backup import check_no_partial_restore
@@ -113,6 +114,7 @@ async def _run_servers(app: App, servers: list[_Server], must_load: Future[None]
     load_failed = must_load and _has_failed(must_load)
     # Ending the replies ends their streams, so that no connection holds the exit up.
     await asyncio.to_thread(app.stop_work)
+    await asyncio.to_thread(close_sandboxes)
     # Everything is saved by this point, so a route that is waiting for another machine is cut off.
     logging.getLogger("uvicorn.error").disabled = True
     exit_status = 1 if load_failed else 0

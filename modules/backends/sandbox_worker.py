@@ -3,7 +3,10 @@
 import faulthandler
 import signal
 
+import psutil
+
 from ..engine.worker.startup import claim_standard_streams
+from .sandbox_messages import Outcome
 
 # The parent enforces the time limit. This much later, the worker takes it that there is no parent.
 ORPHAN_SECONDS = 10
@@ -13,14 +16,15 @@ def main() -> None:
     # Ctrl+C reaches every process in a terminal; the parent decides when this one ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     channel = claim_standard_streams()
-    while message := channel.receive():
-        function, limits = message
+    process = psutil.Process()
+    while call := channel.receive():
         # Unlike a Python thread, this timer also fires during one long operation such as 9**9**9.
-        faulthandler.dump_traceback_later(limits.seconds + ORPHAN_SECONDS, exit=True)
+        faulthandler.dump_traceback_later(call.seconds + ORPHAN_SECONDS, exit=True)
+        arguments = [channel.send] if call.reports_progress else []
         try:
-            channel.send((function(), None))
+            channel.send(Outcome(call.function(*arguments), None, process.memory_info().rss))
         except Exception as error:
-            channel.send((None, error))
+            channel.send(Outcome(None, error, process.memory_info().rss))
         faulthandler.cancel_dump_traceback_later()
 
 

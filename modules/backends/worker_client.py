@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -25,9 +25,12 @@ from ..memory import format_size
 # A worker gets this long to exit by itself, so that its own exit status is the one reported.
 EXIT_GRACE_SECONDS = 2
 WATCHDOG_SECONDS = 0.1
+# Finding a worker's children means listing all processes, so it is done only this often.
+TREE_SECONDS = 1
 # The package is `modules` in a checkout, and `inglenook` when installed.
 PACKAGE = __name__.partition(".")[0]
 ENGINE = f"{PACKAGE}.engine"
+FROZEN = "stopped answering"
 
 
 def crash_message(exit_reason: str) -> str:
@@ -44,19 +47,34 @@ class WorkerLimits:
 
     seconds: float = math.inf
     memory_bytes: float = math.inf
+    # Unlike `seconds`, this is not used up by a busy computer.
+    cpu_seconds: float = math.inf
+    # How long it may go without running at all. A slow worker runs, and a suspended one does not.
+    frozen_seconds: float = 120
 
 
-NO_LIMITS = WorkerLimits()
+DEFAULT_LIMITS = WorkerLimits()
+
+
+class Activity(NamedTuple):
+    """How much a worker has run. While it waits for a disk, only its context switches may grow."""
+
+    cpu_seconds: float
+    context_switches: int
 
 
 class WorkerClient:
     """Runs a module in a fresh interpreter. Forks break CUDA and macOS, and Windows has none."""
 
-    def __init__(self, module: str, scratch_root: Path, limits: WorkerLimits = NO_LIMITS) -> None:
+    def __init__(
+        self, module: str, scratch_root: Path, limits: WorkerLimits = DEFAULT_LIMITS
+    ) -> None:
         # A folder for this worker alone. It is deleted when the worker ends.
         self.scratch = scratch_root / secrets.token_hex(8)
-        self._limits = limits
-        self._exceeded_limit: str | None = None
+        self.limits = limits
+        self._kill_reason: str | None = None
+        self._listed_tree: list[psutil.Process] = []
+        self._tree_listed_at = -math.inf
         environment = {
             "HF_HUB_DISABLE_TELEMETRY": "1",
             # Operations that MPS lacks run on the CPU instead of raising.
@@ -97,6 +115,20 @@ class WorkerClient:
             return 0
         return sum(usage.rss - getattr(usage, "shared", 0) for usage in usages)
 
+    @property
+    def activity(self) -> Activity:
+        if time.monotonic() - self._tree_listed_at > TREE_SECONDS:
+            self._listed_tree = self._process_tree()
+            self._tree_listed_at = time.monotonic()
+        cpu_seconds = 0.0
+        switches = 0
+        for process in self._listed_tree:
+            with contextlib.suppress(psutil.Error):
+                times = process.cpu_times()
+                cpu_seconds += times.user + times.system
+                switches += sum(process.num_ctx_switches())
+        return Activity(cpu_seconds, switches)
+
     def request(
         self,
         message: object,
@@ -135,8 +167,9 @@ class WorkerClient:
             raise answer.error
         return answer
 
-    def kill(self) -> None:
-        """Kills the worker and its children. Any thread may call it."""
+    def kill(self, reason: str | None = None) -> None:
+        """Kills the worker and its children. Any thread may call it. `reap` returns the reason."""
+        self._kill_reason = self._kill_reason or reason
         children = self._process_tree()[1:]
         for process in children:
             with contextlib.suppress(psutil.Error):
@@ -160,8 +193,8 @@ class WorkerClient:
                 pipe.close()
         shutil.rmtree(self.scratch, ignore_errors=True)
         status = self._process.returncode
-        if self._exceeded_limit:
-            return self._exceeded_limit
+        if self._kill_reason:
+            return self._kill_reason
         if self.was_killed:
             return "was killed, perhaps for lack of memory"
         if status < 0:
@@ -189,13 +222,27 @@ class WorkerClient:
             thread.join()
 
     def _watch(self, done: threading.Event, cancelled: threading.Event | None) -> None:
-        limits = self._limits
+        limits = self.limits
+        interval = min(WATCHDOG_SECONDS, limits.seconds)
         started_at = time.monotonic()
-        while not done.wait(min(WATCHDOG_SECONDS, limits.seconds)):
-            if time.monotonic() - started_at > limits.seconds:
-                self._exceeded_limit = f"took longer than {limits.seconds:g} seconds"
-            elif limits.memory_bytes < math.inf and self.resident_bytes > limits.memory_bytes:
-                self._exceeded_limit = f"took more than {format_size(limits.memory_bytes)}"
-            if self._exceeded_limit or (cancelled and cancelled.is_set()):
-                self.kill()
+        # It is counted in polls, so that it stands still while this process is suspended too.
+        frozen_for = 0.0
+        first: Activity | None = None
+        previous: Activity | None = None
+        while not done.wait(interval):
+            activity = self.activity
+            first = first or activity
+            frozen_for = frozen_for + interval if activity == previous else 0
+            previous = activity
+            reason = None
+            if limits.memory_bytes < math.inf and self.resident_bytes > limits.memory_bytes:
+                reason = f"took more than {format_size(limits.memory_bytes)}"
+            elif time.monotonic() - started_at > limits.seconds:
+                reason = f"took longer than {limits.seconds:g} seconds"
+            elif activity.cpu_seconds - first.cpu_seconds > limits.cpu_seconds:
+                reason = f"took longer than {limits.cpu_seconds:g} seconds"
+            elif frozen_for > limits.frozen_seconds:
+                reason = FROZEN
+            if reason or (cancelled and cancelled.is_set()):
+                self.kill(reason)
                 return

@@ -36,6 +36,7 @@ def test_progress_is_passed_on_and_a_worker_within_its_limits_lives_on(start):
         ("fail", {}, BadInput, "No"),
         ("crash", {}, WorkerExited, r"crashed \(exit status 3\)"),
         ("hang", {"seconds": 0.3}, WorkerExited, r"took longer than 0\.3 seconds"),
+        ("hang", {"frozen_seconds": 0.5}, WorkerExited, "stopped answering"),
         ("grow", {"memory_bytes": 200e6}, WorkerExited, "took more than 200 MB"),
     ],
 )
