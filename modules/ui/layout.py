@@ -50,7 +50,7 @@ def build_layout(panels: Sequence[Panel]) -> gr.Blocks:
                     controls["character"] = _dropdown("Character")
                     _markup("sampling-toggle")
                 chat = _markup("chat", script="boot")
-                for name in ("notebook", "compare", "library", "models", "documents", "overlays"):
+                for name in ("notebook", "compare", "library", "models", "documents"):
                     _markup(name)
                 with gr.Column(elem_id="settings-page"):
                     _markup("settings")
@@ -70,6 +70,8 @@ def build_layout(panels: Sequence[Panel]) -> gr.Blocks:
                     for label, hint in PROMPT_HINTS:
                         controls[label.lower()] = _dropdown(label, hint)
                     _markup("prompt-options")
+            # Beside the columns, because an open drawer makes the other two inert.
+            _markup("overlays")
         _connect(chat, controls)
     return page  # type: ignore[no-any-return]
 

@@ -40,7 +40,7 @@ def use_computer(monkeypatch, memory):
 
 
 def assert_accessible(tab):
-    found = Axe().run(tab.page, "#main").response["violations"]
+    found = Axe().run(tab.page, "#shell").response["violations"]
     assert [each["id"] for each in found if each["impact"] in ("serious", "critical")] == []
 
 

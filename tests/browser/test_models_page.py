@@ -43,7 +43,7 @@ def test_a_model_is_downloaded_set_up_loaded_and_deleted(tab, app, launcher, pre
     tab.number("Context").fill("512")
     tab.page.get_by_role("checkbox", name="style.gguf").check()
     tab.shows("for a context of 512 tokens")
-    found = Axe().run(tab.page, "#main").response["violations"]
+    found = Axe().run(tab.page, "#shell").response["violations"]
     assert [each["id"] for each in found if each["impact"] in ("serious", "critical")] == []
     tab.button("Save").click()
     tab.shows("with style.gguf")

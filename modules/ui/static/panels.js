@@ -3,19 +3,22 @@
 import { byId } from "./dom.js";
 import { recall, remember } from "./memory.js";
 
-// Below these widths a panel lies over the chat instead of beside it. shell.css has them too.
+// On a smaller screen, a panel is a drawer: it lies over the chat instead of beside it.
 const BESIDE_CHAT = {
-  chats: matchMedia("(min-width: 800px)"),
+  chats: matchMedia("(min-width: 800px) and (min-height: 480px)"),
   sampling: matchMedia("(min-width: 1180px)"),
 };
+const COLUMNS = ["chats-panel", "main", "sampling-panel"];
 
 const isOpen = (panel) => byId("shell").hasAttribute(`data-${panel}-open`);
 const covering = () => Object.keys(BESIDE_CHAT).filter((p) => isOpen(p) && !BESIDE_CHAT[p].matches);
 
 function setOpen(panel, open) {
   byId("shell").toggleAttribute(`data-${panel}-open`, open);
+  byId("shell").toggleAttribute(`data-${panel}-drawer`, !BESIDE_CHAT[panel].matches);
   byId(`${panel}-toggle`).querySelector("button").setAttribute("aria-expanded", open);
-  byId("main").inert = covering().length > 0;
+  const [drawer] = covering();
+  for (const id of COLUMNS) byId(id).inert = Boolean(drawer) && id !== `${drawer}-panel`;
 }
 
 function toggle(panel) {

@@ -13,7 +13,7 @@ const ROUNDINGS = ["load_in_8bit", "load_in_4bit"];
 const fields = ({ drafts, has4BitOnCpu }) => [
   { key: "loader", label: "Loader", for: "gguf", choices: [AUTOMATIC, ["inglenook", "Inglenook's engine"], ["llama.cpp", "llama.cpp"]] },
   { key: "draft_model", label: "Draft model", for: "folder gguf", choices: [[null, "None"], ...drafts.map((name) => [name, name])] },
-  { key: "context_length", label: "Context length, in tokens", for: "folder gguf remote", min: 16, none: null },
+  { key: "context_length", label: "Context length", for: "folder gguf remote", min: 16, none: null },
   { key: "threads", label: "CPU threads", for: "folder gguf", min: 1, none: null },
   { key: "device", label: "Device", for: "folder", choices: [AUTOMATIC, ["cuda", "CUDA"], ["mps", "MPS"], ["cpu", "CPU"]] },
   { key: "dtype", label: "Precision (dtype)", for: "folder", choices: [AUTOMATIC, ["bfloat16", "bf16"], ["float16", "fp16"], ["float32", "fp32"]] },
@@ -60,6 +60,7 @@ export async function editSettings(name, onSaved) {
   };
   const setter = (key) => (value) => {
     values[key] = value;
+    showText(problem, "");
     showEstimate();
   };
   const field = (each) => {
@@ -97,6 +98,9 @@ export async function editSettings(name, onSaved) {
       onSaved();
     } catch (error) {
       showText(problem, error.message);
+      // It would say the same.
+      if (estimate.querySelector(".fault")) estimate.replaceChildren();
+      problem.scrollIntoView({ block: "nearest" });
     }
   };
   showSheet(name, form);
