@@ -1,6 +1,7 @@
 """The page as a test drives it: by roles, names and the documented data attributes."""
 
 import re
+import time
 
 from playwright.sync_api import expect
 
@@ -9,12 +10,15 @@ from ..support.scripted import eventually
 PHONE = (390, 844)
 PHONE_SIDEWAYS = (740, 360)
 TABLET = (1024, 768)
+# The browser counts two quicker taps as a double tap, of which the page drops the second half.
+SECONDS_BETWEEN_TAPS = 0.4
 
 
 class Tab:
     def __init__(self, page, by_touch=False):
         self.page = page
         self.by_touch = by_touch
+        self._next_tap_at = 0
         self.box = page.get_by_role("textbox", name="Message", exact=True)
         self.bodies = page.locator(".message-body")
         self.replies = page.locator("[data-role=assistant]")
@@ -35,7 +39,12 @@ class Tab:
     def press(self, target, **options):
         """Tap or click a locator, or the button of that name."""
         target = self.button(target) if isinstance(target, str) else target
-        (target.tap if self.by_touch else target.click)(**options)
+        if not self.by_touch:
+            target.click(**options)
+            return
+        self.page.wait_for_timeout(1000 * max(self._next_tap_at - time.monotonic(), 0))
+        target.tap(**options)
+        self._next_tap_at = time.monotonic() + SECONDS_BETWEEN_TAPS
 
     def open_panel(self, panel):
         """Open the "chats" or the "sampling" panel, unless it is open."""

@@ -44,8 +44,7 @@ def test_the_menus_of_chats_and_presets_work_by_touch(app, touch_tab):
     expect(tab.dropdown("Preset")).to_have_value("Mine")
     tab.press("Preset options")
     expect(tab.page.get_by_role("menu")).to_be_in_viewport(ratio=1)
-    # A quicker second tap would be taken for half of a double one.
-    tab.button("Preset options").click()
+    tab.press("Preset options")
     expect(tab.page.get_by_role("menu")).to_be_hidden()
 
 
