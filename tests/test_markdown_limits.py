@@ -35,7 +35,7 @@ def test_a_text_that_cannot_be_rendered_stays_whole_and_is_not_tried_again(monke
     calls = []
     growing = GrowingMarkdown()
     growing.update("One\n\nTwo\n\n")
-    monkeypatch.setattr(Sandbox, "call", call)
+    monkeypatch.setattr(Sandbox, "call_within", call)
     growing.update("One\n\nTwo\n\n<b>")
     assert growing.update("One\n\nTwo\n\n<b> *c*") == (
         0,

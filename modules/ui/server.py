@@ -13,7 +13,7 @@ from ..web.security import SecurityMiddleware
 from . import auth
 from .files import MARKUP, STATIC
 from .idempotency import IdempotencyMiddleware
-from .markdown import start_worker
+from .markdown import rendering
 from .routes import GROUPS
 
 # Gradio's queue polls every millisecond, which takes a tenth of a core from the model.
@@ -60,7 +60,7 @@ def build_page(app: App) -> FastAPI:
     from .panels import panels_of
     from .theme import theme
 
-    start_worker()
+    rendering.SANDBOX.warm_up()
     server = build_routes(app)
     layout = build_layout(panels_of(app))
     layout._queue.sleep_when_free = QUEUE_POLL_SECONDS

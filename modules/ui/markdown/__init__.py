@@ -1,5 +1,5 @@
 """Renders Markdown as HTML, block by block. The result never runs or fetches anything."""
 
-from .rendering import GrowingMarkdown, render_blocks, start_worker
+from .rendering import GrowingMarkdown, render_blocks
 
-__all__ = ["GrowingMarkdown", "render_blocks", "start_worker"]
+__all__ = ["GrowingMarkdown", "render_blocks"]

@@ -6,21 +6,20 @@ A thread would not do: a lexer's regular expression can hold the GIL for minutes
 import logging
 import re
 import time
+from functools import partial
 
 from ...backends.sandbox import Sandbox
 from ...backends.worker_client import WorkerLimits
 from ...errors import summarise
-from ...jobs import call_in_thread
 from .parser import Block, parse_blocks, plain_paragraph
 
 log = logging.getLogger(__name__)
 
-MEMORY_BYTES = 10**9
-# The attempts, in order: a sandbox, and whether code is highlighted. Plain text follows the last.
-ATTEMPTS = (
-    (Sandbox(WorkerLimits(2, MEMORY_BYTES)), True),
-    (Sandbox(WorkerLimits(10, MEMORY_BYTES), max_workers=2), False),
-)
+HIGHLIGHTED_LIMITS = WorkerLimits(seconds=30, memory_bytes=10**9, cpu_seconds=2)
+UNHIGHLIGHTED_LIMITS = WorkerLimits(seconds=60, memory_bytes=10**9, cpu_seconds=10)
+# The attempts, in order: their limits, and whether code is highlighted. Plain text comes last.
+ATTEMPTS = ((HIGHLIGHTED_LIMITS, True), (UNHIGHLIGHTED_LIMITS, False))
+SANDBOX = Sandbox(HIGHLIGHTED_LIMITS, preload=[__name__])
 # The last block may still grow, and may yet join the one before it, as "2" does on becoming "2.".
 OPEN_BLOCKS = 2
 
@@ -41,9 +40,11 @@ class _Renderer:
         if not text:
             return []
         while self._attempts:
-            sandbox, highlighted = self._attempts[0]
+            limits, highlighted = self._attempts[0]
             try:
-                blocks, seconds = sandbox.call(_timed_parse, text, highlighted)
+                blocks, seconds = SANDBOX.call_within(
+                    limits, partial(_timed_parse, text, highlighted)
+                )
             except Exception as error:  # whatever went wrong, the text can still be shown
                 log.warning("A message is shown with less formatting: %s", summarise(error))
                 del self._attempts[0]
@@ -56,11 +57,6 @@ class _Renderer:
 def render_blocks(text: str) -> list[str]:
     """Returns the HTML of each top-level block."""
     return [block.html for block in _Renderer().render(text)]
-
-
-def start_worker() -> None:
-    """Starts a worker in the background, so that the first reply does not wait for one."""
-    call_in_thread(lambda: render_blocks("Ready"))
 
 
 class GrowingMarkdown:
