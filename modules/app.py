@@ -84,7 +84,7 @@ class App:
         self.embedder = Embedder(settings)
         self.store = ChatStore(self._database)
         self.index = Index(DocumentStore(self.store.database_of), self.embedder)
-        self.ingestor = Ingestor(self.index, settings.scratch)
+        self.ingestor = Ingestor(self.index)
         self.retriever = Retriever(self.index, self.ingestor)
         self.extensions = Extensions(settings, self._preferences, self.models)
         self.mcp = McpServers(settings.user_data / MCP_SERVERS)

@@ -39,7 +39,7 @@ class Index:
         """Stores a document's passages. Keyword search finds them at once, without embeddings."""
         characters = sum(len(page) for page in text.pages)
         page_count = len(text.pages) if text.is_paged else 0
-        document = replace(document, pages=page_count, characters=characters)
+        document = replace(document, pages=page_count, characters=characters, note=text.note)
         numbered_passages = [
             (number, passage)
             for number, page in enumerate(text.pages, 1)

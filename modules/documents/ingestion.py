@@ -1,112 +1,43 @@
-"""Extracts and indexes uploaded documents, in background jobs."""
+"""Takes in uploaded documents, and keeps their jobs and their collections."""
 
-import contextlib
+import itertools
 import secrets
 import threading
 import time
-from pathlib import Path
+from dataclasses import replace
+from pathlib import PurePosixPath
 
-from ..backends.worker_client import PACKAGE, WorkerClient, WorkerExited, WorkerLimits
 from ..callbacks import Progress
-from ..errors import AlreadyExists, BadInput, Cancelled, InglenookError, NotFound
-from ..jobs import Job
+from ..errors import AlreadyExists, BadInput, NotFound
 from ..library.files import check_size
 from ..owners import Owner
 from ..store.documents import Document
 from ..store.records import TEMPORARY_PREFIX
 from .index import Index
-from .text_extraction import MAX_MEGABYTES, DocumentText
+from .jobs import EmbeddingJob, UploadJob
+from .text_extraction import MAX_MEGABYTES
 
-EXTRACTION_LIMITS = WorkerLimits(seconds=600, memory_bytes=4 * 10**9)
-PARALLEL_EXTRACTIONS = 2
 # How long a file is kept that was attached to a message which was never sent.
 UNSENT_SECONDS = 30 * 24 * 3600
 MAX_NAME_LENGTH = 120
 
 
-class EmbeddingJob(Job):
-    """Makes the vectors that a stored document lacks. Unstarted, it describes an idle document."""
-
-    def __init__(self, index: Index, document: Document, note: str | None = None) -> None:
-        super().__init__()
-        self.document = document
-        # What the user should know about the document.
-        self.note = note
-        self.embedding_failed = False
-        self._index = index
-
-    def run(self) -> None:
-        try:
-            if self._index.lacks_vectors(self.document):
-                self._index.embed(self.document, self.report, self.cancelled)
-        except InglenookError as error:
-            self.note = f"{self.note or ''} It is searched by keywords alone. {error}".strip()
-            self.embedding_failed = True
-
-
-class UploadJob(EmbeddingJob):
-    """Extracts a new file's text and stores it, before making its vectors."""
-
-    def __init__(
-        self,
-        index: Index,
-        document: Document,
-        data: bytes,
-        scratch: Path,
-        extraction_slots: threading.Semaphore,
-    ) -> None:
-        super().__init__(index, document)
-        self._data = data
-        self._scratch = scratch
-        self._extraction_slots = extraction_slots
-
-    def run(self) -> None:
-        with self._extraction_slots:
-            text = self._extract_text()
-        self._refuse_duplicate(text)
-        self.document = self._index.add(self.document, text)
-        self.note = text.note
-        if self.cancelled.is_set():
-            self._index.store.remove(self.document.id)
-        super().run()
-
-    def finish(self) -> None:
-        self._data = b""  # a job with an error or a note is kept, and the file may be large
-
-    def _extract_text(self) -> DocumentText:
-        name = self.document.name
-        module = f"{PACKAGE}.documents.extraction_worker"
-        with contextlib.closing(WorkerClient(module, self._scratch, EXTRACTION_LIMITS)) as worker:
-            try:
-                message = (self._data, name, worker.scratch)
-                text: DocumentText = worker.request(message, self.report, self.cancelled)
-            except Cancelled:
-                raise Cancelled("Reading was cancelled.") from None
-            except WorkerExited:
-                problem = f"{name} took too much time or memory to read. It may be damaged."
-                raise BadInput(problem) from None
-        return text
-
-    def _refuse_duplicate(self, text: DocumentText) -> None:
-        new = self.document
-        if not new.collection:
-            return
-        store = self._index.store
-        for old in store.in_collections(new.owner):
-            has_same_name = old.collection == new.collection and old.name == new.name
-            if has_same_name and store.pages(old) == text.pages:
-                raise AlreadyExists(f"{new.name} is in {new.collection} already.")
+def _collection_name(name: str) -> str:
+    name = name.strip()
+    if not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise BadInput(f"Give the collection a name of up to {MAX_NAME_LENGTH} characters.")
+    return name
 
 
 class Ingestor:
-    """Keeps each document's job for as long as it runs, or has an error or a note to show."""
+    """Keeps each document's job for as long as it runs, or has something to tell or to ask."""
 
-    def __init__(self, index: Index, scratch: Path) -> None:
+    def __init__(self, index: Index) -> None:
         self._index = index
         self._store = index.store
-        self._scratch = scratch
         self._jobs: dict[str, EmbeddingJob] = {}
-        self._extraction_slots = threading.Semaphore(PARALLEL_EXTRACTIONS)
+        # Held from the check of a name in a collection until that name is stored.
+        self._collections_lock = threading.Lock()
         self._store.remove_leftovers(time.time() - UNSENT_SECONDS)
 
     def start(
@@ -116,22 +47,20 @@ class Ingestor:
         name = " ".join(name.split())[-MAX_NAME_LENGTH:] or "Untitled"
         check_size(name, len(data), MAX_MEGABYTES)
         if collection is not None:
-            collection = collection.strip()
-            if not 0 < len(collection) <= MAX_NAME_LENGTH:
-                raise BadInput(f"Give the collection a name of up to {MAX_NAME_LENGTH} characters.")
+            collection = _collection_name(collection)
         prefix = TEMPORARY_PREFIX if temporary and not collection else ""
         document = Document(prefix + secrets.token_hex(8), owner, name, collection)
-        job = UploadJob(self._index, document, data, self._scratch, self._extraction_slots)
+        job = UploadJob(self._index, document, data, self._collections_lock)
         self._start(job)
         return job
 
     def embed_if_needed(self, document: Document) -> None:
         """Makes a document's missing vectors in the background. A failure is not tried again."""
         earlier = self._jobs.get(document.id)
-        if earlier and (earlier.progress or earlier.embedding_failed):
+        if earlier and (earlier.progress or earlier.embedding_problem):
             return
         if self._index.lacks_vectors(document):
-            self._start(EmbeddingJob(self._index, document, earlier.note if earlier else None))
+            self._start(EmbeddingJob(self._index, document))
 
     def job(self, owner: Owner, document_id: str) -> EmbeddingJob:
         job = self._jobs.get(document_id)
@@ -153,6 +82,37 @@ class Ingestor:
             job for job in jobs.values() if job.document.collection and job.document.owner == owner
         ]
 
+    def accept_revision(self, owner: Owner, document_id: str, replaces: bool) -> None:
+        """Stores an upload whose name was taken: in place of the older file, or beside it."""
+        job = self.job(owner, document_id)
+        with self._collections_lock:
+            if job.revision is None:
+                return
+            document = job.document if replaces else self._with_free_name(job.document)
+            replaced = self._store.namesakes(document)
+            job.document = self._index.add(document, job.revision)
+            job.revision = None
+            self._jobs.pop(document_id, None)
+            for old in replaced:
+                self.remove(owner, old.id)
+        self.embed_if_needed(job.document)
+
+    def rename_collection(self, owner: Owner, name: str, new_name: str) -> str:
+        """Moves a collection's documents, stored or on their way, and returns the new name."""
+        new_name = _collection_name(new_name)
+        with self._collections_lock:
+            jobs = self.in_collections(owner)
+            names = {job.document.collection for job in jobs}
+            if name not in names:
+                raise NotFound(f"The collection {name} is no longer here.")
+            if new_name in names - {name}:
+                raise AlreadyExists(f"There is a collection called {new_name} already.")
+            self._store.rename_collection(owner, name, new_name)
+            for job in jobs:
+                if job.document.collection == name:
+                    job.document = replace(job.document, collection=new_name)
+        return new_name
+
     def remove(self, owner: Owner, document_id: str) -> None:
         """Removes a document, unless a message holds it: that one goes with its chat."""
         job = self.job(owner, document_id)
@@ -173,11 +133,18 @@ class Ingestor:
         for job in list(self._jobs.values()):
             job.cancel()
 
+    def _with_free_name(self, document: Document) -> Document:
+        path = PurePosixPath(document.name)
+        numbered = (f"{path.stem} ({number}){path.suffix}" for number in itertools.count(2))
+        while self._store.namesakes(document):
+            document = replace(document, name=next(numbered))
+        return document
+
     def _start(self, job: EmbeddingJob) -> None:
         job.report(Progress("Waiting"))
         self._jobs[job.document.id] = job
         job.start(self._forget_if_uneventful)
 
     def _forget_if_uneventful(self, job: EmbeddingJob) -> None:
-        if not (job.error or job.note):
+        if not (job.error or job.embedding_problem or job.revision):
             self._jobs.pop(job.document.id, None)

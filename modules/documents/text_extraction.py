@@ -9,6 +9,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..callbacks import OnProgress, Progress
@@ -17,6 +18,8 @@ from ..library.files import MEGABYTE, detect_and_decode
 
 MAX_MEGABYTES = 100
 MAX_CHARACTERS = 10_000_000
+# Each tag of a DOCX or HTML file takes a few hundred bytes once it is parsed.
+MAX_TAGS = 5_000_000
 # Office keeps encrypted files, and those of before 2007, in this container.
 OLE_SIGNATURE = bytes.fromhex("d0cf11e0")
 BLOCK_TAGS = "p div li tr br h1 h2 h3 h4 h5 h6 pre blockquote section article dt dd title"
@@ -37,18 +40,22 @@ class DocumentText:
     note: str | None = None
 
 
+def is_pdf(data: bytes, name: str) -> bool:
+    return data[:1024].lstrip().startswith(b"%PDF-") or name.lower().endswith(".pdf")
+
+
 def read_text(data: bytes, name: str, on_progress: OnProgress = lambda _: None) -> DocumentText:
     """Returns the text of a PDF, DOCX, HTML or text file. Raises BadInput if it has none."""
     suffix = name.lower().rpartition(".")[2]
     try:
-        if data[:1024].lstrip().startswith(b"%PDF-") or suffix == "pdf":
+        if is_pdf(data, name):
             text = _pdf(data, name, on_progress)
         elif data.startswith((b"PK\3\4", OLE_SIGNATURE)) or suffix == "docx":
             text = DocumentText((_docx(data, name),))
         else:
             decoded = detect_and_decode(data, name)
             is_html = suffix in ("html", "htm", "xhtml")
-            page = _html(decoded.text) if is_html else decoded.text
+            page = _html(decoded.text, name) if is_html else decoded.text
             text = DocumentText((page,), note=decoded.note)
     except BadInput:
         raise
@@ -65,6 +72,11 @@ def _too_long(name: str) -> BadInput:
     return BadInput(
         f"{name} has more text than the limit of {MAX_CHARACTERS:,} characters. Split it."
     )
+
+
+def _check_tags(count: int, name: str) -> None:
+    if count > MAX_TAGS:
+        raise BadInput(f"{name} has more markup than the limit of {MAX_TAGS:,} tags. Split it.")
 
 
 def _pdf(data: bytes, name: str, on_progress: OnProgress) -> DocumentText:
@@ -102,8 +114,19 @@ def _docx(data: bytes, name: str) -> str:
             raise BadInput(f"{name} is not text, HTML, PDF or DOCX.")
         if sum(entry.file_size for entry in archive.infolist()) > 4 * MAX_MEGABYTES * MEGABYTE:
             raise _too_long(name)
+        tags = 0
+        for chunk in _xml_chunks(archive):
+            tags += chunk.count(b"<")
+            _check_tags(tags, name)
     root = docx.Document(io.BytesIO(data)).element
     return "\n\n".join(block for block in _word_blocks(root) if block)
+
+
+def _xml_chunks(archive: zipfile.ZipFile) -> Iterator[bytes]:
+    for entry in archive.infolist():
+        if entry.filename.endswith((".xml", ".rels")):
+            with archive.open(entry) as part:
+                yield from iter(partial(part.read, MEGABYTE), b"")
 
 
 def _word_blocks(container: Any) -> Iterator[str]:
@@ -140,11 +163,12 @@ def _find_outermost(element: Any, *tags: str) -> Iterator[tuple[str, Any]]:
             yield from _find_outermost(child, *tags)
 
 
-def _html(markup: str) -> str:
+def _html(markup: str, name: str) -> str:
     import lxml.html
 
     if not markup.strip():
         return ""
+    _check_tags(markup.count("<"), name)
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
     root = lxml.html.document_fromstring(markup.encode(), parser)
     for hidden in root.xpath(

@@ -10,6 +10,7 @@ from ..errors import BadInput
 from ..types import Image
 from .files import MEGABYTE, check_size
 from .pictures import MAX_MEGABYTES, encode_picture, open_picture
+from .readers import read_in_sandbox
 
 MAX_SIDE = 2048
 MAX_PER_MESSAGE = 8
@@ -22,6 +23,10 @@ HARMLESS_METADATA = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
 def read_image(data: bytes, name: str = "The image") -> Image:
     """Returns the image as an RGB PNG or JPEG. Reading the result again leaves it unchanged."""
     check_size(name, len(data), MAX_MEGABYTES)
+    return read_in_sandbox(_read_image, data, name)
+
+
+def _read_image(data: bytes, name: str) -> Image:
     picture = open_picture(data, name)
     original = PIL.Image.open(io.BytesIO(data))
     original.load()  # a PNG can have metadata after its pixels

@@ -12,12 +12,14 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from ..errors import BadInput
 from .files import MEGABYTE, decode
+from .readers import read_in_sandbox
 from .serialization import json_bytes, parse_json
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
 MAX_MEGABYTES = 32
 MAX_MEGAPIXELS = 50
+MAX_CHUNKS = 100_000
 # V3's keyword comes first: where a file has both, it is the fuller one.
 CARD_KEYWORDS = (b"ccv3", b"chara")
 TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
@@ -35,14 +37,16 @@ def _chunks(png: bytes, file_name: str) -> Iterator[Chunk]:
     Pillow is not used, because it would encode the picture again and drop unknown chunks.
     """
     position = len(PNG_SIGNATURE)
-    while position + 12 <= len(png):
+    for _ in range(MAX_CHUNKS):
+        if position + 12 > len(png):
+            raise BadInput(f"{file_name} is cut short. Download or copy it again.")
         length, kind = struct.unpack_from(">I4s", png, position)
         body = png[position + 8 : position + 8 + length]
         position += 12 + length  # the length, the type and the checksum take 4 bytes each
         if kind == b"IEND":
             return
         yield kind, body
-    raise BadInput(f"{file_name} is cut short. Download or copy it again.")
+    raise BadInput(f"{file_name} has more than the limit of {MAX_CHUNKS:,} chunks. Save it again.")
 
 
 def _build_png(chunks: list[Chunk]) -> bytes:
@@ -102,6 +106,10 @@ def with_card(png: bytes, card: Mapping[str, Any], is_v3: bool) -> bytes:
 
 def as_png(data: bytes, file_name: str) -> bytes:
     """Validates a picture, and returns it as a PNG with no card. A PNG keeps its other chunks."""
+    return read_in_sandbox(_as_png, data, file_name)
+
+
+def _as_png(data: bytes, file_name: str) -> bytes:
     if data.startswith(PNG_SIGNATURE):
         data = _build_png(
             [chunk for chunk in _chunks(data, file_name) if _keyword(*chunk) not in CARD_KEYWORDS]
@@ -113,6 +121,10 @@ def as_png(data: bytes, file_name: str) -> bytes:
 
 def thumbnail(data: bytes, file_name: str) -> bytes:
     """Returns a square WebP thumbnail, cropped near the top, where portraits have their faces."""
+    return read_in_sandbox(_thumbnail, data, file_name)
+
+
+def _thumbnail(data: bytes, file_name: str) -> bytes:
     if data.startswith(PNG_SIGNATURE):
         data = _build_png([chunk for chunk in _chunks(data, file_name) if not _keyword(*chunk)])
     size = (THUMBNAIL_PIXELS, THUMBNAIL_PIXELS)

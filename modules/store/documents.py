@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from ..owners import Owner
@@ -30,9 +30,12 @@ class Document:
     pages: int = 0
     characters: int = 0
     embedder: str | None = None
+    # What the user should know about its text, such as the encoding that was guessed.
+    note: str | None = None
+    created_at: float = field(default_factory=time.time)
 
 
-COLUMNS = ", ".join(field.name for field in fields(Document))
+COLUMNS = ", ".join(column.name for column in fields(Document))
 # Identifies a passage: its document's id, and its own.
 Key = tuple[str, int]
 
@@ -49,12 +52,10 @@ class DocumentStore:
         Passages are written in batches, so that other threads can use the database in between.
         """
         key = document.id
-        values = [*vars(replace(document, characters=0)).values(), time.time()]
+        values = vars(replace(document, characters=0)).values()
         placeholders = ", ".join("?" * len(values))
         self.remove(key)  # an earlier failure may have left a part of it
-        self._run(
-            key, f"INSERT INTO documents ({COLUMNS}, created_at) VALUES ({placeholders})", *values
-        )
+        self._run(key, f"INSERT INTO documents ({COLUMNS}) VALUES ({placeholders})", *values)
         for start in range(0, len(passages), BATCH_SIZE):
             batch = [
                 (page, text, searchable(text))
@@ -82,6 +83,19 @@ class DocumentStore:
             f" WHERE {IS_COMPLETE} AND owner = ? AND collection NOTNULL ORDER BY collection, name"
         )
         return [Document(*row) for row in self._run("", query, owner)]
+
+    def namesakes(self, document: Document) -> list[Document]:
+        """Returns the stored documents that have its name, in its collection."""
+        query = (
+            f"SELECT {COLUMNS} FROM documents"
+            f" WHERE {IS_COMPLETE} AND owner = ? AND collection = ? AND name = ? COLLATE NOCASE"
+        )
+        rows = self._run("", query, document.owner, document.collection, document.name)
+        return [Document(*row) for row in rows]
+
+    def rename_collection(self, owner: Owner, name: str, new_name: str) -> None:
+        query = "UPDATE documents SET collection = ? WHERE owner = ? AND collection = ?"
+        self._run("", query, new_name, owner, name)
 
     def assign_to_chat(self, document_id: str, chat_id: str) -> None:
         """Assigns a document to a chat, unless it has one. It is then deleted with that chat."""

@@ -127,4 +127,5 @@ MIGRATIONS: tuple[str, ...] = (
     ) WITHOUT ROWID;
     CREATE INDEX messages_by_origin ON message_origins (origin)
     """,
+    "ALTER TABLE documents ADD note TEXT",
 )

@@ -116,4 +116,4 @@ def test_files_dropped_on_the_documents_page_join_a_collection(tab):
     drop(tab.page.get_by_role("heading", name="Logs"), "two.txt")
     tab.button("Remove one.txt").click()
     tab.button("Remove").click()
-    expect(tab.page.locator(".collection li")).to_have_text(["two.txt3 charactersRemove"])
+    expect(tab.page.locator(".collection li")).to_contain_text(["two.txt3 characters"])

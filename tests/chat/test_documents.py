@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.documents import pdf
+from modules.backends.sandbox import Sandbox
 from modules.backends.worker_client import WorkerLimits
-from modules.documents import ingestion, text_extraction
+from modules.documents import ingestion, reading, text_extraction
 from modules.documents.chunking import MAX_LENGTH, passages
 from modules.documents.text_extraction import OLE_SIGNATURE, read_text
 from modules.errors import BadInput, Cancelled, NotFound
@@ -202,8 +203,8 @@ def test_reading_can_be_cancelled_and_has_limits(app, monkeypatch):
     app.ingestor.remove(ME, job.document.id)
     eventually(lambda: not job.progress)
     assert app.ingestor.in_collections(ME) == []
-    monkeypatch.setattr(ingestion, "EXTRACTION_LIMITS", WorkerLimits(seconds=0.01))
-    with pytest.raises(BadInput, match="too much time"):
+    monkeypatch.setattr(reading, "PDF_SANDBOX", Sandbox(WorkerLimits(seconds=0.01)))
+    with pytest.raises(BadInput, match="reading it took longer than"):
         app.retriever.attachments(ME, [attach(app, "slow.pdf", pdf(BOOK))])
     monkeypatch.setattr(ingestion, "MAX_MEGABYTES", 0)
     with pytest.raises(BadInput, match="larger than the limit"):
@@ -253,13 +254,3 @@ def test_cancelling_later_vectors_keeps_the_document(app, monkeypatch):
 def test_a_collection_that_is_gone_is_named(app):
     reply = Chatter(app, settings=ChatSettings(collections=("Logs",))).send("Hi").finished[-1]
     assert reply.details.ending == "The collection Logs is no longer here."
-
-
-def test_a_collection_takes_a_file_once(app):
-    for text in (b"One", b"One", b"Two"):
-        attach(app, "a.txt", text, "Logs")
-    assert [job.error and str(job.error) for job in app.ingestor.in_collections(ME)] == [
-        None,
-        None,
-        "a.txt is in Logs already.",
-    ]

@@ -33,6 +33,7 @@ BODY = {
     "token": 0,
     "call_id": "a",
     "allowed": True,
+    "replaces": True,
 }
 
 

@@ -4,9 +4,20 @@ from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 
 from ...app import App
-from ...documents.ingestion import EmbeddingJob
+from ...chat.collections import rename_collection
+from ...client_requests.base import Body
+from ...documents.jobs import EmbeddingJob
 from ...types import Json
 from ...web.dependencies import Admin, CurrentOwner
+
+
+class CollectionRename(Body):
+    name: str
+    new_name: str
+
+
+class RevisionChoice(Body):
+    replaces: bool
 
 
 def _job_view(job: EmbeddingJob) -> Json:
@@ -17,6 +28,8 @@ def _job_view(job: EmbeddingJob) -> Json:
         "progress": job.progress,
         "error": job.error and str(job.error),
         "note": job.note,
+        "createdAt": job.document.created_at,
+        "isRevision": job.revision is not None,
     }
 
 
@@ -49,6 +62,10 @@ def router(app: App) -> APIRouter:
         """Downloads the embedding model."""
         app.embedder.fetch()
 
+    @routes.post("/rename-collection")
+    def rename(caller: CurrentOwner, body: CollectionRename) -> str:
+        return rename_collection(app.ingestor, app.store, caller, body.name, body.new_name)
+
     @routes.get("/{document_id}")
     def document(caller: CurrentOwner, document_id: str) -> Json:
         return _job_view(app.ingestor.job(caller, document_id))
@@ -56,6 +73,11 @@ def router(app: App) -> APIRouter:
     @routes.post("/{document_id}/cancel")
     def cancel(caller: CurrentOwner, document_id: str) -> None:
         app.ingestor.cancel(caller, document_id)
+
+    @routes.post("/{document_id}/accept")
+    def accept(caller: CurrentOwner, document_id: str, body: RevisionChoice) -> None:
+        """Stores a file whose name is taken in its collection."""
+        app.ingestor.accept_revision(caller, document_id, body.replaces)
 
     @routes.delete("/{document_id}")
     def remove(caller: CurrentOwner, document_id: str) -> None:

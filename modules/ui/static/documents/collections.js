@@ -4,9 +4,12 @@ import { ask } from "../dialog.js";
 import { byId, make, plural, showText } from "../dom.js";
 import { action, drawRows, hint, more, row } from "../models/rows.js";
 import { get, post, remove } from "../server.js";
+import { addedOn, revisionRow } from "./revisions.js";
 import { POLL_MS, describe, upload } from "./uploads.js";
 
 const KEPT = "Inglenook deletes its copy of the text. Your original file stays.";
+
+const byName = (one, other) => one.name.localeCompare(other.name) || one.createdAt - other.createdAt;
 
 export class Collections {
   #input = byId("collection-input");
@@ -61,7 +64,7 @@ export class Collections {
       this.#sections = new Map(names.map((name) => [name, this.#section(name)]));
       byId("collections").replaceChildren(...this.#sections.values());
     }
-    for (const [name, section] of this.#sections) drawRows(section.lastChild, this.#in(name).map((each) => this.#row(each)));
+    for (const [name, section] of this.#sections) drawRows(section.lastChild, this.#in(name).sort(byName).map((each) => this.#row(each)));
   }
 
   #in(name) {
@@ -76,16 +79,25 @@ export class Collections {
         action: "Delete",
         onConfirm: () => this.#attempt(Promise.all(this.#in(name).map(({ id }) => remove(`documents/${id}`)))),
       });
+    const rename = () =>
+      ask({
+        title: `Rename ${name}`,
+        explanation: "Chats that use this collection keep it.",
+        name,
+        action: "Rename",
+        onConfirm: async (chosen) => this.#attempt(await post("documents/rename-collection", { name, new_name: chosen })),
+      });
     const add = Object.assign(action("Add files", name, () => this.#addTo(name)), { ariaLabel: `Add files to ${name}` });
-    const buttons = make("div", { className: "buttons" }, add, more(name, [["Delete…", forget]]));
+    const buttons = make("div", { className: "buttons" }, add, more(name, [["Rename…", rename], ["Delete…", forget]]));
     return make("div", { className: "collection" }, make("div", {}, make("h3", {}, name), buttons), make("ul", { className: "rows" }));
   }
 
   #row(document) {
-    const { id, name, progress, error, note } = document;
+    const { id, name, progress, error, note, createdAt, isRevision } = document;
     const forget = () => this.#attempt(remove(`documents/${id}`));
+    if (isRevision) return revisionRow(document, (request) => this.#attempt(request));
     const element = row(
-      [make("span", {}, name), error ? make("span", { className: "fault" }, error) : hint(describe(document), note)],
+      [make("span", {}, name), error ? make("span", { className: "fault" }, error) : hint(describe(document), !progress && addedOn(createdAt), note)],
       progress
         ? action("Cancel", name, () => this.#attempt(post(`documents/${id}/cancel`)))
         : action("Remove", name, error ? forget : () => ask({ title: `Remove ${name}?`, explanation: KEPT, action: "Remove", onConfirm: forget })),
@@ -119,6 +131,8 @@ export class Collections {
   async #upload(files, collection) {
     this.showProblem("");
     for (const file of files) await this.#attempt(upload(file, { collection }), true);
+    // A short file is read before the list ever shows it as busy.
+    await this.#page.catchUp();
   }
 
   async #attempt(request, isMinor = false) {

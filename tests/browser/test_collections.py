@@ -1,0 +1,42 @@
+"""Revising and renaming collections, by touch on a phone."""
+
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.documents import pdf
+
+from .tab import PHONE
+from .test_documents_and_tools import choose_files
+
+
+@pytest.mark.long
+def test_a_file_is_replaced_and_its_chat_follows_a_rename(url, visit, launcher):
+    tab = visit(url)
+    rows = tab.page.locator(".collection li")
+    tab.open_view("Documents")
+    tab.field("New collection").fill("Work")
+    choose_files(tab, "Choose files", Handbook=pdf(["Tea is at four."]))
+    expect(rows).to_contain_text(["1 page · Added "])
+    tab.open_view("New chat")
+    tab.button("Prompt").click()
+    tab.page.get_by_role("checkbox", name="Work").check()
+    tab.send("When is tea?")
+
+    phone = visit(url, *PHONE, by_touch=True)
+    phone.open_view("Documents")
+    choose_files(phone, "Add files to Work", Handbook=pdf(["Tea is at five.", "Or later."]))
+    phone.shows("Replace it with this one?")
+    phone.go().press("Replace Handbook.pdf")
+    expect(phone.page.locator(".collection li")).to_contain_text(["2 pages"])
+    expect(phone.page.locator(".collection li")).to_have_count(1)
+
+    tab.open_view("Documents")
+    tab.menu("Options for “Work”", "Rename")
+    tab.page.get_by_role("dialog").get_by_label("Name").fill("Office")
+    tab.press("Rename")
+    expect(tab.page.get_by_role("heading", name="Office")).to_be_visible()
+    tab.link("When is tea?").click()
+    expect(tab.page.get_by_role("checkbox", name="Office")).to_be_checked()
+    tab.send("And now, when is tea?")
+    assert "at five" in launcher.last_prompt
+    assert "at four" not in launcher.last_prompt

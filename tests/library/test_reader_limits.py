@@ -1,0 +1,60 @@
+"""Small files that ask for much time or memory."""
+
+import io
+import threading
+import zipfile
+
+import docx
+import pytest
+
+from modules.backends.sandbox import Sandbox
+from modules.backends.worker_client import WorkerLimits
+from modules.documents import reading, text_extraction
+from modules.documents.text_extraction import read_text
+from modules.errors import BadInput
+from modules.library import pictures, readers
+from modules.library.images import read_image
+
+from ..importers.harness import picture, zipped
+
+
+def docx_of_empty_paragraphs(count):
+    docx.Document().save(blank := io.BytesIO())
+    with zipfile.ZipFile(blank) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    body = parts["word/document.xml"].replace(b"<w:body>", b"<w:body>" + b"<w:p/>" * count)
+    return zipped({**parts, "word/document.xml": body})
+
+
+def test_a_docx_with_too_many_tags_is_refused_unparsed(monkeypatch):
+    data = docx_of_empty_paragraphs(text_extraction.MAX_TAGS)
+    monkeypatch.delattr(docx, "Document")
+    with pytest.raises(BadInput, match="limit of 5,000,000 tags"):
+        read_text(data, "a.docx")
+
+
+def test_a_page_with_too_many_tags_is_refused(monkeypatch):
+    monkeypatch.setattr(text_extraction, "MAX_TAGS", 2)
+    with pytest.raises(BadInput, match="limit of 2 tags"):
+        read_text(b"<p>a<p>b<p>c", "a.html")
+
+
+def test_a_document_is_stopped_at_the_memory_limit(monkeypatch):
+    monkeypatch.setattr(reading, "TEXT_SANDBOX", Sandbox(WorkerLimits(60, 10**8)))
+    with pytest.raises(BadInput, match="reading it took more than"):
+        reading.read_document(
+            docx_of_empty_paragraphs(3 * 10**6), "a.docx", print, threading.Event()
+        )
+
+
+@pytest.mark.parametrize("read", [pictures.as_png, pictures.thumbnail, read_image])
+def test_a_picture_is_stopped_at_the_time_limit(monkeypatch, read):
+    monkeypatch.setattr(readers, "SANDBOX", Sandbox(WorkerLimits(seconds=0.001)))
+    with pytest.raises(BadInput, match="a is damaged or too large: reading it took longer"):
+        read(picture(size=(2000, 2000)), "a")
+
+
+def test_a_png_of_endless_empty_chunks_is_refused():
+    png = pictures.PNG_SIGNATURE + b"\0\0\0\0abCd\0\0\0\0" * pictures.MAX_CHUNKS
+    with pytest.raises(BadInput, match="100,000 chunks"):
+        pictures.embedded_card(png, "a")
