@@ -32,6 +32,7 @@ class McpConnection:
         self._loop = asyncio.new_event_loop()
         self._connection_task = self._loop.create_task(self._stay_connected())
         self._is_broken = False
+        self._is_refused = False
         self._thread = threading.Thread(target=self._run, name="mcp", daemon=True)
         self._thread.start()
 
@@ -47,9 +48,8 @@ class McpConnection:
             return listing.result(LISTING_SECONDS)
         except Exception as error:
             self.close()
-            raise RemoteFailed(
-                f"The MCP server {self._name} does not answer: {_cause(error)}."
-            ) from None
+            problem = self._refusal() or f"does not answer: {_cause(error)}"
+            raise RemoteFailed(f"The MCP server {self._name} {problem}.") from None
 
     def call(self, name: str, arguments: dict[str, Any]) -> Future[str]:
         return asyncio.run_coroutine_threadsafe(self._call(name, arguments), self._loop)
@@ -65,7 +65,8 @@ class McpConnection:
             result = await self._client.result().call_tool(name, arguments)
         except Exception as error:
             self._is_broken = True  # the next reply starts it afresh
-            raise RuntimeError(_cause(error)) from None
+            refusal = self._refusal()
+            raise RuntimeError(f"The server {refusal}." if refusal else _cause(error)) from None
         blocks = (getattr(block, "resource", block) for block in result.content)
         text = "\n".join(
             getattr(block, "text", None) or "(Something that is not text.)" for block in blocks
@@ -73,6 +74,18 @@ class McpConnection:
         if result.is_error:
             raise RuntimeError(text)
         return text or json.dumps(result.structured_content)
+
+    async def _note_refusal(self, response: httpx2.Response) -> None:
+        """The SDK's errors leave out the HTTP status."""
+        if response.request.method == "POST":
+            self._is_refused = response.status_code in (401, 403)
+
+    def _refusal(self) -> str | None:
+        if not self._is_refused:
+            return None
+        if self.server.headers:
+            return "refused the token. Add it again with the right one"
+        return "needs a token. Add it again with one"
 
     def _run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
@@ -83,7 +96,11 @@ class McpConnection:
         try:
             async with contextlib.AsyncExitStack() as stack:
                 if self.server.url:
-                    http = httpx2.AsyncClient(headers=self.server.headers, timeout=None)
+                    http = httpx2.AsyncClient(
+                        headers=self.server.headers,
+                        timeout=None,
+                        event_hooks={"response": [self._note_refusal]},
+                    )
                     transport = streamable_http_client(
                         self.server.url, http_client=await stack.enter_async_context(http)
                     )

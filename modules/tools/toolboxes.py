@@ -89,10 +89,9 @@ class Toolboxes:
             if box not in boxes:
                 raise BadInput(f"The tools of {box} are no longer here. Untick them under Prompt.")
             for executable in boxes[box](tool_context):
-                name = executable.tool.name
-                if name in tools:
-                    name = f"{box}_{name}"
-                name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+                name = _plain_name(executable.tool.name)
+                while name in tools:
+                    name = _plain_name(f"{box}_{name}")
                 renamed = replace(executable.tool, name=name)
                 tools[name] = replace(executable, tool=renamed, toolbox=box)
         return tools
@@ -103,3 +102,8 @@ class Toolboxes:
         for supplier in self._suppliers:
             boxes |= {name: box for name, box in supplier().items() if name not in boxes}
         return boxes
+
+
+def _plain_name(name: str) -> str:
+    """Keeps to the characters that every model and remote server accepts in a tool's name."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)

@@ -114,7 +114,7 @@ def test_the_server_is_asked_once_for_one_token_and_only_on_request(connect, pre
 
     [body] = pretend.bodies
     assert body["max_completion_tokens"] == 1
-    assert body["temperature"] == 1
+    assert "temperature" not in body
 
 
 def test_a_sampler_that_the_server_lacks_does_not_act(connect):

@@ -1,13 +1,17 @@
 """Tools in a chat."""
 
 import json
+import os
+import re
 import shlex
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
 import psutil
 import pytest
+from fastapi import Response
 from fastapi.testclient import TestClient
 
 from modules.chat.replies import chat_reply, tool_executor
@@ -15,13 +19,16 @@ from modules.errors import RemoteFailed, StorageFailed
 from modules.store.records import ChatSettings
 from modules.tools.calculator import calculate
 from modules.tools.mcp_config import McpServer
-from modules.tools.toolboxes import ExecutableTool
+from modules.tools.toolboxes import ExecutableTool, Toolboxes, ToolContext
+from modules.types import Tool
 from modules.ui.server import build_routes
 
 from ..support.chatting import HELLO, Chatter, attach
 from ..support.scripted import call, eventually
-from ..support.servers import HARBOUR, free_port, is_listening
+from ..support.servers import HARBOUR, free_port, is_listening, serving
 from .test_documents import BOOK, pdf
+
+NPM_SETTING = re.compile("^npm_|^node_|_proxy$", re.IGNORECASE)
 
 
 @pytest.fixture(autouse=True)
@@ -140,6 +147,49 @@ def test_an_mcp_server_over_http(app, launcher):
             assert calls(chatter.finished[-1]) == [("done", "High tide in Oslo is at noon.")]
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize(
+    ("token", "status", "problem"),
+    [("old", 401, "refused the token"), ("", 401, "needs a token"), ("a", 500, "does not answer")],
+)
+def test_an_mcp_server_that_refuses_says_why(app, token, status, problem):
+    with (
+        serving(Response(status_code=status)) as url,
+        pytest.raises(RemoteFailed, match=f"Harbour {problem}"),
+    ):
+        app.mcp.add("Harbour", McpServer.from_target(url, token))
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("npx"), reason="npx is not installed")
+def test_the_published_filesystem_server_reads_a_file(app, launcher, tmp_path):
+    folder = tmp_path / "notes"
+    folder.mkdir()
+    (folder / "tides.txt").write_text("High tide is at six.")
+    package = "@modelcontextprotocol/server-filesystem@2026.8.31"
+    # A server gets few of the environment's variables, so npm's own settings are passed on.
+    env = {name: value for name, value in os.environ.items() if NPM_SETTING.search(name)}
+    app.mcp.add("Files", McpServer(command="npx", args=["--yes", package, str(folder)], env=env))
+    app.mcp.trust("Files", True)
+    launcher.first = [
+        call("read_text_file", path=str(folder / "tides.txt")),
+        call("read_text_file", path=str(tmp_path / "outside.txt")),
+    ]
+    read, refused = calls(with_tools(app, "Files").send("When is high tide?").finished[-1])
+    assert read == ("done", "High tide is at six.")
+    assert refused[0] == "failed"
+    assert "Access denied" in refused[1]
+
+
+def test_tools_whose_names_clash_all_stay():
+    def tool(name):
+        return ExecutableTool(Tool(name, "", {}), start=print, needs_approval=False)
+
+    boxes = {"a": lambda _: [tool("read_file"), tool("b_read_file")]}
+    boxes["b"] = lambda _: [tool("read.file")]
+    tools = Toolboxes([lambda: boxes]).open(["a", "b"], ToolContext(search=str))
+    assert list(tools) == ["read_file", "b_read_file", "b_b_read_file"]
 
 
 @pytest.mark.parametrize(

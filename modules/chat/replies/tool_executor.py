@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from typing import Any
 
 from ...errors import Cancelled, NotFound, summarise
@@ -26,10 +26,10 @@ class ToolExecutor:
 
     def decide(self, call_id: str, allowed: bool) -> None:
         """Gives the user's answer to a call that waits for approval."""
-        approval = self._approvals.get(call_id)
-        if approval is None or approval.done():
-            raise NotFound("That call no longer waits for an answer.")
-        approval.set_result(allowed)
+        try:
+            self._approvals[call_id].set_result(allowed)
+        except (KeyError, InvalidStateError):
+            raise NotFound("That call no longer waits for an answer.") from None
 
     def run(self, call: ToolPart, tools: Tools, max_length: int) -> Iterator[ToolPart]:
         """Runs a call, and yields it each time that its state changes.
