@@ -90,11 +90,11 @@ class App:
         self.mcp = McpServers(settings.user_data / MCP_SERVERS)
         self.toolboxes = Toolboxes([built_in, self.extensions.toolboxes, self.mcp.toolboxes])
 
+        self.templates = TemplateChoices(settings, self._preferences)
         self.resolver = ChatResolver(
-            settings, self.store, self.retriever, self.toolboxes, self.models
+            settings, self.store, self.retriever, self.toolboxes, self.models, self.templates
         )
         self.model_presets = ModelPresets(self.resolver, self._preferences)
-        self.templates = TemplateChoices(settings, self._preferences)
         self.prompt_builder = PromptBuilder(self.templates, self.retriever)
         self.pipeline = GenerationPipeline(self.models, self.prompt_builder)
         self._replies = ReplyRegistry(self.store)

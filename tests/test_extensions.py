@@ -123,7 +123,7 @@ def test_textgens_extension_runs_unchanged(app, make_app, launcher, tmp_path, mo
     assert chatter.send("Yo").finished
     assert launcher.last_prompt == (
         f"[user]Hi? [3 for alpha]\n[assistant]{HELLO.upper()}\n"
-        "[user]Yo? [3 for alpha]\n[assistant] *glad*"
+        "[user]Yo? [3 for alpha]\n[assistant] "
     )
     assert (launcher.requests[-1].sampling.top_k, "modules.shared" in sys.modules) == (7, False)
     app.close()
@@ -131,6 +131,27 @@ def test_textgens_extension_runs_unchanged(app, make_app, launcher, tmp_path, mo
     later = make_app(launcher, model_dirs=(models_dir,))
     later.load_first_model().result()
     assert ask_api(later, "completions", prompt="Hi").json()["choices"][0]["text"] == f"{HELLO}?"
+
+
+@pytest.mark.parametrize("chosen", [None, "instruct", "chat", "chat-instruct"])
+def test_textgens_hooks_know_the_mode(app, launcher, install, chosen):
+    source = """
+def input_modifier(text, state):
+    return f"{text} in {state['mode']}."
+
+def bot_prefix_modifier(text):
+    return text + "*glad*"
+
+def output_modifier(text, state):
+    return state["mode"]
+"""
+    install("moody", script=source)
+    turn_on(app, "moody")
+    mode = chosen or "instruct"
+    reply = Chatter(app, settings=ChatSettings(mode=chosen)).send("Hi").finished[-1]
+    assert reply.text == mode
+    assert f"Hi in {mode}." in launcher.last_prompt
+    assert launcher.last_prompt.endswith("*glad*") == (mode != "instruct")
 
 
 @pytest.mark.usefixtures("forked_workers")

@@ -12,10 +12,11 @@ from ..library.models.recommended import suggested_sampling
 from ..owners import Owner
 from ..settings import Settings
 from ..store.chats import ChatStore
-from ..store.records import ChatCharacter, ChatSettings, TextPart
+from ..store.records import ChatCharacter, ChatSettings, Mode, TextPart
 from ..tools.toolboxes import Toolboxes, ToolContext, Tools
 from .cursor import ChatCursor
 from .prompt.context import PromptContext
+from .prompt.template_choice import TemplateChoices
 
 
 class ChatResolver:
@@ -28,12 +29,14 @@ class ChatResolver:
         retriever: Retriever,
         toolboxes: Toolboxes,
         models: ModelManager,
+        templates: TemplateChoices,
     ) -> None:
         self._settings = settings
         self._store = store
         self._retriever = retriever
         self._toolboxes = toolboxes
         self._models = models
+        self._templates = templates
         self.hooks = models.hooks
 
     def character(self, owner: Owner, character_id: str | None) -> ChatCharacter | None:
@@ -60,7 +63,17 @@ class ChatResolver:
         paths = dict.fromkeys(library.lorebooks.collection.lookup(name) for name in names)
         lorebooks = [library.lorebooks.load(path.stem) for path in paths if path]
         persona = library.personas.for_chat(settings.persona)
-        return PromptContext(card, persona, settings.system_prompt, lorebooks, settings.macro_seed)
+        mode = settings.mode or self.default_mode(owner)
+        return PromptContext(
+            card, persona, settings.system_prompt, lorebooks, settings.macro_seed, mode
+        )
+
+    def default_mode(self, owner: Owner) -> Mode:
+        """Returns the mode of a chat that has chosen none, on the model that is loaded now."""
+        status = self._models.status()
+        if not (status.name and status.info):
+            return "instruct"
+        return self._templates.default_mode(owner, status.name, status.info)
 
     def context_at(self, owner: Owner, cursor: ChatCursor, settings: ChatSettings) -> PromptContext:
         return self.context(owner, self.character_at(owner, cursor), settings)
@@ -69,7 +82,7 @@ class ChatResolver:
         """Returns a user's new message as the extensions' input hooks leave it."""
         if not text.strip():
             return TextPart(text=text)
-        shown, for_model = self.hooks.user_text(text, context.hook_context())
+        shown, for_model = self.hooks.user_text(text, context.hook_context(context.expected_mode))
         return TextPart(text=shown, for_model=None if for_model == shown else for_model)
 
     def preset(self, owner: Owner, name: str) -> Preset:

@@ -61,7 +61,8 @@ class RequestResolver:
         turns = in_call_order(request.turns)
         if turns and turns[-1].role == "user":
             hooks = self._chat_resolver.hooks
-            text = hooks.user_text(turns[-1].text, request.context.hook_context()).for_model
+            mode = request.options.mode or self._chat_resolver.default_mode(self._owner)
+            text = hooks.user_text(turns[-1].text, request.context.hook_context(mode)).for_model
             turns[-1] = replace(turns[-1], text=text)
         return replace(request, turns=turns, owner=self._owner)
 

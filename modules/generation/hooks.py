@@ -27,6 +27,8 @@ class Context:
     # Whether the reply has begun already.
     continues: bool = False
     sampling: Mapping[str, Any] = field(default_factory=lambda: Sampling().model_dump())
+    # How a chat becomes a prompt: "instruct", "chat" or "chat-instruct".
+    mode: str = "instruct"
 
 
 class UserText(NamedTuple):

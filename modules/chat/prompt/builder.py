@@ -47,7 +47,8 @@ class PromptBuilder:
         chat_format = self._chat_format(request, model)
         documents = self._retriever.documents(request.documents) if request.documents else []
         if model.hooks.has("history"):
-            hook_context = request.context.hook_context(continues=bool(request.unfinished.text))
+            continues = bool(request.unfinished.text)
+            hook_context = request.context.hook_context(chat_format.mode, continues)
             request = replace(request, turns=hooked_turns(request.turns, model.hooks, hook_context))
         if request.reply_tokens is None:
             return ChatRenderer(request, chat_format, model).render_whole()

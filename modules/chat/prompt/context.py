@@ -8,6 +8,7 @@ from ...library.content import macros
 from ...library.content.cards import CardData
 from ...library.content.lorebooks import Lorebook
 from ...library.content.personas import ANONYMOUS, Persona
+from ...store.records import Mode
 from .modes import Names
 
 
@@ -21,6 +22,8 @@ class PromptContext:
     lorebooks: Sequence[Lorebook] = ()
     # It decides macros such as {{random}}, so that they stay the same within a chat.
     macro_seed: str = ""
+    # For the hooks that run before a prompt is built: the mode on the model that is loaded now.
+    expected_mode: Mode = "instruct"
 
     @property
     def names(self) -> Names:
@@ -39,10 +42,10 @@ class PromptContext:
         named = embedded.model_copy(update={"name": embedded.name or self.card.name})
         return [named, *self.lorebooks]
 
-    def hook_context(self, continues: bool = False) -> Context:
+    def hook_context(self, mode: Mode, continues: bool = False) -> Context:
         """Returns what extensions' hooks are told about this chat."""
         names = self.names
-        return Context(True, names.user, names.assistant, continues)
+        return Context(True, names.user, names.assistant, continues, mode=mode)
 
     def fill(self, text: str, original: str = "") -> str:
         """Replaces macros such as {{char}} and {{user}}. `original` is for {{original}}."""

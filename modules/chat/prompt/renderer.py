@@ -110,7 +110,7 @@ class ChatRenderer:
             context_starts_at=self._turns[first_turn].message_id if first_turn else None,
             remark=self._remark,
             tool_use=tool_use,
-            hook_context=request.context.hook_context(continues=has_begun or not is_reply),
+            hook_context=request.context.hook_context(self._format.mode, has_begun or not is_reply),
             dropped_messages=first_turn,
             dropped_examples=any(section.kind == "examples" for section in dropped),
             lore=self._lore,

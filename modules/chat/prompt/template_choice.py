@@ -4,6 +4,7 @@ from ...library.content.user_library import UserLibrary
 from ...owners import Owner
 from ...settings import Settings
 from ...store.preferences import Preferences
+from ...store.records import Mode
 from ...types import ModelInfo
 from .chat_template import ChatTemplate
 from .modes import ChatFormat
@@ -30,14 +31,16 @@ class TemplateChoices:
         stem = templates.collection.find(name).stem if name else ""
         self._preferences.set(owner, f"template:{model}", stem)
 
+    def default_mode(self, owner: Owner, model: str, info: ModelInfo) -> Mode:
+        return "instruct" if info.chat_template or self.chosen(owner, model) else "chat"
+
     def chat_format(
         self, owner: Owner, model: str, info: ModelInfo, options: PromptOptions
     ) -> ChatFormat:
         """Settles the mode and template. One in the options wins over the owner's choice."""
         name = options.template.name if options.template else self.chosen(owner, model)
-        has_template = bool(name or info.chat_template)
-        mode = options.mode or ("instruct" if has_template else "chat")
-        if not has_template:
+        mode = options.mode or ("instruct" if name else self.default_mode(owner, model, info))
+        if not (name or info.chat_template):
             name = FALLBACK_TEMPLATE
 
         if options.template:

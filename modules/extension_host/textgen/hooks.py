@@ -46,7 +46,7 @@ def adapt(script: ModuleType, host: Host, registry: ExtensionRegistry) -> None:
         return UserText(shown, for_model)
 
     def prefix(prompt: str, context: Context) -> str:
-        is_new_reply = context.is_chat and not context.continues
+        is_new_reply = context.is_chat and context.mode != "instruct" and not context.continues
         return prompt + (call("bot_prefix_modifier", "", context=context) if is_new_reply else "")
 
     def sampling(_: Sampling, context: Context) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def _state(context: Context) -> dict[str, Any]:
     """Returns TextGen's `state` dict. A key that Inglenook has no value for is empty."""
     names = {"name1": context.user, "name2": context.character, "character_menu": context.character}
     history: dict[str, list[Any]] = {"internal": [], "visible": []}
-    return defaultdict(str, {**context.sampling, **names, "mode": "instruct", "history": history})
+    return defaultdict(str, {**context.sampling, **names, "mode": context.mode, "history": history})
 
 
 def _modify_as_rows(messages: Messages, modify: Callable[[Any], Any]) -> Messages:
