@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -192,6 +193,10 @@ class LogitsHook:
     settings: dict[str, Any]
 
 
+# Takes the tokens so far, with the prompt's, and the next token's logits as a NumPy array.
+LogitsProcessor = Callable[[list[int], Any], Any]
+
+
 @dataclass(frozen=True)
 class BackendRequest:
     """One reply to generate. Its prompt and length fit the context, and its seed is settled."""
@@ -222,6 +227,8 @@ class BackendRequest:
     distribution_mode: DistributionMode | None = None
     prompt_input: PromptInput = PromptInput()
     logits_hooks: tuple[LogitsHook, ...] = ()
+    # It stays in the web process, and the worker sends it each token's logits.
+    logits_processor: LogitsProcessor | None = None
 
 
 def with_one_bos(tokens: list[int], bos: int | None) -> list[int]:

@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 from fastapi.testclient import TestClient
@@ -152,6 +153,61 @@ def output_modifier(text, state):
     assert reply.text == mode
     assert f"Hi in {mode}." in launcher.last_prompt
     assert launcher.last_prompt.endswith("*glad*") == (mode != "instruct")
+
+
+LETTERS = """
+from modules import shared
+
+seen = []
+prompt_length = 0
+
+def tokenizer_modifier(state, prompt, input_ids, input_embeds):
+    global prompt_length
+    prompt_length = input_ids.shape[-1]
+    return prompt, input_ids, input_embeds
+
+def force_letters(input_ids, scores):
+    seen.append(shared.tokenizer.decode(input_ids[0][-1]))
+    letter = "a" if input_ids.shape[-1] - prompt_length < 3 else "b"
+    scores[..., shared.tokenizer.encode(letter)[-1]] = 1000
+    return scores
+
+def logits_processor_modifier(processors, input_ids):
+    processors.append(force_letters)
+
+def output_modifier(text):
+    return f"{text} after {''.join(seen)}"
+"""
+
+
+@pytest.mark.usefixtures("forked_workers")
+def test_textgens_logits_processors_run_and_share_their_state(make_app, install, tiny_llama):
+    install("letters", script=LETTERS)
+    broken = "def logits_processor_modifier(processors, ids): return [lambda ids, scores: 1 / 0]"
+    install("broken", script=broken)
+    names = ("broken", "letters")
+    app = make_app(model=str(tiny_llama), extensions=names, load=LoadOptions(device="cpu"))
+    app.load_first_model().result()
+    answer = ask_api(app, "completions", prompt="x", max_tokens=5)
+    assert answer.json()["choices"][0]["text"] == "aaabb after xaaab"
+    assert list(app.models.hooks.problems) == ["broken"]
+    assert "division by zero" in app.models.hooks.problems["broken"]
+
+
+def test_a_logits_processor_that_cannot_run_is_reported(app, launcher, install):
+    launcher.backends[0].info = replace(launcher.info, supports_logits=False)
+    install("letters", script=LETTERS)
+    turn_on(app, "letters")
+    assert Chatter(app).send("Hi").finished[-1].state == "done"
+    assert "has no effect" in app.models.hooks.problems["letters"]
+
+
+def test_a_reply_that_is_coloured_with_html_stays_readable(app, install):
+    source = """def output_modifier(text): return f'<span style="color: #fff">{text}</span>'"""
+    install("colours", script=source)
+    turn_on(app, "colours")
+    assert Chatter(app).send("Hi").finished[-1].text == HELLO
+    assert "not shown" in app.models.hooks.problems["colours"]
 
 
 @pytest.mark.usefixtures("forked_workers")

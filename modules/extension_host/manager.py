@@ -3,6 +3,7 @@
 import json
 import logging
 import threading
+from functools import partial
 from pathlib import Path
 
 from ..errors import BadInput, NotFound, summarise
@@ -105,7 +106,7 @@ class Extensions:
             if hasattr(script, "register"):
                 script.register(host)
             else:
-                adapt(script, host, registry)
+                adapt(script, host, registry, partial(self._hooks.report, name))
                 unsupported = [hook for hook in UNSUPPORTED_HOOKS if hasattr(script, hook)]
                 unsupported += unsupported_names(folder)
                 if unsupported:

@@ -3,7 +3,7 @@
 import logging
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -13,9 +13,11 @@ from ..errors import BadInput
 from ..owners import LOCAL_OWNER, Owner
 from ..param_kinds import parse_words
 from ..params import RANDOM_SEED, Sampling, parse_sampling
-from ..types import BackendRequest, DistributionMode, Grammar, LogitsHook, ModelInfo
+from ..types import BackendRequest, DistributionMode, Grammar, ModelInfo
 from .budget import reply_length
 from .grammar.tool_calls import call_grammar
+from .hooks import ReplyStart
+from .logits_processors import ReplyProcessors
 from .models.handle import ModelHandle
 from .output.processor import OutputProcessor
 from .output.reasoning import FINAL_CHANNEL, REASONING_TAGS
@@ -67,6 +69,7 @@ def generate(model: ModelHandle, prompt: Prompt, options: GenerationOptions) -> 
     custom_stops = [str(stop) for stop in parse_words(sampling.custom_stopping_strings)]
     stops = (*prompt.stops, *options.stops, *custom_stops)
     request = _backend_request(model, prompt, options, sampling, stops)
+    request = _with_logits_hooks(request, model, prompt)
 
     stream = TokenStream()
     processor = OutputProcessor(model, prompt, stops, stream.put)
@@ -109,7 +112,6 @@ def _backend_request(
         reply_start=prompt.reply_start or options.grammar_start,
         distribution_mode=options.distribution_mode,
         prompt_input=prompt.prompt_input,
-        logits_hooks=_logits_hooks(model),
     )
 
 
@@ -142,12 +144,18 @@ def _parsed_tags(prompt: Prompt) -> list[str]:
     return tags
 
 
-def _logits_hooks(model: ModelHandle) -> tuple[LogitsHook, ...]:
-    if model.info.supports_logits:
-        return model.hooks.logits()
-    for hook in model.hooks.logits():
-        model.hooks.report(hook.extension, "its logits hook has no effect on GGUF or remote models")
-    return ()
+def _with_logits_hooks(
+    request: BackendRequest, model: ModelHandle, prompt: Prompt
+) -> BackendRequest:
+    hooks = model.hooks
+    if not model.info.supports_logits:
+        for name in hooks.extensions_with_logits():
+            hooks.report(name, "its logits hook has no effect on llama.cpp or remote models")
+        return request
+    start = ReplyStart(model.backend, prompt.text, prompt.tokens, prompt.hook_context)
+    processors = ReplyProcessors(hooks, start)
+    processor = None if processors.is_empty else processors
+    return replace(request, logits_hooks=hooks.logits(), logits_processor=processor)
 
 
 def _as_sampling(values: Any) -> Sampling:

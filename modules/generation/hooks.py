@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from ..backends.base import Backend
 from ..errors import summarise
 from ..params import Sampling
-from ..types import LogitsHook
+from ..types import LogitsHook, LogitsProcessor
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,16 @@ class UserText(NamedTuple):
     for_model: str
 
 
+@dataclass(frozen=True)
+class ReplyStart:
+    """What an extension makes a reply's logits processor from."""
+
+    backend: Backend
+    text: str
+    tokens: list[int]
+    context: Context
+
+
 Hook = Callable[[Any, Context], Any]
 
 
@@ -47,6 +58,7 @@ class RegisteredHooks:
 
     hooks: list[tuple[HookKind, Hook]] = field(default_factory=list)
     logits_files: list[Path] = field(default_factory=list)
+    make_logits_processor: Callable[[ReplyStart], LogitsProcessor] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -93,6 +105,13 @@ class Hooks:
             for name, registered in self.by_extension.items()
             for path in registered.logits_files
         )
+
+    def extensions_with_logits(self) -> list[str]:
+        return [
+            name
+            for name, registered in self.by_extension.items()
+            if registered.logits_files or registered.make_logits_processor
+        ]
 
     def extensions_with(self, kind: HookKind) -> list[str]:
         return [name for name, _ in self._hooks_of_kind(kind)]

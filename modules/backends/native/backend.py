@@ -5,13 +5,23 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ...callbacks import Callback, Cancel, Done, Failed
-from ...engine.worker.messages import CallResult, CancelCall, Decode, Encode, Generate, Report
+from ...engine.worker.messages import (
+    CallResult,
+    CancelCall,
+    Decode,
+    Encode,
+    Generate,
+    ProcessLogits,
+    Report,
+)
 from ...errors import GenerationFailed
-from ...types import BackendRequest, Image, ModelInfo, PromptInput
+from ...jobs import call_in_thread
+from ...types import BackendRequest, Image, LogitsProcessor, ModelInfo, PromptInput
 from ..base import UNLOADED
 from ..worker_client import WorkerClient, crash_message
 
@@ -50,8 +60,18 @@ class NativeBackend:
         return str(self._call_and_wait(Decode(next(self._call_ids), tokens)))
 
     def generate(self, request: BackendRequest, callback: Callback) -> Cancel:
-        message = Generate(next(self._call_ids), request)
-        self._send(message, callback)
+        processor = request.logits_processor
+        plain_request = replace(request, logits_processor=None)
+        message = Generate(next(self._call_ids), plain_request, processor is not None)
+
+        def receive(payload: Any) -> None:
+            if processor and isinstance(payload, ProcessLogits):
+                # The processor may use the tokenizer, whose answers this thread must pass on.
+                call_in_thread(partial(self._process_logits, processor, payload))
+            else:
+                callback(payload)
+
+        self._send(message, receive)
         return partial(self._cancel, message.call_id)
 
     def close(self) -> None:
@@ -63,6 +83,10 @@ class NativeBackend:
     def _cancel(self, call_id: int) -> None:
         if call_id in self._receivers:
             self.worker.channel.send(CancelCall(call_id))
+
+    def _process_logits(self, processor: LogitsProcessor, message: ProcessLogits) -> None:
+        logits = processor(message.tokens, message.logits)
+        self.worker.channel.send(ProcessLogits(message.call_id, [], logits))
 
     def _call_and_wait(self, message: Encode | Decode) -> Any:
         future: Future[CallResult | Failed] = Future()

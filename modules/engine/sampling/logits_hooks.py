@@ -47,8 +47,7 @@ class LogitsHooks:
                 logits = self._run_hook(hook, logits, reply)
             except (Exception, SystemExit) as error:
                 self._hooks.remove(hook)
-                problem = f"its logits hook failed, and was skipped ({summarise(error)})"
-                self._callback(HookError(hook.extension, problem))
+                self._callback(HookError(hook.extension, hook_failure(error)))
         return logits
 
     def _run_hook(self, hook: LogitsHook, logits: Floats, reply: list[int]) -> Floats:
@@ -56,7 +55,16 @@ class LogitsHooks:
         adjust = _load_hook(hook.path, hook.path.stat().st_mtime_ns)["adjust"]
         copied = logits.copy()
         result = adjust(copied, list(reply), self._tokens, hook.settings)
-        adjusted = np.asarray(copied if result is None else result, np.float32)
-        if adjusted.shape != logits.shape or not np.isfinite(adjusted.max()):
-            raise ValueError("it left no usable logits")
-        return adjusted
+        return usable_logits(copied if result is None else result, logits)
+
+
+def usable_logits(result: object, given: Floats) -> Floats:
+    """Returns what a hook has made of the given logits, or raises if no token can be sampled."""
+    logits = np.asarray(result, np.float32)
+    if logits.shape != given.shape or not np.isfinite(logits.max()):
+        raise ValueError("it left no usable logits")
+    return logits
+
+
+def hook_failure(error: BaseException) -> str:
+    return f"its logits hook failed, and was skipped ({summarise(error)})"

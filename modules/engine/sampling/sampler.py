@@ -25,7 +25,8 @@ class Sampler:
         # Forced tokens are at the end of the prompt, but they count as part of the reply.
         self._prompt_length = len(request.prompt) - len(request.forced_tokens)
         self._chain = SamplerChain(request.sampling, tokenizer, self._prompt_length)
-        needs_row = request.grammar or request.logits_hooks or request.top_logprobs is not None
+        is_hooked = request.logits_hooks or request.logits_processor
+        needs_row = request.grammar or is_hooked or request.top_logprobs is not None
         self._suits_shortlists = not needs_row and suits_shortlists(request.sampling)
         self._matcher = None
         if request.grammar:
@@ -67,9 +68,11 @@ class Sampler:
         return logprobs.distribution(self._chain, adjusted_logits, step, self._tokenizer, count)
 
     def _apply_hooks(self, logits: Floats, history: list[int]) -> Floats:
-        if not self._request.logits_hooks:
-            return logits
-        return self._hooks(logits, history[self._prompt_length :])
+        if self._request.logits_hooks:
+            logits = self._hooks(logits, history[self._prompt_length :])
+        if self._request.logits_processor:
+            logits = self._request.logits_processor(history, logits)
+        return logits
 
     def _make_input(self, history: list[int]) -> SamplerInput:
         request = self._request

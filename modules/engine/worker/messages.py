@@ -103,6 +103,17 @@ class Generate:
 
     call_id: int
     request: BackendRequest
+    # Whether the request's logits processor has stayed behind in the web process.
+    has_logits_processor: bool = False
+
+
+@dataclass(frozen=True)
+class ProcessLogits:
+    """Asks the web process to run a reply's logits processor. It comes back with the result."""
+
+    call_id: int
+    tokens: list[int]
+    logits: Any
 
 
 @dataclass(frozen=True)

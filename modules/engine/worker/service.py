@@ -3,6 +3,7 @@
 import gc
 import logging
 import queue
+from dataclasses import replace
 from functools import partial
 
 from ...callbacks import Event, Failed, Progress
@@ -10,6 +11,7 @@ from ...errors import BrokenModel, GenerationFailed, InglenookError, is_out_of_m
 from ...types import ModelInfo
 from ..core.loaded_model import LoadedModel
 from ..core.scheduler import Scheduler
+from ..runners.base import Floats
 from ..self_checks import trial_step
 from .messages import (
     CallResult,
@@ -20,6 +22,7 @@ from .messages import (
     Encode,
     Generate,
     Load,
+    ProcessLogits,
     Ready,
     Report,
     Trying,
@@ -36,12 +39,16 @@ class WorkerService:
         self._model = model
         self._scheduler = Scheduler(model, parallel)
         self._inbox: queue.SimpleQueue[Generate | CancelCall] = queue.SimpleQueue()
+        self._processed_logits: queue.SimpleQueue[Floats] = queue.SimpleQueue()
 
-    def receive(self, message: Encode | Decode | Generate | CancelCall) -> None:
+    def receive(self, message: Encode | Decode | Generate | CancelCall | ProcessLogits) -> None:
         """Answers a tokenizer request at once, and queues any other message for `run`.
 
         This runs on the listener thread, so that counting tokens never waits for a step.
         """
+        if isinstance(message, ProcessLogits):
+            self._processed_logits.put(message.logits)
+            return
         if not isinstance(message, Encode | Decode):
             self._inbox.put(message)
             return
@@ -65,7 +72,10 @@ class WorkerService:
         while True:
             while not self._scheduler.busy or not self._inbox.empty():
                 match self._inbox.get():
-                    case Generate(request_id, request):
+                    case Generate(request_id, request, has_logits_processor):
+                        if has_logits_processor:
+                            processor = partial(self._process_logits, request_id)
+                            request = replace(request, logits_processor=processor)
                         callback = partial(self._send_event, request_id)
                         self._scheduler.add(request_id, request, callback)
                     case CancelCall(request_id):
@@ -83,6 +93,10 @@ class WorkerService:
             self._scheduler.abort_all(_user_error(error))
             return False
         return True
+
+    def _process_logits(self, request_id: int, tokens: list[int], logits: Floats) -> Floats:
+        self._channel.send(ProcessLogits(request_id, tokens, logits))
+        return self._processed_logits.get()
 
     def _send_event(self, request_id: int, event: Event) -> None:
         self._channel.send(Report(request_id, event))

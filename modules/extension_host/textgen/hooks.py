@@ -6,18 +6,24 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ...generation.hooks import Context, UserText
+from ...generation.hooks import Context, ReplyStart, UserText
 from ...params import PARAMS, Sampling
+from ...types import LogitsProcessor
 from ..host import ExtensionRegistry, Host, Messages
+from .logits import LOGITS_HOOKS, make_processor
 
 UNSUPPORTED_HOOKS = (
-    *("custom_generate_chat_prompt", "custom_generate_reply", "custom_tokenized_length"),
-    *("tokenizer_modifier", "logits_processor_modifier"),
+    "custom_generate_chat_prompt",
+    "custom_generate_reply",
+    "custom_tokenized_length",
 )
+COLOURED_TEXT = '<span style="color'
 GREETING_MARK = "<|BEGIN-VISIBLE-CHAT|>"
 
 
-def adapt(script: ModuleType, host: Host, registry: ExtensionRegistry) -> None:
+def adapt(
+    script: ModuleType, host: Host, registry: ExtensionRegistry, report: Callable[[str], None]
+) -> None:
     """Runs a TextGen script's `setup`, and registers its hooks, panel, styles and scripts.
 
     Its `params` are saved whenever a hook runs, which is when a change in its panel first matters.
@@ -27,12 +33,15 @@ def adapt(script: ModuleType, host: Host, registry: ExtensionRegistry) -> None:
     saved = dict(params)
     registry.title = str(params.get("display_name", ""))
 
-    def call(name: str, *values: Any, context: Context) -> Any:
-        """Calls one of the script's hooks, with `state` and `is_chat` if it takes them."""
+    def save_params() -> None:
         for key, value in list(params.items()):
             if isinstance(value, str | int | float) and value != saved.get(key):
                 host.settings[key] = value
                 saved[key] = value
+
+    def call(name: str, *values: Any, context: Context) -> Any:
+        """Calls one of the script's hooks, with `state` and `is_chat` if it takes them."""
+        save_params()
         function = getattr(script, name)
         accepted = inspect.signature(function).parameters
         keywords = {"is_chat": context.is_chat} if "is_chat" in accepted else {}
@@ -62,7 +71,15 @@ def adapt(script: ModuleType, host: Host, registry: ExtensionRegistry) -> None:
         return call("input_modifier", text, context=context)
 
     def output(text: str, context: Context) -> Any:
-        return call("output_modifier", text, context=context)
+        result = call("output_modifier", text, context=context)
+        if isinstance(result, str) and result.count(COLOURED_TEXT) > text.count(COLOURED_TEXT):
+            report("its colours are HTML, which is not shown. The token inspector has its own")
+            return text
+        return result
+
+    def logits_processor(start: ReplyStart) -> LogitsProcessor:
+        save_params()
+        return make_processor(script, _state(start.context), start, report)
 
     hooks: dict[str, tuple[Any, Any]] = {
         "history_modifier": ("history", history),
@@ -75,6 +92,8 @@ def adapt(script: ModuleType, host: Host, registry: ExtensionRegistry) -> None:
     if hasattr(script, "setup"):
         script.setup()
     registry.hooks += [hook for name, hook in hooks.items() if hasattr(script, name)]
+    if any(hasattr(script, name) for name in LOGITS_HOOKS):
+        registry.make_logits_processor = logits_processor
     if hasattr(script, "ui"):
         registry.panels.append(script.ui)
     if hasattr(script, "custom_css"):

@@ -9,13 +9,16 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from ...generation.models.manager import ModelManager
 from ...params import Sampling
 from ...settings import Settings
+from .tokenizer import SharedTokenizer
 
 # The names that are provided, by module.
 NAMES = {
-    "shared": ("settings", "args", "model_name", "is_chat", "user_data_dir", "logger"),
+    "shared": ("settings", "args", "model_name", "is_chat", "user_data_dir", "logger", "tokenizer"),
     "logging_colors": ("logger",),
     "text_generation": ("encode", "decode", "get_encoded_length"),
 }
@@ -65,6 +68,7 @@ class _Shared(_Missing):
         )
         self.user_data_dir = settings.user_data
         self.logger = logging.getLogger(__name__)
+        self.tokenizer = SharedTokenizer(models)
         self.is_chat = lambda: True
 
     @property
@@ -75,9 +79,9 @@ class _Shared(_Missing):
 class _TextGeneration(_Missing):
     """Stands in for `modules.text_generation`."""
 
-    def __init__(self, models: ModelManager) -> None:
+    def __init__(self, tokenizer: SharedTokenizer) -> None:
         super().__init__("modules.text_generation")
-        self._models = models
+        self._tokenizer = tokenizer
 
     def encode(
         self,
@@ -87,21 +91,13 @@ class _TextGeneration(_Missing):
         truncation_length: int | None = None,
     ) -> Any:
         """Returns the token ids as an array of one row, as TextGen does for llama.cpp."""
-        import numpy as np
-
-        with self._models.lease() as model:
-            tokens = model.backend.encode(str(prompt), add_special_tokens and add_bos_token)
+        tokens = self._tokenizer.encode(prompt, add_special_tokens and add_bos_token)
         if truncation_length:
             tokens = tokens[-truncation_length:]
         return np.array([tokens], np.int64)
 
     def decode(self, output_ids: Any, skip_special_tokens: bool = True) -> str:
-        with self._models.lease() as model:
-            text = model.backend.decode([int(token) for token in output_ids])
-            if skip_special_tokens:
-                for special in model.info.special_tokens.values():
-                    text = text.replace(special, "")
-        return text
+        return self._tokenizer.decode(output_ids, skip_special_tokens)
 
     def get_encoded_length(self, prompt: str) -> int:
         return len(self.encode(prompt)[0])
@@ -114,7 +110,7 @@ def make_shim_import(settings: Settings, models: ModelManager) -> Callable[..., 
     shared = _Shared(settings, models)
     vars(colours).update(logger=shared.logger)
     vars(package).update(
-        shared=shared, logging_colors=colours, text_generation=_TextGeneration(models)
+        shared=shared, logging_colors=colours, text_generation=_TextGeneration(shared.tokenizer)
     )
 
     def import_(
