@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from ..callbacks import TokenStream
@@ -20,8 +19,8 @@ from .hooks import ReplyStart
 from .logits_processors import ReplyProcessors
 from .models.handle import ModelHandle
 from .output.processor import OutputProcessor
-from .output.reasoning import FINAL_CHANNEL, REASONING_TAGS
-from .output.tool_parsers.syntaxes import ENDINGS, INNER_TAGS, OPENINGS
+from .output.reasoning import tags_for
+from .output.tool_parsers.syntaxes import CALL_TAGS
 from .prompt import Prompt
 
 log = logging.getLogger(__name__)
@@ -138,9 +137,10 @@ def _parsed_tags(prompt: Prompt) -> list[str]:
     """Returns the tags that the output processor looks for, some of which are special tokens."""
     tags: list[str] = []
     if prompt.reply_start is not None:
-        tags += [*chain.from_iterable(REASONING_TAGS), FINAL_CHANNEL]
+        for pair in tags_for(prompt.text):
+            tags += [pair.opening, pair.closing]
     if prompt.tool_use:
-        tags += [*OPENINGS, *INNER_TAGS, *ENDINGS]
+        tags += CALL_TAGS
     return tags
 
 

@@ -51,8 +51,9 @@ def completion_body(
         **sampling_fields(request, context_length, banned_ids),
         "prompt": request.prompt,
         "n_predict": request.sampling.max_new_tokens,
+        # llama.cpp skips those that are more than one token.
         "preserved_tokens": sorted(
-            {tag for text in request.keep_special for tag in TAG.findall(text)}
+            {tag for text in request.keep_special if text for tag in (text, *TAG.findall(text))}
         ),
         "n_probs": (request.top_logprobs or DEFAULT_TOP_LOGPROBS) if request.logprobs else 0,
         "stream": True,

@@ -158,6 +158,8 @@ class ChatTemplate:
         if turn.reasoning:  # templates have two names for it
             message["reasoning_content"] = turn.reasoning
             message["thinking"] = turn.reasoning
+        if turn.role == "assistant":  # K2 Horizon's template refuses a turn without this
+            message["think"] = turn.reasoning
         if turn.role == "tool":
             return {**message, "tool_call_id": _short_id(turn.calls[0]), "name": turn.calls[0].name}
         calls = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import BadInput
-from ...generation.output.reasoning import REASONING_TAGS
+from ...generation.output.reasoning import reasoning_tags_of
 from ...store.records import Mode
 from .chat_template import ChatTemplate
 from .remote_messages import chat_fields
@@ -98,8 +98,8 @@ class ChatFormat:
             stops = self.template.turn_ends()
         elif is_foreign:
             ends = self.template.turn_ends()
-            closing_tags = [tags.closing for tags in REASONING_TAGS]
-            stops = tuple(end for end in ends if not any(end in tag for tag in closing_tags))
+            closing = reasoning_tags_of(self.template.source).closing
+            stops = tuple(end for end in ends if end not in closing)
         return Rendered(text, is_foreign, stops, start)
 
     def _chat_instruct(self, turns: Sequence[Turn], names: Names, unfinished: Turn) -> Rendered:

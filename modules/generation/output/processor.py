@@ -1,16 +1,17 @@
 """Processes a backend's events: applies stop strings, and splits off reasoning and tool calls."""
 
 from dataclasses import replace
+from itertools import takewhile
 
-from ...callbacks import Callback, Cancel, Done, Event, Failed, HookError, Progress, Token, ToolCall
+from ...callbacks import Callback, Cancel, Done, Event, Failed, HookError, Progress, Token
 from ...types import BackendRequest
 from ..models.handle import ModelHandle
 from ..prompt import Prompt
 from .reasoning import ReasoningSplitter
+from .reply_parser import Parsed, ReplyParser
 from .stop_strings import StopScanner
-from .tool_parsers.scanner import CallScanner
 
-# A tool call is held back until it is whole, so progress is reported after this many tokens.
+# Not every reader shows a call before it is whole, so progress is reported after this many tokens.
 TOKENS_BETWEEN_PROGRESS = 16
 
 
@@ -23,10 +24,10 @@ class OutputProcessor:
         self._model = model
         self._callback = callback
         self._stops = StopScanner(stops)
-        self._reasoning = None
+        splitter = None
         if prompt.reply_start is not None:
-            self._reasoning = ReasoningSplitter(prompt.reply_start)
-        self._tool_calls = CallScanner(prompt.tool_use) if prompt.tool_use else None
+            splitter = ReasoningSplitter(prompt.reply_start, prompt.text)
+        self._parser = ReplyParser(splitter, prompt.tool_use)
         self._drops_first_space = prompt.drops_first_space
         self._token_count = 0
         self._cancel: Cancel | None = None
@@ -41,7 +42,7 @@ class OutputProcessor:
 
     @property
     def _has_stopped(self) -> bool:
-        return bool(self._stops.matched or (self._tool_calls and self._tool_calls.has_ended))
+        return bool(self._stops.matched) or self._parser.has_ended
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, Done | Failed):
@@ -59,9 +60,8 @@ class OutputProcessor:
             text = text.removeprefix(" ")
             self._drops_first_space = False
         self._token_count += 1
-        self._callback(self._split(replace(token, text=self._stops.add(text))))
-        is_in_call = self._tool_calls and self._tool_calls.held
-        if is_in_call and self._token_count % TOKENS_BETWEEN_PROGRESS == 0:
+        self._pass_on(self._parser.add(self._stops.add(text)), token)
+        if self._parser.is_in_call and self._token_count % TOKENS_BETWEEN_PROGRESS == 0:
             self._callback(Progress("Calling a tool"))
         if self._has_stopped and self._cancel:
             self._cancel()
@@ -73,27 +73,17 @@ class OutputProcessor:
             ending = Done("stop", usage, self._stops.matched or None)
         self._model.release()
         self._model.usage.count(ending)
-        self._flush()
+        self._pass_on(self._parser.add(self._stops.flush()))
+        self._pass_on(self._parser.finish(isinstance(ending, Done) and ending.reason == "stop"))
         self._callback(ending)
 
-    def _split(self, token: Token) -> Token:
-        """Moves a token's reasoning out of its text, and holds back what may be a tool call."""
-        reasoning, answer = self._reasoning.add(token.text) if self._reasoning else ("", token.text)
-        if self._tool_calls:
-            answer = self._tool_calls.add(answer)
-        return replace(token, text=answer, reasoning=token.reasoning + reasoning)
-
-    def _flush(self) -> None:
-        """Passes on all that was held back, as text or as tool calls."""
-        held = self._split(Token(self._stops.flush()))
-        reasoning, answer = self._reasoning.flush() if self._reasoning else ("", "")
-        calls: list[ToolCall] = []
-        if self._tool_calls:
-            answer = self._tool_calls.add(answer)
-            rest, calls = self._tool_calls.finish()
-            answer += rest
-        last = Token(held.text + answer, reasoning=held.reasoning + reasoning)
-        if last.text or last.reasoning:
-            self._callback(last)
-        for call in calls:
-            self._callback(call)
+    def _pass_on(self, parsed: Parsed, token: Token | None = None) -> None:
+        """Reports what was parsed. The reasoning and the text before any call go with `token`."""
+        leading = list(takewhile(lambda item: isinstance(item, str), parsed.answer))
+        text = "".join(map(str, leading))
+        if token:
+            self._callback(replace(token, text=text, reasoning=token.reasoning + parsed.reasoning))
+        elif text or parsed.reasoning:
+            self._callback(Token(text, reasoning=parsed.reasoning))
+        for item in parsed.answer[len(leading) :]:
+            self._callback(Token(item) if isinstance(item, str) else item)

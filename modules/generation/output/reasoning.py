@@ -5,28 +5,69 @@ from typing import NamedTuple
 from .stop_strings import StopScanner
 
 
-class ReasoningTags(NamedTuple):
-    """The tags that a model family writes around its reasoning."""
+class Tags(NamedTuple):
+    """The tags that a model family writes around its reasoning, or around its answer."""
 
     opening: str
-    closing: str
+    # Empty for a tag that stands alone.
+    closing: str = ""
+    # Tags that any model might write as text count only if the prompt holds this.
+    cue: str = ""
 
 
-THINK = ReasoningTags("<think>", "</think>")
+THINK = Tags("<think>", "</think>")
 # gpt-oss names a channel before its answer, even when it has not thought.
 FINAL_CHANNEL = "<|channel|>final<|message|>"
-ANALYSIS = ReasoningTags("<|channel|>analysis<|message|>", "<|end|><|start|>assistant")
+END_OF_CHANNEL = "<|end|><|start|>assistant"
+END_OF_MUSE_MESSAGE = "<|eom|><|start|>assistant"
+APRIEL_ANSWER = "[BEGIN FINAL RESPONSE]"
 REASONING_TAGS = (
+    Tags("Here are my reasoning steps:", APRIEL_ANSWER, cue=APRIEL_ANSWER),
     THINK,
-    ReasoningTags("<thinking>", "</thinking>"),
-    ReasoningTags("[THINK]", "[/THINK]"),
-    ReasoningTags("<|channel>thought", "<channel|>"),
-    ANALYSIS,
+    Tags("<thinking>", "</thinking>"),
+    Tags("[THINK]", "[/THINK]"),  # Mistral
+    Tags("<|channel>thought", "<channel|>"),  # Gemma 4
+    Tags("<|channel|>analysis<|message|>", END_OF_CHANNEL),
+    Tags("<seed:think>", "</seed:think>"),
+    Tags("<|START_THINKING|>", "<|END_THINKING|>"),  # Command
+    Tags("<mm:think>", "</mm:think>"),  # MiniMax M3
+    Tags("<think:opensource>", "</think:opensource>"),  # Hy3
+    Tags("<ifm|think>", "</ifm|think>"),  # K2 Horizon
+    Tags("<ifm|think_fast>", "</ifm|think_fast>"),
+    Tags("<ifm|think_faster>", "</ifm|think_faster>"),
+    Tags("<|inner_prefix|>", "<|inner_suffix|>"),  # Apertus
+    Tags("<|open|>think<|sep|>", "<|close|>think<|sep|>"),  # Kimi K3
+    Tags("to=self<|message|>", END_OF_MUSE_MESSAGE),
+    Tags("<|content_thinking|>", "<|end_message|>"),  # Inkling
+    Tags("<|message_model|><|content_thinking|>", "<|end_message|>"),
+    Tags("<|think|>", "<|end|>", cue="<|begin|>"),  # Solar Open
 )
-OPENINGS = (*(tags.opening for tags in REASONING_TAGS), FINAL_CHANNEL)
+# These are left out of the answer.
+ANSWER_TAGS = (
+    Tags(APRIEL_ANSWER, "[END FINAL RESPONSE]", cue=APRIEL_ANSWER),
+    Tags(FINAL_CHANNEL, END_OF_CHANNEL),
+    Tags("<|channel|>commentary<|message|>", END_OF_CHANNEL),
+    Tags("<response>", "</response>", cue="between <response></response>"),  # Granite 3
+    Tags("<|START_RESPONSE|>", "<|END_RESPONSE|>"),  # Command
+    Tags("<|START_TEXT|>", "<|END_TEXT|>"),
+    Tags("</mm:think>"),  # MiniMax M3, when it does not think
+    Tags("<|open|>response<|sep|>", "<|close|>response<|sep|>"),  # Kimi K3
+    Tags("<|close|>message<|sep|>"),
+    Tags("to=user<|message|>", END_OF_MUSE_MESSAGE),
+    Tags("to=commentary<|message|>", END_OF_MUSE_MESSAGE),
+    Tags("<|content_text|>", "<|end_message|>"),  # Inkling
+    Tags("<|message_model|><|content_text|>", "<|end_message|>"),
+    Tags("<|content|>", "<|end|>", cue="<|begin|>"),  # Solar Open
+    Tags("<|begin|>assistant", cue="<|begin|>"),
+)
 
 
-def reasoning_tags_of(template: str) -> ReasoningTags:
+def tags_for(prompt: str) -> list[Tags]:
+    """Returns the tags that count in the reply to a prompt."""
+    return [tags for tags in (*REASONING_TAGS, *ANSWER_TAGS) if tags.cue in prompt]
+
+
+def reasoning_tags_of(template: str) -> Tags:
     """Returns the reasoning tags that a chat template uses, or <think> if it has none."""
     for tags in REASONING_TAGS:
         if tags.opening in template:
@@ -34,13 +75,14 @@ def reasoning_tags_of(template: str) -> ReasoningTags:
     return THINK
 
 
-def left_open(prompt: str) -> ReasoningTags | None:
+def left_open(prompt: str, among: tuple[Tags, ...] = REASONING_TAGS) -> Tags | None:
     """Returns the tags whose opening tag ends the prompt, if any.
 
     Some templates end the prompt like that, and the model then writes only the closing tag.
     """
-    for tags in REASONING_TAGS:
-        if prompt.rstrip().endswith(tags.opening):
+    end = prompt.rstrip()
+    for tags in among:
+        if end.endswith(tags.opening) and tags.cue in prompt:
             return tags
     return None
 
@@ -56,59 +98,75 @@ def end_of_thinking(prompt: str, template: str) -> str:
 class ReasoningSplitter:
     """Splits a stream of text into reasoning and answer.
 
-    Reasoning can only come first, so an answer that mentions the tags stays an answer.
+    An opening tag counts only at the start, or directly after a closing tag. So an answer that
+    mentions the tags stays an answer.
     """
 
-    def __init__(self, start: str = "") -> None:
-        """`start` is the start of the reply that the prompt holds already."""
+    def __init__(self, start: str = "", prompt: str = "") -> None:
+        """`start` is the start of the reply, which the prompt ends with."""
+        self._all_tags = tags_for(prompt)
         # The text that may yet turn out to be an opening tag. None once that is decided.
         self._undecided: str | None = ""
-        # It looks for the closing tag, and is None outside the reasoning.
+        # It looks for the closing tag, and is None outside a pair of tags.
         self._closing: StopScanner | None = None
+        self._is_reasoning = False
         # White space after a tag is dropped.
         self._after_tag = False
-        self.add(start)
+        opened = left_open(prompt.removesuffix(start), ANSWER_TAGS)
+        self.add(opened.opening + start if opened else start)
 
     def add(self, text: str) -> tuple[str, str]:
         """Takes new text, and returns what it adds to the reasoning and to the answer."""
-        if self._undecided is not None:
-            text = self._read_opening(self._undecided + text)
-        if not self._closing:
-            return "", self._trimmed(text)
-        reasoning = self._trimmed(self._closing.add(text))
-        if not self._closing.matched:
-            return reasoning, ""
-        closing = self._closing
-        self._closing = None
-        self._after_tag = True
-        rest = closing.rest
-        if closing.matched == ANALYSIS.closing:  # the next channel may be an answer or a call
-            self._undecided = ""
-            more, answer = self.add(rest)
-            return reasoning + more, answer
-        return reasoning, self._trimmed(rest)
+        reasoning = answer = ""
+        while text:
+            if self._undecided is not None:
+                text = self._read_opening(self._undecided + text)
+                continue
+            is_reasoning = self._is_reasoning
+            content, text = self._read_content(text)
+            if is_reasoning:
+                reasoning += content
+            else:
+                answer += content
+        return reasoning, answer
 
     def flush(self) -> tuple[str, str]:
         """Returns the reasoning and the answer that are still held back."""
-        reasoning = self._closing.flush() if self._closing else ""
-        return reasoning, self._undecided or ""
+        held = self._closing.flush() if self._closing else self._undecided or ""
+        held = self._trimmed(held)
+        return (held, "") if self._is_reasoning else ("", held)
 
     def _read_opening(self, text: str) -> str:
         """Returns the text without its opening tag, or nothing while it may still become one."""
         start = text.lstrip()
-        for opening in OPENINGS:
-            if start.startswith(opening):
-                closing = dict(REASONING_TAGS).get(opening)
-                if closing:
-                    self._closing = StopScanner([closing])
-                self._undecided = None
+        for tags in self._all_tags:
+            if start.startswith(tags.opening):
+                self._undecided = None if tags.closing else ""
+                self._closing = StopScanner([tags.closing]) if tags.closing else None
+                self._is_reasoning = tags in REASONING_TAGS
                 self._after_tag = True
-                return start.removeprefix(opening)
-        if any(opening.startswith(start) for opening in OPENINGS):
+                return start.removeprefix(tags.opening)
+        if any(tags.opening.startswith(start) for tags in self._all_tags):
             self._undecided = text
             return ""
         self._undecided = None
         return text
+
+    def _read_content(self, text: str) -> tuple[str, str]:
+        """Returns the text up to the closing tag, and the text after that tag."""
+        closing = self._closing
+        if not closing:
+            return self._trimmed(text), ""
+        content = self._trimmed(closing.add(text))
+        if not closing.matched:
+            return content, ""
+        self._closing = None
+        self._is_reasoning = False
+        self._after_tag = True
+        self._undecided = ""
+        if closing.matched == APRIEL_ANSWER:  # the same tag opens the answer
+            return content, closing.matched + closing.rest
+        return content, closing.rest
 
     def _trimmed(self, text: str) -> str:
         if self._after_tag:

@@ -1,111 +1,123 @@
 """Takes the tool calls out of a reply as it streams."""
 
-import re
+from collections.abc import Iterable
+from functools import cache
 
-from ....callbacks import ToolCall
+from ....callbacks import ToolCall, ToolCallDelta
 from ....types import ToolUse
-from ..stop_strings import StopScanner
-from .syntaxes import CHANNEL_MARKS, ENDINGS, OPENINGS, SYNTAXES, Syntax
+from .call_builder import CallBuilder
+from .markup import pattern_of
+from .reader import Parsing, Reader
+from .syntaxes import BARE_SYNTAXES, ENDINGS, SYNTAXES, Syntax
 
-# The start of a call that is plain JSON, without a tag before it.
-BARE_START = re.compile(r'\{\s*"(name|type)"')
-# Until this many characters are here, a reply that starts with a brace may still be a call.
-BARE_START_LENGTH = 16
+# Text that is no part of a call, a piece of a call, or a finished call.
+Scanned = str | ToolCallDelta | ToolCall
+
+
+@cache
+def _start_or_ending() -> str:
+    starts = "|".join(syntax.start_pattern for syntax in SYNTAXES.values())
+    return f"{starts}|(?P<ending>{'|'.join(map(pattern_of, ENDINGS))})"
 
 
 class CallScanner:
-    """Holds a reply back from where a tool call may begin, and parses it at the end.
+    """Splits a stream of text into text and calls.
 
     Whatever turns out not to be a call is returned as text, so nothing is lost.
     """
 
     def __init__(self, use: ToolUse) -> None:
-        self._use = use
-        self._openings = StopScanner(OPENINGS)
-        # The reply so far, while it may still be a bare call. None once it cannot be.
-        self._undecided_start: str | None = ""
-        self._trailing_space = ""
-        # The text from the first possible call on. None until there is one.
-        self.held: str | None = None
+        self._is_parallel = use.is_parallel
+        self._reader = Reader()
+        self._builder = CallBuilder(use.tools, self._on_call)
+        self._found: list[Scanned] = []
+        self._has_called = False
+        # Some syntaxes differ only in the tags around all calls, so the last one is tried first.
+        self._marked_syntaxes = list(SYNTAXES.values())
+        self._parsing = self._scan()
+        # Where the text starts that has been returned neither as text nor as a call.
+        self._held_from = 0
+        # Where the last text that was returned ends.
+        self.text_end = 0
         # Whether the model has finished its calls, so that generation should stop.
         self.has_ended = False
 
-    def add(self, text: str) -> str:
-        """Takes new text, and returns the text that is certainly not part of a call."""
-        if self.held is None:
-            return self._text_before_call(text)
-        if not text:
-            return ""
-        self.held += text
-        for ending in ENDINGS:
-            # Only an ending that reaches into the new text can be new.
-            index = self.held.find(ending, -len(ending) - len(text))
-            if index >= 0 and self._first_calls(self.held[:index]):
-                self.held = self.held[:index]
-                self.has_ended = True
-        return ""
+    @property
+    def is_in_call(self) -> bool:
+        return self._builder.call is not None
 
-    def _text_before_call(self, text: str) -> str:
-        if self._undecided_start is not None:
-            self._undecided_start += text
-            text = self._undecided_start
-            start = text.lstrip()
-            if BARE_START.match(start):
-                self.held = ""
-                return self.add(text)
-            if start[:1] in ("", "{") and len(start) < BARE_START_LENGTH:
-                return ""
-            self._undecided_start = None
-        # White space before a call is no part of the answer.
-        text = self._trailing_space + self._openings.add(text)
-        self._trailing_space = text[len(text.rstrip()) :]
-        opening = self._openings.matched
-        if opening:
-            self.held = self._trailing_space + opening
-            self.add(self._openings.rest)
-        return text.rstrip()
+    def add(self, text: str) -> list[Scanned]:
+        """Takes new text, and returns what is now certain."""
+        self._reader.text += text
+        next(self._parsing, None)
+        self._builder.flush()
+        found = self._found
+        self._found = []
+        return found
 
-    def finish(self) -> tuple[str, list[ToolCall]]:
-        """Parses what was held back. Returns the text that is not part of a call, and the calls."""
-        if self.held is None:
-            return (self._undecided_start or "") + self._trailing_space + self._openings.flush(), []
-        rest = self.held
-        text = ""
-        calls: list[ToolCall] = []
-        while found := self._first_calls(rest):
-            before, new_calls, rest = found
-            text += before
-            calls += new_calls
-        text = CHANNEL_MARKS.sub("", text + rest)
-        if calls:
-            text = text.rstrip()
-        if not self._use.is_parallel:
-            calls = calls[:1]
-        return text, calls
+    def finish(self) -> list[Scanned]:
+        """Returns all that was held back."""
+        self._reader.is_complete = True
+        found = self.add("")
+        space = self._reader.text[self._held_from :]
+        if space and not self._has_called:
+            found.append(space)
+        return found
 
-    def _first_calls(self, text: str) -> tuple[str, list[ToolCall], str] | None:
-        """Returns the first valid calls, between the text before and the text after, or None."""
-        starts = [
-            (start, syntax) for syntax in SYNTAXES for start in re.finditer(syntax.start, text)
-        ]
-        for start, syntax in sorted(starts, key=lambda pair: pair[0].start()):
-            try:
-                calls, after = self._parse_calls(syntax, start, text[start.end() :])
-            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    def _scan(self) -> Parsing[None]:
+        reader = self._reader
+        may_be_bare = True
+        while not self.has_ended:
+            if may_be_bare and (yield from self._read_calls(BARE_SYNTAXES.values())):
                 continue
-            return text[: start.start()].rstrip(), calls, after
-        return None
+            try:
+                found = yield from reader.read_until(_start_or_ending(), self._pass_text)
+            except ValueError:
+                return  # the reply has ended
+            if found["ending"] and self._has_called:
+                self.has_ended = True
+                return
+            reader.position = found.start()
+            may_be_bare = yield from self._read_calls(self._marked_syntaxes)
+            if reader.position == found.start():
+                reader.position += 1
 
-    def _parse_calls(
-        self, syntax: Syntax, start: re.Match[str], text: str
-    ) -> tuple[list[ToolCall], str]:
-        """Returns the calls that `text` starts with, and the rest. Raises if one is invalid."""
-        found, length = syntax.read(start, text, self._use.tools)
-        tool_names = {tool.name for tool in self._use.tools}
-        if not found or any(call["name"] not in tool_names for call in found):
-            raise KeyError
-        calls = [ToolCall.of(call["name"], call["arguments"]) for call in found]
-        rest = text[length:]
-        if syntax.end:
-            rest = re.sub(rf"^\s*(?:{syntax.end})", "", rest)
-        return calls, rest
+    def _read_calls(self, syntaxes: Iterable[Syntax]) -> Parsing[bool]:
+        """Reads calls in the first syntax that fits, and returns whether they were all valid."""
+        reader = self._reader
+        start = reader.position
+        for syntax in syntaxes:
+            try:
+                tags = yield from reader.expect(syntax.start_pattern)
+                yield from syntax.body.read(reader, self._builder, tags.groupdict().get("name", ""))
+            except (ValueError, RecursionError):
+                # What a broken call's arguments hold is not searched for further calls.
+                has_begun = self._builder.has_arguments or self._held_from > start
+                self._builder.reset()
+                if has_begun:
+                    return False
+                reader.position = start
+                continue
+            for closing in syntax.closings:
+                yield from reader.accept(pattern_of(f" {closing}"))
+            self._held_from = reader.position
+            self._marked_syntaxes.sort(key=lambda other: other is not syntax)
+            return True
+        return False
+
+    def _pass_text(self, _: str) -> None:
+        """Returns what has been read as text, but for white space, as a call may follow that."""
+        text = self._reader.text[self._held_from : self._reader.position].rstrip()
+        if text:
+            self._held_from += len(text)
+            self.text_end = self._held_from
+            self._found.append(text)
+
+    def _on_call(self, event: ToolCallDelta | ToolCall) -> None:
+        if self.has_ended:
+            return
+        self._found.append(event)
+        if isinstance(event, ToolCall):
+            self._held_from = self._reader.position
+            self._has_called = True
+            self.has_ended = not self._is_parallel
