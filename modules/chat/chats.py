@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from ..errors import BadInput, NotFound
 from ..owners import Owner
 from ..store.chats import ChatStore
-from ..store.portable import PortableChat, pack, unpack
+from ..store.merging import unpack
+from ..store.portable import PortableChat, pack
 from ..store.records import Chat, ChatSettings, Message
 from ..store.search import Hit, Query
 from ..store.tree import MessageTree
@@ -77,10 +78,9 @@ class Chats:
         reply.tool_executor.decide(call_id, allowed)
 
     def show_version(self, owner: Owner, chat_id: str, message_id: int) -> None:
-        """Makes a message's newest branch the active one, unless the message is shown already."""
-        with self._store.opened(owner, chat_id) as (chat, tree):
-            if message_id not in tree.branch_ids(chat.head_id):
-                tree.set_head(tree.newest_leaf(message_id))
+        """Shows a message, and below it the versions that were chosen there last."""
+        with self._store.opened(owner, chat_id) as (_, tree):
+            tree.show(message_id)
 
     def save_settings(self, owner: Owner, chat_id: str, settings: ChatSettings) -> None:
         """Saves a chat's settings as typed, even half done. They are validated when used."""

@@ -59,7 +59,6 @@ class MessageEditor:
             old = tree[message_id]
             if old.state == "streaming":
                 raise BadInput("Stop the reply before you edit it.")
-            tree.add(old.parent_id, old, old.created_at)
             details = old.details.model_copy(update={"edited": True, "ending": None})
             new_parts = (user_part,) if user_part else text_parts(text, old.reasoning)
             changes = {
@@ -69,9 +68,8 @@ class MessageEditor:
                 "details": details,
                 "created_at": time.time(),
             }
-            tree.update(old.model_copy(update=changes))
-            if message_id not in tree.branch_ids(chat.head_id):
-                tree.set_head(tree.newest_leaf(message_id))
+            tree.revise(old, old.model_copy(update=changes))
+            tree.show(message_id)
             self._retitle(chat, tree, old.text)
 
     def delete(self, owner: Owner, chat_id: str, message_id: int) -> Deletion:
@@ -94,10 +92,14 @@ class MessageEditor:
             neighbour_id = candidates[0] if candidates else parent_id
             tree.move(adopted_ids, parent_id)
             tree.remove(ids)
+            for message in messages:
+                tree.add_former_content(message)
             parts = [part for message in messages for part in message.parts]
             self._retriever.forget(chat, [part for part in parts if part.type == "document"])
-            if chat.head_id in ids:
-                tree.set_head(neighbour_id and tree.newest_leaf(neighbour_id))
+            if neighbour_id is None:
+                tree.set_head(None)
+            elif chat.head_id in ids:
+                tree.show(neighbour_id)
             self._retitle(chat, tree, *(message.text for message in messages))
             deletion = Deletion(messages, adopted_ids, chat.head_id, neighbour_id)
             self._deletions[chat.id, message_id] = deletion

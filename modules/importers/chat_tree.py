@@ -34,6 +34,8 @@ class ImportedTurn:
     reasoning: str = ""
     model: str = ""
     created_at: float | None = None
+    # Its id in that program, if it has one.
+    id: str = ""
 
     def with_reasoning_split(self) -> "ImportedTurn":
         """Returns the turn with a leading <think> block moved from its text to its reasoning.
@@ -53,6 +55,7 @@ class ImportedTurn:
             text=paragraphs([self.text, other.text]),
             reasoning=paragraphs([self.reasoning, other.reasoning]),
             model=other.model or self.model,
+            id=other.id,
         )
 
 
@@ -231,6 +234,7 @@ def _message(turn: ImportedTurn, parent: int | None) -> PortableMessage:
         details=ReplyDetails(model=turn.model if turn.model and turn.role == "assistant" else None),
         parent=parent,
         created_at=turn.created_at,
+        source_id=turn.id,
     )
 
 

@@ -14,7 +14,7 @@ from ..library.content.user_library import UserLibrary
 from ..library.files import safe_name
 from ..owners import Owner
 from ..store.chats import ChatStore
-from ..store.portable import unpack
+from ..store.merging import unpack
 from ..store.records import ChatCharacter
 from .detection import read_source
 from .folders import SUFFIXES, Selection, select
@@ -160,7 +160,9 @@ class _Import:
         unpacked = unpack(self._store, self._owner, chat)
         if unpacked.outcome == "extended":
             title = self._store.get(self._owner, unpacked.chat_id).shown_title
-            notes += (f'Its new messages joined the chat "{title}", which starts the same way.',)
+            notes += (f'Its new and edited messages joined the chat "{title}".',)
+        if unpacked.deleted:
+            notes += (f"Messages that were deleted here stay deleted: {unpacked.deleted}.",)
         name = chat.title or f"Untitled {chat.kind}"
         return ImportResult(
             chat.kind, name, chat_content(chat), notes, unpacked.outcome, unpacked.chat_id

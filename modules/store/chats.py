@@ -13,8 +13,16 @@ from .records import TEMPORARY_PREFIX, Chat, ChatCharacter, ChatKind, ChatSettin
 from .rows import SUMMARY_COLUMNS, as_json, fields
 from .search import Hit, Query, search
 from .tree import MessageTree
+from .words import searchable
 
 EDITABLE = {"title", "pinned", "character", "settings", "origin", "created_at", "updated_at"}
+QUOTED_WORDS = 12
+QUOTING = """
+    SELECT DISTINCT chats.id FROM message_words
+    CROSS JOIN messages ON messages.id = message_words.rowid
+    CROSS JOIN chats ON chats.id = messages.chat_id
+    WHERE words MATCH ? AND owner = ? AND instr(origin, ?) = 1
+    ORDER BY message_words.rowid DESC LIMIT 5"""
 
 
 class MessageAddress(NamedTuple):
@@ -80,6 +88,16 @@ class ChatStore:
                 "SELECT id FROM chats WHERE owner = ? AND origin = ?", [owner, origin]
             ).fetchone()
             return self.get(owner, row["id"]) if row else None
+
+    def quoting(self, owner: Owner, origin_prefix: str, texts: list[str]) -> list[Chat]:
+        """Returns a few saved chats of one origin that hold the first words of each text."""
+        ids: list[str] = []
+        with self._disk.transaction() as sql:
+            for text in texts:
+                phrase = " ".join(searchable(text).split()[:QUOTED_WORDS])
+                rows = sql.execute(QUOTING, [f'"{phrase}"', owner, origin_prefix])
+                ids += [row["id"] for row in rows]
+            return [self.get(owner, chat_id) for chat_id in dict.fromkeys(ids)]
 
     def find_message(
         self, owner: Owner, origin: str, temporary: bool = False

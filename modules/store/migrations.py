@@ -128,4 +128,23 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE INDEX messages_by_origin ON message_origins (origin)
     """,
     "ALTER TABLE documents ADD note TEXT",
+    """
+    CREATE TABLE left_branches (    -- the ends of branches that were shown, in the order of leaving
+        id          INTEGER PRIMARY KEY,
+        message_id  INTEGER NOT NULL UNIQUE REFERENCES messages (id) ON DELETE CASCADE
+    );
+    CREATE TRIGGER leave_branch AFTER UPDATE OF head_id ON chats
+    WHEN NOT EXISTS (SELECT 1 FROM messages WHERE chat_id = old.id AND parent_id = old.head_id)
+    BEGIN
+        REPLACE INTO left_branches (message_id) SELECT id FROM messages WHERE id = old.head_id;
+    END;
+
+    CREATE TABLE former_contents (  -- of edited and deleted messages, for an import to know them
+        chat_id     TEXT NOT NULL REFERENCES chats (id) ON DELETE CASCADE,
+        message_id  INTEGER NOT NULL,
+        digest      TEXT NOT NULL,
+        created_at  REAL NOT NULL
+    );
+    CREATE INDEX former_contents_by_chat ON former_contents (chat_id)
+    """,
 )

@@ -1,13 +1,10 @@
 """A chat outside any database. An export holds one, and every chat importer makes one."""
 
-import hashlib
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from itertools import dropwhile
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from ..owners import Owner
-from .chats import ChatStore
 from .records import Chat, ChatCharacter, ChatKind, ChatSettings, Content, Message, Record
 
 FORMAT = "inglenook-chat"
@@ -26,6 +23,8 @@ class PortableMessage(Content):
 
     parent: Position | None
     created_at: Time | None = None
+    # Its id in the program that it came from, if that has ids.
+    source_id: str = Field(default="", exclude=True)
 
 
 class PortableChat(Record):
@@ -33,6 +32,8 @@ class PortableChat(Record):
 
     # Chats with one origin are the same chat, perhaps at different times.
     origin: str
+    # False if the source has no id for the chat, so that the origin is made from how it starts.
+    has_id: bool = Field(default=True, exclude=True)
     kind: ChatKind = "chat"
     title: str
     pinned: bool = False
@@ -55,6 +56,10 @@ class PortableChat(Record):
             raise ValueError("head names no message")
         return self
 
+    def after_greeting(self) -> list[PortableMessage]:
+        """Returns the messages from the user's first. Many chats share what comes before it."""
+        return list(dropwhile(lambda message: message.role != "user", self.messages))
+
     def document(self) -> dict[str, Any]:
         """Returns the JSON data of an export file."""
         return {"format": FORMAT, "version": VERSION, **self.model_dump(mode="json")}
@@ -75,79 +80,3 @@ def pack(chat: Chat, messages: list[Message]) -> PortableChat:
             for message in messages
         ),
     )
-
-
-@dataclass(frozen=True)
-class Unpacked:
-    """The chat that `unpack` stored into, and whether it was new, extended or unchanged."""
-
-    chat_id: str
-    outcome: Literal["added", "extended", "present"]
-
-
-def unpack(store: ChatStore, owner: Owner, portable: PortableChat) -> Unpacked:
-    """Stores a PortableChat.
-
-    If a chat with the same origin exists, it gains the messages that it lacks, and loses nothing.
-    """
-    with store.transaction():
-        existing = store.with_origin(owner, portable.origin)
-        if existing and portable.kind == "notebook":
-            portable = _with_new_origin_if_changed(portable, store.tree(existing).messages())
-            existing = store.with_origin(owner, portable.origin)
-        chat = existing or store.create(owner, portable.settings, portable.character, portable.kind)
-        tree = store.tree(chat)
-        stored_ids: dict[tuple[object, ...], list[int]] = {}
-        for old in tree.messages():
-            stored_ids.setdefault((old.parent_id, *_content_key(old)), []).append(old.id)
-
-        ids: dict[int, int] = {}
-        newest = None
-        for index, message in enumerate(portable.messages):
-            parent_id = None if message.parent is None else ids[message.parent]
-            matching_ids = stored_ids.get((parent_id, *_content_key(message)))
-            if matching_ids:
-                ids[index] = matching_ids.pop(0)
-            else:
-                created_at = message.created_at or portable.created_at
-                newest = tree.add(parent_id, message.copy_with_ids(ids), created_at).id
-                ids[index] = newest
-
-        head_id = None if portable.head is None else ids[portable.head]
-        if existing and newest is None:
-            return Unpacked(chat.id, "present")
-        if chat.head_id is None or chat.head_id in tree.branch_ids(head_id):
-            tree.set_head(head_id)
-        updated_at = portable.updated_at or portable.created_at or chat.updated_at
-        if existing:
-            store.change(chat, updated_at=max(updated_at, chat.updated_at))
-            return Unpacked(chat.id, "extended")
-        store.change(
-            chat,
-            **portable.model_dump(include={"origin", "title", "pinned"}),
-            created_at=portable.created_at or updated_at,
-            updated_at=updated_at,
-        )
-        return Unpacked(chat.id, "added")
-
-
-def _content_key(message: Content) -> tuple[object, ...]:
-    """Returns a key that is equal for messages with the same content."""
-    return (
-        message.role,
-        message.text,
-        message.reasoning,
-        hash(tuple(part.model_dump_json() for part in message.non_text_parts)),
-    )
-
-
-def _with_new_origin_if_changed(notebook: PortableChat, stored: list[Message]) -> PortableChat:
-    """Gives the notebook a new origin if it has text that the stored one lacks.
-
-    A notebook shows one text, so another state of it has to become another notebook.
-    """
-    texts = [message.text for message in notebook.messages]
-    if set(texts) <= {message.text for message in stored}:
-        return notebook
-    digest = hashlib.sha256("\0".join(texts).encode()).hexdigest()[:32]
-    return notebook.model_copy(update={"origin": f"{notebook.origin}:{digest}"})

@@ -1,6 +1,8 @@
 """Chats and messages as they are stored. New fields need defaults, so that old rows still load."""
 
 import base64
+import hashlib
+import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -175,6 +177,13 @@ class Content(Record):
     def non_text_parts(self) -> tuple[Part, ...]:
         """The parts that stay when its text is edited."""
         return tuple(part for part in self.parts if part.type not in ("text", "reasoning"))
+
+    @property
+    def digest(self) -> str:
+        """A hash that is equal for messages with the same content. Databases store it."""
+        others = [part.model_dump_json(exclude_defaults=True) for part in self.non_text_parts]
+        content = json.dumps([self.role, self.text, self.reasoning, others])
+        return hashlib.sha256(content.encode()).hexdigest()[:32]
 
     def shown_as(self, text: str) -> Self:
         """Returns a copy that shows `text`, while the model still reads its own words.

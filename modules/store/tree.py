@@ -32,6 +32,10 @@ NEWEST_LEAF = f"""
     SELECT id FROM messages m WHERE {HAS_LISTED_ID}
     AND NOT EXISTS (SELECT 1 FROM messages WHERE chat_id = :chat AND parent_id = m.id)
     ORDER BY created_at DESC, id DESC LIMIT 1"""
+LAST_LEFT = """
+    SELECT message_id AS id FROM left_branches
+    WHERE message_id IN (SELECT value FROM json_each(:ids))
+    ORDER BY left_branches.id DESC LIMIT 1"""
 WITHOUT_TRACE = "id, chat_id, parent_id, role, state, parts, details, created_at"
 MESSAGE_GONE = "That message is no longer in this chat. Reload the page."
 
@@ -109,9 +113,43 @@ class MessageTree:
         query = "REPLACE INTO message_origins VALUES (:chat, :origin, :id)"
         self._run(query, id=message_id, origin=origin)
 
+    def origins(self, prefix: str) -> dict[str, int]:
+        """Returns the ids of messages by their origins, for the origins with this prefix."""
+        rows = self._run("SELECT origin, message_id FROM message_origins WHERE chat_id = :chat")
+        return {origin: message_id for origin, message_id in rows if origin.startswith(prefix)}
+
+    def add_former_content(self, message: Message) -> None:
+        """Records a hash of what a message held, so that no import brings that back."""
+        query = "INSERT INTO former_contents VALUES (:chat, :id, :digest, :created_at)"
+        self._run(query, id=message.id, digest=message.digest, created_at=message.created_at)
+
+    def former_contents(self) -> list[tuple[int, str, float]]:
+        """Returns the message's id, the digest and the time of each former content."""
+        query = "SELECT message_id, digest, created_at FROM former_contents WHERE chat_id = :chat"
+        return [tuple(row) for row in self._run(query)]
+
     def set_head(self, message_id: int | None) -> None:
         """Makes this message the end of the active branch."""
         self._run("UPDATE chats SET head_id = :id WHERE id = :chat", id=message_id)
+
+    def show(self, message_id: int) -> None:
+        """Makes the branch through this message the active one, unless it is already.
+
+        That is the branch which was shown last, or the newest if none has been shown.
+        """
+        with self._database.transaction():
+            ids = self.subtree_ids(message_id)
+            [head_id] = self._ids("SELECT head_id AS id FROM chats WHERE id = :chat")
+            if head_id not in ids:
+                left = self._ids(LAST_LEFT, ids=json.dumps(ids))
+                self.set_head(self.newest_leaf(left[0] if left else message_id))
+
+    def revise(self, old: Message, new: Message) -> None:
+        """Changes a message in place, and keeps its old content as another version."""
+        with self._database.transaction():
+            self.add(old.parent_id, old, old.created_at)
+            self.add_former_content(old)
+            self.update(new)
 
     def update(self, message: Message) -> None:
         """Saves changes to a message. It does nothing if the message has been deleted."""

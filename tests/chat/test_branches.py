@@ -156,3 +156,19 @@ def test_a_long_chat_is_read_a_stretch_at_a_time(app):
     assert chat.texts == list(map(str, range(200 - WINDOW, 200)))
     assert numbers(app.chats.messages_before(ME, chat.id, first)) == list(range(120, 160))
     assert numbers(app.chats.open(ME, chat.id, around=first - 100)) == list(range(40, 100))
+
+
+def test_stepping_through_early_versions_remembers_the_choices_further_down(app, chat):
+    first_answer, second_answer = chat.shown[1].id, chat.shown[3].id
+    chat.do(app.chat_service.retry, 3, SETTINGS)
+    assert chat.texts[-1] == HELLO
+    app.chats.show_version(ME, chat.id, second_answer)
+    chat.do(app.chat_service.retry, 1, SETTINGS)
+    other_answer = chat.finished[-1].id
+    app.chats.show_version(ME, chat.id, first_answer)
+    assert chat.texts == ["Q1", "A1", "Q2", "A2"]
+
+    app.editor.delete(ME, chat.id, other_answer)
+    chat.do(app.chat_service.retry, 1, SETTINGS)
+    chat.do(app.editor.delete, 1)
+    assert chat.texts == ["Q1", "A1", "Q2", "A2"]

@@ -7,7 +7,8 @@ import pytest
 from modules.chat.markdown_export import as_markdown
 from modules.errors import BadInput, NotFound
 from modules.owners import Owner
-from modules.store.portable import PortableChat, unpack
+from modules.store.merging import unpack
+from modules.store.portable import PortableChat
 from modules.store.records import ChatSettings
 
 from ..support.chatting import HELLO, ME, SETTINGS, Chatter, stored_chat

@@ -15,7 +15,8 @@ from modules.engine.vision import ImageProcessor
 from modules.errors import BadInput
 from modules.library.images import read_encoded_image, read_image
 from modules.owners import LOCAL_OWNER as ME
-from modules.store.portable import PortableChat, unpack
+from modules.store.merging import unpack
+from modules.store.portable import PortableChat
 from modules.store.records import ChatSettings
 from modules.types import LoadOptions, PromptInput
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...errors import BadInput
 from ...library.serialization import parse_json
@@ -29,14 +30,17 @@ def read(record: Fields) -> Iterator[ParsedChat]:
         node = record.as_part(value, "each entry of mapping")
         message = node.part("message")
         turn = reader.turn(message) if message.values else None
-        time = message.time("create_time")
-        nodes.append(Node(node.text("id") or key, node.text("parent"), turn, time))
+        node_id = node.text("id") or key
+        if turn:
+            turn = replace(turn, id=node_id)
+        nodes.append(Node(node_id, node.text("parent"), turn, message.time("create_time")))
     transcript = reader.transcript
     transcript.add_tree(nodes, record.text("current_node"), join_replies=True)
     key = record.text("conversation_id", "id")
     yield transcript.finish(
         f"chatgpt:{key or digest(record.time('create_time'), transcript.opening())}",
         record.text("title"),
+        has_id=bool(key),
         pinned=record.flag("is_starred") or bool(record.get("pinned_time")),
         settings=ChatSettings(system_prompt=paragraphs(dict.fromkeys(reader.instructions))),
         created_at=record.time("create_time"),

@@ -29,6 +29,7 @@ def read(record: Fields) -> Iterator[ParsedChat]:
     yield transcript.finish(
         f"claude:{key}",
         record.text("name"),
+        has_id=bool(record.text("uuid")),
         pinned=record.flag("is_starred"),
         created_at=record.time("created_at"),
         updated_at=record.time("updated_at"),
@@ -53,7 +54,8 @@ def _turn(message: Fields, model: str, transcript: Transcript) -> ImportedTurn:
     files = message.parts("files") or message.parts("files_v2")
     transcript.leave_out("attachment", sum(file.text("file_name") not in names for file in files))
     role, time = role_of(message, "sender"), message.time("created_at")
-    return ImportedTurn(role, paragraphs([text, *documents]), reasoning, model, time)
+    text = paragraphs([text, *documents])
+    return ImportedTurn(role, text, reasoning, model, time, message.text("uuid"))
 
 
 def _block_text(block: Fields, transcript: Transcript) -> str:

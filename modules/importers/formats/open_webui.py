@@ -36,14 +36,15 @@ def read(record: Fields) -> Iterator[ParsedChat]:
     nodes = []
     for key, value in history.part("messages").raw.items():
         message = history.as_part(value, "each entry of messages")
-        turn = _turn(message, transcript) if message.has("role", "content") else None
+        node_id = message.text("id") or key
+        turn = _turn(message, node_id, transcript) if message.has("role", "content") else None
         parent_id = message.text("parentid")
         time = message.time("timestamp")
-        nodes.append(Node(message.text("id") or key, parent_id, turn, time))
+        nodes.append(Node(node_id, parent_id, turn, time))
     transcript.add_tree(nodes, history.text("currentid"))
     if not nodes:
         for message in chat.parts("messages"):
-            transcript.append(_turn(message, transcript))
+            transcript.append(_turn(message, message.text("id"), transcript))
 
     settings = [key for key, value in params.values.items() if value and key != "system"]
     transcript.notes += list_note("Its settings are left out", sorted(settings))
@@ -53,6 +54,7 @@ def read(record: Fields) -> Iterator[ParsedChat]:
     yield transcript.finish(
         f"open-webui:{key or digest(roots[:1] or transcript.opening())}",
         record.text("title") or chat.text("title"),
+        has_id=bool(key),
         pinned=record.flag("pinned"),
         settings=ChatSettings(system_prompt=params.text("system") or chat.text("system")),
         created_at=record.time("created_at") or chat.time("timestamp"),
@@ -60,7 +62,7 @@ def read(record: Fields) -> Iterator[ParsedChat]:
     )
 
 
-def _turn(message: Fields, transcript: Transcript) -> ImportedTurn:
+def _turn(message: Fields, message_id: str, transcript: Transcript) -> ImportedTurn:
     role = role_of(message, "role")
     text = message.text("content")
     thoughts = []
@@ -81,7 +83,8 @@ def _turn(message: Fields, transcript: Transcript) -> ImportedTurn:
         text = paragraphs([text, message.part("merged").text("content")])
     model = message.text("model")
     time = message.time("timestamp")
-    return ImportedTurn(role, text, paragraphs(thoughts), model, time).with_reasoning_split()
+    turn = ImportedTurn(role, text, paragraphs(thoughts), model, time, message_id)
+    return turn.with_reasoning_split()
 
 
 def _output_text(output: list[Fields], kind: str) -> str:

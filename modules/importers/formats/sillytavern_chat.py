@@ -50,6 +50,7 @@ def read(lines: Sequence[Fields]) -> ParsedChat:
         f"sillytavern:{_identity(messages, transcript)}",
         # Until it is renamed, the file is named after its character and its time.
         "" if "@" in first.source.stem else first.source.stem,
+        has_id=False,
         character=_character(name, first.source) if name else None,
         settings=ChatSettings(
             persona=real_names[0] if real_names else None,

@@ -42,6 +42,7 @@ def read(record: Fields) -> Iterator[ParsedChat]:
     yield transcript.finish(
         f"textgen:{digest(transcript.opening(), discriminator)}",
         "" if is_unnamed else source.stem,
+        has_id=False,
         character=ChatCharacter(id=character, name=character) if character else None,
         settings=ChatSettings(mode="instruct" if source.folder == "instruct" else None),
         created_at=parse_time(stamp[0]) if stamp else None,
