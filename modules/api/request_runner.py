@@ -89,7 +89,7 @@ class RequestRunner:
 
         A bad request raises here, while the response can still have an error status.
         """
-        stream = ResponseStream(batch.tokens_per_second)
+        stream = ResponseStream(batch.tokens_per_second, streams_calls=True)
         with self._end_on_disconnect(http, stream):
             await self.start(http, batch, stream)
         return response_class(write(stream), lambda: self.end(stream))

@@ -2,14 +2,23 @@
 
 import json
 import logging
+import re
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, GetPydanticSchema, model_validator
 
 from ..params import without_effect
 from ..types import Json
 
 log = logging.getLogger(__name__)
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+# Says in the API's description that a field also takes a plain string.
+OR_STRING = GetPydanticSchema(
+    get_pydantic_json_schema=lambda schema, handler: {
+        "anyOf": [{"type": "string"}, handler(schema)]
+    }
+)
 
 
 class Body(BaseModel):
@@ -22,17 +31,21 @@ class Body(BaseModel):
 class LenientBody(Body):
     """A body that treats null as "not given", and logs unknown fields instead of refusing them.
 
-    Clients send many fields that this server has no use for.
+    Clients send many fields that this server has no use for. Those written in JavaScript also cut
+    texts in the middle of an emoji, whose remaining half becomes the replacement character.
     """
 
     model_config = ConfigDict(extra="allow", protected_namespaces=())
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_nulls(cls, data: Any) -> Any:
+    def _clean(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        return {name: value for name, value in data.items() if value is not None}
+        try:
+            return _encodable({name: value for name, value in data.items() if value is not None})
+        except RecursionError:
+            raise ValueError("is nested too deeply") from None
 
     @model_validator(mode="after")
     def _log_unknown(self) -> Self:
@@ -47,9 +60,15 @@ def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def as_parts(value: Any) -> Any:
-    """Turns a plain string into a list of one text part."""
-    return [{"type": "text", "text": value}] if isinstance(value, str) else value
+def _encodable(value: Any) -> Any:
+    """Replaces each half of a surrogate pair, in every string of a JSON value."""
+    if isinstance(value, str):
+        return value if value.isascii() else SURROGATE.sub("\N{REPLACEMENT CHARACTER}", value)
+    if isinstance(value, list):
+        return [_encodable(item) for item in value]
+    if isinstance(value, dict):
+        return {_encodable(name): _encodable(item) for name, item in value.items()}
+    return value
 
 
 def _require_encodable(value: Json) -> Json:

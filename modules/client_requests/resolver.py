@@ -7,7 +7,6 @@ from dataclasses import replace
 from ..chat.pipeline import GenerationRequest
 from ..chat.prompt.context import PromptContext
 from ..chat.prompt.request import ChatPromptRequest, PromptRequest
-from ..chat.prompt.turns import in_call_order
 from ..chat.resolver import ChatResolver
 from ..library.content.user_library import UserLibrary
 from ..owners import Owner
@@ -55,10 +54,9 @@ class RequestResolver:
     def chat_prompt(self, request: ChatPromptRequest) -> ChatPromptRequest:
         """Prepares a conversation that a program has sent, as the page does with a new message.
 
-        It puts tool results in the order of their calls, and runs the hooks on the last user
-        message.
+        It runs the hooks on the last user message.
         """
-        turns = in_call_order(request.turns)
+        turns = list(request.turns)
         if turns and turns[-1].role == "user":
             hooks = self._chat_resolver.hooks
             mode = request.options.mode or self._chat_resolver.default_mode(self._owner)

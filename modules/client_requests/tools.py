@@ -1,18 +1,20 @@
 """The tools that a request offers, and which of them the model must call."""
 
 import logging
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from ..errors import BadInput
-from ..types import Tool, ToolUse
+from ..types import Json, Tool, ToolUse
 from .base import JsonObject, LenientBody
 
 log = logging.getLogger(__name__)
 
-ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,128}$")]
+NAME_CHARACTERS = "A-Za-z0-9_.:-"
+ToolName = Annotated[str, Field(pattern=f"^[{NAME_CHARACTERS}]{{1,128}}$")]
 
 
 class Function(LenientBody):
@@ -21,6 +23,8 @@ class Function(LenientBody):
     name: ToolName
     description: str = ""
     parameters: JsonObject = Field(default_factory=dict)
+    # Arguments are held to the schema only when a call is required, whatever this says.
+    strict: bool = False
 
     @property
     def tool(self) -> Tool:
@@ -33,19 +37,28 @@ class FunctionTool(LenientBody):
     function: Function
 
 
-def client_tools(kind: str, listed: Any) -> Any:
-    """Keeps the tools of type `kind`, which the client runs itself.
+def as_tool_name(name: str) -> str:
+    """Returns any text as a valid name for a tool."""
+    return re.sub(f"[^{NAME_CHARACTERS}]", "_", name) or "unnamed"
+
+
+def client_tools(kinds: tuple[str, ...], listed: Any) -> Any:
+    """Keeps the tools whose type is among `kinds`, which the client runs itself.
 
     Hosted tools, such as web search, would be for the server to run. They are logged and dropped.
     """
     if not isinstance(listed, list):
         return listed
-    hosted = [
-        tool for tool in listed if isinstance(tool, dict) and tool.get("type") not in (kind, None)
-    ]
+    hosted = [tool for tool in listed if isinstance(tool, dict) and _is_hosted(tool, kinds)]
     if hosted:
         log.warning("Tools that are left out: %s", ascii([tool["type"] for tool in hosted])[:500])
     return [tool for tool in listed if tool not in hosted]
+
+
+def _is_hosted(tool: Json, kinds: tuple[str, ...]) -> bool:
+    if tool.get("type") == "tool_search" and tool.get("execution") != "client":
+        return True
+    return tool.get("type") not in (*kinds, None)
 
 
 def tool_use(tools: Iterable[Tool], choice: str, name: str | None, is_parallel: bool) -> ToolUse:

@@ -88,7 +88,6 @@ def test_unknown_fields_are_logged_and_not_refused(api, caplog):
         ({"messages": None}, "messages", "messages is required."),
         ({"messages": [{"role": "bard", "content": ""}]}, "messages.0.role", "not 'bard'."),
         ({"tool_choice": "required"}, "tool_choice", "there are no tools"),
-        ({"messages": [{"role": "tool", "tool_call_id": "x"}]}, "messages", "no earlier call"),
         ({"top_logprobs": 21}, "top_logprobs", "less than or equal to 20"),
         ({"instruction_template": "Nope"}, "template", "no template named 'Nope'"),
         ({"preset": "Spicy"}, "preset", "no preset named 'Spicy'. Choose from: Balanced"),
@@ -107,9 +106,7 @@ def test_bad_input_is_a_400_that_names_it(api, fields, param, message, stream):
     assert message in response.json()["error"]["message"]
 
 
-@pytest.mark.parametrize(
-    "body", [b"{", b"[]", b"", b'{"prompt": "\\ud800"}', b'{"prompt": "\xff"}']
-)
+@pytest.mark.parametrize("body", [b"{", b"[]", b"", b'{"prompt": "\xff"}'])
 def test_a_malformed_body_is_a_400(api, body):
     response = api.post("/completions", content=body, headers={"Content-Type": "application/json"})
     assert (response.status_code, response.json()["error"]["type"]) == (

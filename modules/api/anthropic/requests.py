@@ -1,21 +1,26 @@
 """The request bodies of /v1/messages and /v1/messages/count_tokens."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from ...chat.prompt.turns import Turn
-from ...client_requests.base import JsonObject, LenientBody, as_parts
-from ...client_requests.messages import parse_tool_call, tool_result_turn
+from ...client_requests.base import JsonObject, LenientBody
+from ...client_requests.content import (
+    Content,
+    Messages,
+    Parts,
+    as_text,
+    image_content,
+    joined,
+    unreadable_content,
+)
+from ...client_requests.history import History, PastCall
 from ...client_requests.sampling import Length, SamplingBody, Stops
 from ...client_requests.tools import ToolName, client_tools, tool_use
-from ...errors import BadInput
-from ...library.images import read_encoded_image
-from ...types import Image, Json, OutputKind, Tool, ToolUse
+from ...types import Json, OutputKind, Tool, ToolUse
 
 
 class BlockSource(LenientBody):
@@ -36,8 +41,16 @@ class PlainBlock(LenientBody):
     cache_control: Any = None
     citations: Any = None
 
-
-PlainBlocks = Annotated[list[PlainBlock], BeforeValidator(as_parts, str | list[PlainBlock])]
+    def read(self) -> Content:
+        source = self.source or BlockSource(type="base64")
+        if self.type == "image":
+            return image_content(source.url or source.data)
+        body = Content(self.text)
+        if self.type == "document" and source.type == "text":
+            body = Content(source.data)
+        elif self.type == "document":
+            body = unreadable_content(f"{source.media_type or source.type} document")
+        return joined([Content(self.title), Content(self.context), body])
 
 
 class ContentBlock(PlainBlock):
@@ -50,50 +63,36 @@ class ContentBlock(PlainBlock):
     signature: str = ""
     id: str = ""
     name: str = ""
-    input: JsonObject = Field(default_factory=dict)
+    input: Any = {}
     tool_use_id: str = ""
-    content: PlainBlocks = []
+    content: Parts[PlainBlock] = []
     is_error: bool = False
-
-
-def _text(blocks: list[PlainBlock] | list[ContentBlock]) -> str:
-    texts = []
-    for block in blocks:
-        if block.type == "document" and not (block.source and block.source.type == "text"):
-            raise BadInput("A document's source must be of the type text.", "messages")
-        texts += [block.title, block.context]
-        texts.append(block.source.data if block.source and block.type == "document" else block.text)
-    return "\n".join(filter(None, texts))
-
-
-def _images(blocks: list[PlainBlock] | list[ContentBlock]) -> tuple[Image, ...]:
-    sources = (block.source for block in blocks if block.type == "image" and block.source)
-    return tuple(read_encoded_image(source.url or source.data) for source in sources)
 
 
 class Message(LenientBody):
     role: Literal["user", "assistant", "system"]
-    content: Annotated[list[ContentBlock], BeforeValidator(as_parts, str | list[ContentBlock])]
+    content: Parts[ContentBlock]
 
-    def turns(self, earlier: list[Turn]) -> Iterator[Turn]:
-        """Yields the message as turns. Each tool result in it becomes a turn of its own."""
-        blocks = self.content
-        results = [block for block in blocks if block.type == "tool_result"]
+    def add_to(self, history: History) -> None:
+        """Adds the message's tool results, and then the rest of it."""
+        results = [block for block in self.content if block.type == "tool_result"]
         for result in results:
-            text = ("Error: " if result.is_error else "") + _text(result.content)
-            yield tool_result_turn(earlier, text, result.tool_use_id)
-        images: tuple[Image, ...] = ()
-        for result in results:
-            images += _images(result.content)
-        images += _images(blocks)
-        reasoning = "".join(block.thinking for block in blocks)
-        turn = Turn(self.role, _text(blocks), reasoning, images=images)
+            output = joined(block.read() for block in result.content)
+            text = f"Error: {output.text}" if result.is_error else output.text
+            history.add_result(Content(text, output.images), result.tool_use_id)
+
+        content = joined(block.read() for block in self.content)
+        uses = [block for block in self.content if block.type == "tool_use"]
         if self.role == "assistant":
-            uses = (block for block in blocks if block.type == "tool_use")
-            calls = tuple(parse_tool_call(use.name, use.input, use.id) for use in uses)
-            turn = replace(turn, calls=calls)
-        if turn.text or images or not results:
-            yield turn
+            reasoning = "".join(block.thinking for block in self.content)
+            calls = [PastCall(use.name, use.input, use.id) for use in uses]
+            history.add_reply(content, reasoning, calls)
+            return
+        # Only the assistant can call tools.
+        misplaced = [Content(as_text(use.model_dump(exclude_unset=True))) for use in uses]
+        content = joined([content, *misplaced])
+        if content.text or content.images or not results:
+            history.add_message(self.role, content)
 
 
 class CustomTool(LenientBody):
@@ -127,9 +126,9 @@ class CountRequest(SamplingBody):
     """A conversation, with everything else that goes into its prompt."""
 
     model: str | None = None
-    messages: Annotated[list[Message], Field(min_length=1)]
-    system: PlainBlocks = []
-    tools: Annotated[list[CustomTool], BeforeValidator(partial(client_tools, "custom"))] = []
+    messages: Annotated[Messages[Message], Field(min_length=1)]
+    system: Parts[PlainBlock] = []
+    tools: Annotated[list[CustomTool], BeforeValidator(partial(client_tools, ("custom",)))] = []
     tool_choice: ToolChoice = ToolChoice()
     thinking: Thinking = Thinking()
     output_config: OutputConfig = OutputConfig()
@@ -141,11 +140,13 @@ class CountRequest(SamplingBody):
         return super().output_constraint()
 
     def turns(self) -> list[Turn]:
-        system = _text(self.system)
-        turns = [Turn("system", system)] if system else []
+        history = History()
+        system = joined(block.read() for block in self.system)
+        if system.text:
+            history.add_message("system", Content(system.text))
         for message in self.messages:
-            turns += list(message.turns(turns))
-        return turns
+            message.add_to(history)
+        return history.turns()
 
     def offered_tools(self) -> ToolUse:
         tools = [

@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 
 from ...callbacks import Progress
-from ...errors import InglenookError
+from ...errors import ContextOverflow, InglenookError
 from ...types import Json
 from ...web.dependencies import CurrentOwner
 from ...web.sse import NamedEvent
@@ -39,7 +39,9 @@ def error_body(error: InglenookError) -> Json:
     """Returns an error in Anthropic's format, for a response or for an event."""
     default = "invalid_request_error" if error.status < 500 else "api_error"
     kind = ERROR_TYPES.get(error.status, default)
-    return NamedEvent(type="error", error={"type": kind, "message": str(error)})
+    # Clients such as Claude Code recognise a full context by these words.
+    prefix = "prompt is too long: " if isinstance(error, ContextOverflow) else ""
+    return NamedEvent(type="error", error={"type": kind, "message": f"{prefix}{error}"})
 
 
 def router(runner: RequestRunner) -> APIRouter:
@@ -114,10 +116,14 @@ def _block_events(block_event: BlockEvent) -> Iterator[NamedEvent]:
 
 
 def _content_block(block: Block, is_complete: bool) -> Json:
-    call = block.call
-    if call:
-        arguments = call.arguments if is_complete else {}
-        return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+    if block.kind == "call":
+        arguments = block.call.arguments if block.call else {}
+        return {
+            "type": "tool_use",
+            "id": block.call_id,
+            "name": block.tool_name,
+            "input": arguments,
+        }
     if block.kind == "reasoning":
         signature = SIGNATURE if is_complete else ""
         return {"type": "thinking", "thinking": block.text, "signature": signature}

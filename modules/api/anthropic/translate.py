@@ -1,7 +1,7 @@
 """Translates Anthropic's request bodies into generation requests."""
 
 from ...chat.prompt.request import ChatPromptRequest, PromptOptions
-from ...client_requests.messages import split_unfinished
+from ...client_requests.history import split_unfinished
 from ...client_requests.resolver import RequestResolver
 from ..request_runner import GenerationBatch
 from .requests import CountRequest, MessagesRequest
@@ -10,7 +10,7 @@ from .requests import CountRequest, MessagesRequest
 def messages_batch(body: MessagesRequest, resolver: RequestResolver) -> GenerationBatch:
     """Translates a /v1/messages body into a single request."""
     request = resolver.generation_request(body, chat_prompt(body, resolver), body.stop_sequences)
-    return GenerationBatch([request], body.model)
+    return GenerationBatch([request], body.model, body.max_tokens_second)
 
 
 def chat_prompt(body: CountRequest, resolver: RequestResolver) -> ChatPromptRequest:

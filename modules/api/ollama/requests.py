@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from ...chat.prompt.turns import Turn
 from ...client_requests.base import JsonObject, LenientBody
-from ...client_requests.messages import Call, parse_tool_call, tool_result_turn
+from ...client_requests.content import Content, Messages, image_content, joined
+from ...client_requests.history import History
+from ...client_requests.messages import BaseMessage
 from ...client_requests.sampling import SamplingBody, Stops, TopLogprobs
 from ...client_requests.tools import FunctionTool
 from ...generation.grammar.compiler import LENIENT
-from ...library.images import read_encoded_image
 from ...types import Json, OutputKind
 
 # Ollama's names for sampling parameters, and ours.
@@ -77,42 +77,32 @@ class OllamaRequest(LenientBody):
         return kind, ""
 
 
-class Message(LenientBody):
-    role: Literal["system", "user", "assistant", "tool"]
+class Message(BaseMessage):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str = ""
     thinking: str = ""
     images: Images = []
-    tool_calls: list[Call] = []
     tool_name: str = ""
-    tool_call_id: str = ""
 
-    def turn(self, earlier: list[Turn]) -> Turn:
+    def add_to(self, history: History) -> None:
+        content = joined([Content(self.content), *map(image_content, self.images)])
         if self.role == "tool":
-            return tool_result_turn(earlier, self.content, self.tool_call_id, self.tool_name)
-        tool_calls = self.tool_calls if self.role == "assistant" else []
-        calls = tuple(
-            parse_tool_call(call.function.name, call.function.arguments, call.id)
-            for call in tool_calls
-        )
-        images = tuple(map(read_encoded_image, self.images))
-        return Turn(self.role, self.content, self.thinking, images=images, calls=calls)
+            history.add_result(content, self.tool_call_id, self.tool_name)
+        elif self.role == "assistant":
+            history.add_reply(content, self.thinking, [call.read() for call in self.tool_calls])
+        else:
+            history.add_message(self.role, content)
 
 
 class ChatRequest(OllamaRequest):
     """A conversation to reply to."""
 
-    messages: list[Message] = []
+    messages: Messages[Message] = []
     tools: list[FunctionTool] = []
 
     @property
     def is_empty(self) -> bool:
         return not self.messages
-
-    def turns(self) -> list[Turn]:
-        turns: list[Turn] = []
-        for message in self.messages:
-            turns.append(message.turn(turns))
-        return turns
 
     def response_fields(
         self, text: str, reasoning: str = "", calls: list[Json] | None = None

@@ -9,7 +9,8 @@ from ...chat.prompt.request import (
     TextPromptRequest,
 )
 from ...chat.prompt.turns import Turn
-from ...client_requests.messages import split_unfinished
+from ...client_requests.history import split_unfinished
+from ...client_requests.messages import turns_from
 from ...client_requests.resolver import RequestResolver
 from ...errors import BadInput
 from ...generation.grammar.compiler import compile_grammar
@@ -31,11 +32,11 @@ def ollama_batch(body: ChatRequest | GenerateRequest, resolver: RequestResolver)
         grammar=compile_grammar(*body.output_constraint(), "format") or request.grammar,
         top_logprobs=body.top_logprobs if body.logprobs else None,
     )
-    return GenerationBatch([request], body.model)
+    return GenerationBatch([request], body.model, body.options.max_tokens_second)
 
 
 def _chat_prompt(body: ChatRequest, resolver: RequestResolver) -> PromptRequest:
-    turns, unfinished = split_unfinished(body.turns(), continues=True)
+    turns, unfinished = split_unfinished(turns_from(body.messages), continues=True)
     tools = ToolUse(tuple(offered.function.tool for offered in body.tools))
     return resolver.chat_prompt(
         ChatPromptRequest(

@@ -13,7 +13,7 @@ from ...callbacks import (
     StreamEvent,
     Token,
     TokenProb,
-    ToolCall,
+    ToolCallDelta,
 )
 from ...errors import InglenookError
 from ...types import Json
@@ -48,10 +48,13 @@ class Writer:
         """Returns the content of each chunk that an event causes. Done causes at least one."""
         raise NotImplementedError
 
+    def finish_reason(self, choice: Choice) -> str:
+        return choice.ending
+
     def response(self) -> Json:
         """Returns the complete response. The stream must have been read to its end."""
         choices = [
-            _choice_json(index, self.choice_content(index, choice), choice.ending)
+            _choice_json(index, self.choice_content(index, choice), self.finish_reason(choice))
             for index, choice in enumerate(self._stream.choices)
         ]
         return self._wrap(self.response_object, choices) | {"usage": self._usage()}
@@ -73,7 +76,7 @@ class Writer:
                 finish_reason = None
                 if isinstance(event, Done):
                     unfinished -= 1
-                    finish_reason = choices[index].ending
+                    finish_reason = self.finish_reason(choices[index])
                 for content in self.chunk_contents(index, event, is_first=index not in started):
                     started.add(index)
                     choice_json = _choice_json(index, content, finish_reason)
@@ -178,6 +181,15 @@ class ChatWriter(Writer):
     chunk_object = "chat.completion.chunk"
     _body: ChatRequest
 
+    def __init__(self, body: BaseCompletionRequest, stream: ResponseStream) -> None:
+        super().__init__(body, stream)
+        # The calls whose name has been sent, each as its choice's index and its own.
+        self._named_calls: set[tuple[int, int]] = set()
+
+    def finish_reason(self, choice: Choice) -> str:
+        is_function_call = choice.ending == "tool_calls" and self._body.uses_functions
+        return "function_call" if is_function_call else choice.ending
+
     def choice_content(self, index: int, choice: Choice) -> Json:
         message = {
             "role": "assistant",
@@ -186,23 +198,34 @@ class ChatWriter(Writer):
         }
         if choice.calls:
             calls = [call.document() for call in choice.calls]
-            message |= {"content": choice.text or None, "tool_calls": calls}
+            message |= {"content": choice.text or None, **self._call_fields(calls)}
         return {"message": message, **_logprobs_field(choice.sampled)}
 
     def chunk_contents(self, index: int, event: StreamEvent, is_first: bool) -> list[Json]:
         opening = {"role": "assistant", "content": ""} if is_first else {}
-        if isinstance(event, ToolCall):
-            # OpenAI sends a call's name in one chunk, and its arguments in the next.
-            call_index = len(self._stream.choices[index].calls) - 1
-            name_only = {"name": event.name, "arguments": ""}
-            head = {"index": call_index, **event.document(), "function": name_only}
-            tail = {"index": call_index, "function": {"arguments": event.arguments_text}}
-            return [{"delta": {**opening, "tool_calls": [head]}}, {"delta": {"tool_calls": [tail]}}]
+        if isinstance(event, ToolCallDelta):
+            first, *others = self._call_deltas(index, event)
+            return [{"delta": delta} for delta in (opening | first, *others)]
         if isinstance(event, Token) and (event.text or event.reasoning or event.sampled):
             delta = {**opening, **_text_fields(event.text, event.reasoning)}
             sampled = [event.sampled] if event.sampled else []
             return [{"delta": delta, **_logprobs_field(sampled)}]
         return [{"delta": opening}] if isinstance(event, Done) else []
+
+    def _call_deltas(self, index: int, event: ToolCallDelta) -> list[Json]:
+        """Returns a piece of a call's arguments, after a delta with its name if it is the first."""
+        call_index = len(self._stream.choices[index].begun_calls) - 1
+        calls: list[Json] = [{"function": {"arguments": event.arguments_text}}]
+        if (index, call_index) not in self._named_calls:
+            self._named_calls.add((index, call_index))
+            name_only = {"name": event.name, "arguments": ""}
+            calls.insert(0, {"id": event.id, "type": "function", "function": name_only})
+        return [self._call_fields([{"index": call_index, **call}]) for call in calls]
+
+    def _call_fields(self, calls: list[Json]) -> Json:
+        if self._body.uses_functions:
+            return {"function_call": calls[0]["function"]}
+        return {"tool_calls": calls}
 
 
 def _text_fields(text: str, reasoning: str) -> Json:

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from ...client_requests.base import LenientBody
+from ...client_requests.content import Messages
 from ...client_requests.messages import ChatMessage
 from ...client_requests.response_format import ResponseFormat
 from ...client_requests.sampling import UNLIMITED_TOKENS, Length, SamplingBody, Stops, TopLogprobs
-from ...client_requests.tools import FunctionTool, tool_use
+from ...client_requests.tools import Function, FunctionTool, tool_use
 from ...types import Json, OutputKind, ToolUse
 from ..textgen.roleplay import Roleplay
 
@@ -77,12 +78,15 @@ class TemplateOptions(LenientBody):
 class ChatRequest(BaseCompletionRequest, Roleplay, TemplateOptions):
     """A conversation to reply to, with TextGen's and vLLM's additional fields."""
 
-    messages: Annotated[list[ChatMessage], Field(min_length=1)]
+    messages: Annotated[Messages[ChatMessage], Field(min_length=1)]
     logprobs: bool = False
     top_logprobs: TopLogprobs = 0
     tools: list[FunctionTool] = []
     tool_choice: Literal["none", "auto", "required"] | FunctionTool = "auto"
     parallel_tool_calls: bool = True
+    # The older forms of `tools` and `tool_choice`.
+    functions: list[Function] = []
+    function_call: Literal["none", "auto"] | Function = "auto"
     chat_template_kwargs: TemplateOptions = TemplateOptions()
     chat_template_str: str = ""
     preserve_thinking: bool = False
@@ -91,7 +95,17 @@ class ChatRequest(BaseCompletionRequest, Roleplay, TemplateOptions):
     continue_final_message: bool = False
     add_generation_prompt: bool = True
 
+    @property
+    def uses_functions(self) -> bool:
+        """Whether the client speaks the older form, in which a reply has one `function_call`."""
+        return bool(self.functions) and not self.tools
+
     def offered_tools(self) -> ToolUse:
+        if self.uses_functions:
+            functions = [function.tool for function in self.functions]
+            if isinstance(self.function_call, str):
+                return tool_use(functions, self.function_call, None, is_parallel=False)
+            return tool_use(functions, "required", self.function_call.name, is_parallel=False)
         choice = self.tool_choice
         tools = [offered.function.tool for offered in self.tools]
         if isinstance(choice, str):

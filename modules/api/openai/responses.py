@@ -8,10 +8,19 @@ from typing import Any
 
 from ...callbacks import Progress
 from ...errors import InglenookError
-from ...types import Json
+from ...types import Json, Tool
 from ...web.sse import Comment, NamedEvent
 from ..response_stream import Block, BlockEvent, ResponseStream
 from .responses_request import ResponseRequest
+from .responses_tools import OfferedTool, partial_input, whole_input
+
+ID_PREFIXES = {
+    "text": "msg",
+    "reasoning": "rs",
+    "function": "fc",
+    "custom": "ctc",
+    "tool_search": "tsc",
+}
 
 
 class ResponseWriter:
@@ -22,6 +31,9 @@ class ResponseWriter:
         self._id = secrets.token_hex(12)
         self._sequence_numbers = itertools.count()
         self._output: list[Json] = []
+        self._tools = body.tools_by_name()
+        # As much of a custom tool's text as has been sent.
+        self._sent_input = ""
         echoed = {
             "tools",
             "tool_choice",
@@ -70,28 +82,51 @@ class ResponseWriter:
     def _block_events(self, block_event: BlockEvent) -> Iterator[Json]:
         """Yields the events for a block that opens, grows or closes."""
         block = block_event.block
-        item = self._item(block, is_complete=block_event.kind != "open")
-        location: Json = {"item_id": item["id"], "output_index": block.index}
-        if block.call:
-            name = "function_call_arguments"
-            content = {"arguments": block.text}
-        else:
-            name = "output_text" if block.kind == "text" else "reasoning_text"
-            content = {"text": block.text}
-            location["content_index"] = 0
-        logprobs: Json = {"logprobs": []} if block.kind == "text" else {}
+        location = {"item_id": self._item_id(block), "output_index": block.index}
         if block_event.kind == "open":
+            item = self._item(block, is_complete=False)
             yield self._event("output_item.added", output_index=block.index, item=item)
-            if not block.call:
-                yield self._event("content_part.added", **location, part=_part(block))
-        elif block_event.kind == "grow":
-            yield self._event(f"{name}.delta", **location, **logprobs, delta=block_event.text)
-        else:
-            yield self._event(f"{name}.done", **location, **logprobs, **content)
-            if not block.call:
-                yield self._event("content_part.done", **location, part=_part(block))
+        is_call = block.kind == "call"
+        # Agents run a call as soon as its item is done, so an unfinished one is never done.
+        if is_call and block_event.kind == "close" and not block.call:
+            return
+        content_events = self._call_events if is_call else self._text_events
+        for kind, fields in content_events(block_event):
+            yield self._event(kind, **location, **fields)
+        if block_event.kind == "close":
+            item = self._item(block)
             self._output.append(item)
             yield self._event("output_item.done", output_index=block.index, item=item)
+
+    def _text_events(self, block_event: BlockEvent) -> Iterator[tuple[str, Json]]:
+        block = block_event.block
+        name = "output_text" if block.kind == "text" else "reasoning_text"
+        part = {"content_index": 0, "part": _part(block)}
+        fields = {"content_index": 0, **({"logprobs": []} if block.kind == "text" else {})}
+        if block_event.kind == "open":
+            yield "content_part.added", part
+        elif block_event.kind == "grow":
+            yield f"{name}.delta", {**fields, "delta": block_event.text}
+        else:
+            yield f"{name}.done", {**fields, "text": block.text}
+            yield "content_part.done", part
+
+    def _call_events(self, block_event: BlockEvent) -> Iterator[tuple[str, Json]]:
+        block = block_event.block
+        kind = self._tool(block).kind
+        if block_event.kind == "open":
+            self._sent_input = ""
+        elif kind == "function" and block.call:
+            yield "function_call_arguments.done", {"arguments": block.text}
+        elif kind == "function":
+            yield "function_call_arguments.delta", {"delta": block_event.text}
+        elif kind == "custom":
+            text = whole_input(block.call) if block.call else partial_input(block.text)
+            if len(text) > len(self._sent_input):
+                yield "custom_tool_call_input.delta", {"delta": text[len(self._sent_input) :]}
+                self._sent_input = text
+            if block.call:
+                yield "custom_tool_call_input.done", {"input": text}
 
     def _event(self, kind: str, **fields: Any) -> NamedEvent:
         return NamedEvent(
@@ -101,15 +136,33 @@ class ResponseWriter:
     def _item(self, block: Block, is_complete: bool = True) -> Json:
         """Returns a block as an output item."""
         status = "completed" if is_complete else "in_progress"
-        item: Json = {"id": f"{block.kind}_{self._id}{block.index}", "status": status}
-        call = block.call
-        if call:
-            names = {"type": "function_call", "call_id": call.id, "name": call.name}
-            return {**item, **names, "arguments": block.text}
+        item: Json = {"id": self._item_id(block), "status": status}
+        if block.kind == "call":
+            return {**item, "call_id": block.call_id, **self._call_fields(block)}
         item["content"] = [_part(block)] if is_complete else []
         if block.kind == "reasoning":
             return {**item, "type": "reasoning", "summary": []}
         return {**item, "type": "message", "role": "assistant"}
+
+    def _item_id(self, block: Block) -> str:
+        kind = self._tool(block).kind if block.kind == "call" else block.kind
+        return f"{ID_PREFIXES[kind]}_{self._id}{block.index}"
+
+    def _tool(self, block: Block) -> OfferedTool:
+        """Returns the called tool. A remote model may call one that was not offered."""
+        name = block.tool_name
+        return self._tools.get(name) or OfferedTool(Tool(name), "function", name)
+
+    def _call_fields(self, block: Block) -> Json:
+        tool = self._tool(block)
+        call = block.call
+        if tool.kind == "tool_search":
+            arguments = call.arguments if call else {}
+            return {"type": "tool_search_call", "execution": "client", "arguments": arguments}
+        names = {"name": tool.name, **({"namespace": tool.namespace} if tool.namespace else {})}
+        if tool.kind == "custom":
+            return {"type": "custom_tool_call", **names, "input": whole_input(call) if call else ""}
+        return {"type": "function_call", **names, "arguments": block.text}
 
     def _response(self, status: str, **fields: Any) -> Json:
         null_fields = dict.fromkeys(("error", "incomplete_details", "usage"))

@@ -1,73 +1,119 @@
 """The request body of /v1/responses."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from ...chat.prompt.turns import Turn
-from ...client_requests.base import LenientBody, as_parts
-from ...client_requests.messages import parse_tool_call, tool_result_turn
+from ...client_requests.base import OR_STRING, LenientBody
+from ...client_requests.content import (
+    Content,
+    Messages,
+    Parts,
+    image_content,
+    joined,
+    unreadable_content,
+)
+from ...client_requests.history import History, PastCall
 from ...client_requests.response_format import ResponseFormat
 from ...client_requests.sampling import Length, SamplingBody
-from ...client_requests.tools import Function, client_tools, tool_use
-from ...library.images import read_encoded_image
+from ...client_requests.tools import tool_use
 from ...types import Json, OutputKind, ToolUse
+from .responses_tools import (
+    INPUT,
+    TOOL_SEARCH,
+    OfferedTool,
+    SingleTool,
+    Tools,
+    offered_by_name,
+    qualified_name,
+)
 
 
 class InputPart(LenientBody):
-    type: Literal["text", "input_text", "output_text", "reasoning_text", "input_image"]
+    type: Literal[
+        "text",
+        "input_text",
+        "output_text",
+        "reasoning_text",
+        "refusal",
+        "input_image",
+        "input_audio",
+        "input_file",
+    ]
     text: str = ""
+    refusal: str = ""
     image_url: str = Field(default="", max_length=2**26)
     detail: str = ""
     annotations: list[Any] = []
     logprobs: list[Any] = []
 
-
-Parts = Annotated[list[InputPart], BeforeValidator(as_parts, str | list[InputPart])]
+    def read(self) -> Content:
+        if self.type == "input_image":
+            return image_content(self.image_url)
+        if self.type in ("input_audio", "input_file"):
+            return unreadable_content(self.type)
+        return Content(self.text or self.refusal)
 
 
 class InputItem(LenientBody):
-    """A message, a function call, a function's output, or reasoning."""
+    """A message, reasoning, a tool call, a tool's output, or further tools."""
 
-    type: Literal["message", "function_call", "function_call_output", "reasoning"] = "message"
+    type: Literal[
+        "message",
+        "reasoning",
+        "function_call",
+        "function_call_output",
+        "custom_tool_call",
+        "custom_tool_call_output",
+        "tool_search_call",
+        "tool_search_output",
+        "additional_tools",
+    ] = "message"
     role: Literal["system", "developer", "user", "assistant"] = "user"
-    content: Parts = []
+    content: Parts[InputPart] = []
     name: str = ""
-    arguments: str = ""
+    namespace: str = ""
+    arguments: Any = ""
+    input: str = ""
     call_id: str = ""
-    output: Parts = []
+    output: Parts[InputPart] = []
+    tools: Tools = []
     id: str = ""
     status: str = ""
     summary: list[Any] = []
 
-    def turn(self, earlier: list[Turn]) -> Turn:
-        """Returns the item as a turn. If it extends the last reply, it pops that from `earlier`."""
-        parts = [*self.content, *self.output]
-        text = "\n".join(part.text for part in parts if part.type != "input_image")
-        images = tuple(read_encoded_image(p.image_url) for p in parts if p.type == "input_image")
-        if self.type == "function_call_output":
-            return replace(tool_result_turn(earlier, text, self.call_id), images=images)
-        if self.type == "message" and self.role != "assistant":
-            return Turn("user" if self.role == "user" else "system", text, images=images)
-        # The items of one reply are one turn.
-        if earlier and earlier[-1].role == "assistant":
-            reply = earlier.pop()
-        else:
-            reply = Turn("assistant", "")
-        if self.type == "function_call":
-            call = parse_tool_call(self.name, self.arguments, self.call_id)
-            return replace(reply, calls=(*reply.calls, call))
-        if self.type == "reasoning":
-            return replace(reply, reasoning=text)
-        return replace(reply, text="\n\n".join(filter(None, [reply.text, text])))
+    def add_to(self, history: History) -> None:
+        content = joined(part.read() for part in (*self.content, *self.output))
+        name = qualified_name(self.namespace, self.name)
+        match self.type:
+            case "message" if self.role != "assistant":
+                history.add_message(self.role, content)
+            case "message":
+                history.add_reply(content, is_partial=True)
+            case "reasoning" if content.text:
+                history.add_reply(Content(), content.text, is_partial=True)
+            case "function_call":
+                self._add_call(history, name, self.arguments)
+            case "custom_tool_call":
+                self._add_call(history, name, {INPUT: self.input})
+            case "tool_search_call":
+                self._add_call(history, TOOL_SEARCH, self.arguments)
+            case "function_call_output" | "custom_tool_call_output":
+                history.add_result(content, self.call_id, name)
+            case "tool_search_output":
+                found = ", ".join(offered_by_name(self.tools)) or "none"
+                history.add_result(Content(f"Tools found: {found}."), self.call_id, TOOL_SEARCH)
+
+    def _add_call(self, history: History, name: str, arguments: Any) -> None:
+        call = PastCall(name, arguments, self.call_id)
+        history.add_reply(Content(), calls=[call], is_partial=True)
 
 
-class FlatTool(Function):
-    """A function tool, with its fields at the top level."""
+class ChosenTool(SingleTool):
+    """The one tool that the model must call."""
 
-    type: Literal["function"]
+    namespace: str = ""
 
 
 class TextOptions(LenientBody):
@@ -87,12 +133,12 @@ class ResponseRequest(SamplingBody):
 
     model: str | None = None
     input: Annotated[
-        list[InputItem], BeforeValidator(_as_items, str | list[InputItem]), Field(min_length=1)
+        Messages[InputItem], Field(min_length=1), BeforeValidator(_as_items), OR_STRING
     ]
     instructions: str = ""
     max_output_tokens: Length | None = None
-    tools: Annotated[list[FlatTool], BeforeValidator(partial(client_tools, "function"))] = []
-    tool_choice: Literal["none", "auto", "required"] | FlatTool = "auto"
+    tools: Tools = []
+    tool_choice: Literal["none", "auto", "required"] | ChosenTool = "auto"
     parallel_tool_calls: bool = True
     text: TextOptions = TextOptions()
     reasoning: Reasoning = Reasoning()
@@ -110,13 +156,24 @@ class ResponseRequest(SamplingBody):
         return self.text.format.output_constraint("text.format")
 
     def turns(self) -> list[Turn]:
-        turns = [Turn("system", self.instructions)] if self.instructions else []
+        history = History()
+        if self.instructions:
+            history.add_message("system", Content(self.instructions))
         for item in self.input:
-            turns.append(item.turn(turns))
-        return turns
+            item.add_to(history)
+        return history.turns()
+
+    def tools_by_name(self) -> dict[str, OfferedTool]:
+        """Returns the request's tools, and those that items of its input have added."""
+        return offered_by_name([*self.tools, *(tool for item in self.input for tool in item.tools)])
 
     def offered_tools(self) -> ToolUse:
-        tools = [offered.tool for offered in self.tools]
-        if isinstance(self.tool_choice, str):
-            return tool_use(tools, self.tool_choice, None, self.parallel_tool_calls)
-        return tool_use(tools, "required", self.tool_choice.name, self.parallel_tool_calls)
+        offered = self.tools_by_name()
+        tools = [each.tool for each in offered.values()]
+        choice = self.tool_choice
+        if isinstance(choice, str):
+            return tool_use(tools, choice, None, self.parallel_tool_calls)
+        name = qualified_name(choice.namespace, choice.name)
+        if name not in offered and not choice.namespace:
+            name = next((key for key, each in offered.items() if each.name == choice.name), name)
+        return tool_use(tools, "required", name, self.parallel_tool_calls)

@@ -12,7 +12,8 @@ from ...chat.prompt.request import (
     TokenPromptRequest,
 )
 from ...chat.prompt.turns import Turn
-from ...client_requests.messages import split_unfinished, turns_from
+from ...client_requests.history import split_unfinished
+from ...client_requests.messages import turns_from
 from ...client_requests.resolver import RequestResolver
 from ...errors import BadInput
 from ...params import PARAMS, RANDOM_SEED
@@ -81,7 +82,8 @@ def response_batch(body: ResponseRequest, resolver: RequestResolver) -> Generati
         variables=_effort_variable(effort), thinking=effort != "none" and not body.grammar
     )
     prompt = resolver.chat_prompt(ChatPromptRequest(turns, tool_use=tools, options=options))
-    return GenerationBatch([resolver.generation_request(body, prompt)], body.model)
+    request = resolver.generation_request(body, prompt)
+    return GenerationBatch([request], body.model, body.max_tokens_second)
 
 
 def _prompt_options(

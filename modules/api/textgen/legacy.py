@@ -3,14 +3,15 @@
 import asyncio
 import contextlib
 import itertools
-from typing import Literal
+import json
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request, WebSocket, WebSocketDisconnect
 from pydantic import Field, ValidationError
 
 from ...callbacks import Token
 from ...client_requests.base import JsonObject, LenientBody
-from ...errors import BrokenModel, InglenookError
+from ...errors import BadInput, BrokenModel, InglenookError
 from ...owners import Owner
 from ...types import Json
 from ...web.dependencies import CurrentOwner
@@ -159,6 +160,14 @@ async def _serve_socket(
         worker.cancel()
 
 
+def _parse_json(raw_body: str | bytes) -> Any:
+    # pydantic's own parser would refuse half an emoji.
+    try:
+        return json.loads(raw_body)
+    except (ValueError, RecursionError):
+        raise BadInput("The body must be a JSON object.") from None
+
+
 async def _stream_reply(
     runner: RequestRunner,
     socket: WebSocket,
@@ -173,7 +182,7 @@ async def _stream_reply(
         await socket.send_json({"event": event, "message_num": next(message_numbers), **fields})
 
     try:
-        body = body_class.model_validate_json(raw_body)
+        body = body_class.model_validate(_parse_json(raw_body))
         legacy = await runner.translate(legacy_batch, body, caller)
         stream = ResponseStream(legacy.batch.tokens_per_second)
         await runner.start(socket, legacy.batch, stream)

@@ -5,7 +5,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from ...errors import BadInput
 from .turns import Turn, truncate_result
@@ -18,6 +18,7 @@ QUESTION_REACH = 4
 
 NO_VISION = "This model cannot see images. Choose one that can, or leave the image out."
 IMAGE_PLACEHOLDER = "(Here was an image, which you cannot see.)\n"
+IMAGE_FOLLOWS = "(An image, which follows.)\n"
 
 
 def cut_points(turns: Sequence[Turn], context_length: int) -> dict[int, int]:
@@ -47,13 +48,35 @@ def truncate_tool_results(turns: Sequence[Turn], max_characters: int) -> list[Tu
 
 
 def without_images(turns: Sequence[Turn]) -> list[Turn]:
-    """Puts a note in the place of each earlier image. A question about an image is refused."""
-    if turns[-1].images:
+    """Puts a note in the place of each image. A new question about an image is refused."""
+    # Agents also pass on a tool's image in a message of the user's, after the tool's result.
+    is_from_tool = any(turn.role == "tool" for turn in turns[-2:])
+    if turns[-1].images and not is_from_tool:
         raise BadInput(NO_VISION, "images")
     return [
         replace(turn, text=IMAGE_PLACEHOLDER * len(turn.images) + turn.text, images=())
         for turn in turns
     ]
+
+
+def with_tool_images_from_user(turns: Sequence[Turn]) -> list[Turn]:
+    """Moves the images of each run of tool results into a user's turn after it.
+
+    Few templates and servers take an image in a tool's turn.
+    """
+    moved: list[Turn] = []
+    for is_result, run in groupby(turns, lambda turn: turn.role == "tool"):
+        group = list(run)
+        images = tuple(image for turn in group for image in turn.images)
+        if not (is_result and images):
+            moved += group
+            continue
+        for turn in group:
+            moved.append(
+                replace(turn, text=IMAGE_FOLLOWS * len(turn.images) + turn.text, images=())
+            )
+        moved.append(Turn("user", "(From the tool's result.)", images=images))
+    return moved
 
 
 def _rough_size(turn: Turn) -> int:

@@ -8,7 +8,7 @@ from ...generation.budget import PromptBudget
 from ...generation.models.handle import ModelHandle
 from ...generation.prompt import Prompt
 from ...types import PromptInput
-from .history import NO_VISION, cut_points, without_images
+from .history import cut_points, with_tool_images_from_user, without_images
 from .lorebook_scan import ActivatedEntry, LoreScanner
 from .modes import ChatFormat
 from .remote_messages import tool_fields
@@ -39,9 +39,9 @@ class ChatRenderer:
         self._model = model
         self._turns = request.turns
         self._remark: str | None = None
-        if not model.info.supports_vision and any(turn.images for turn in request.turns):
-            if request.reply_tokens is None:
-                raise BadInput(NO_VISION, "messages")
+        if model.info.supports_vision:
+            self._turns = with_tool_images_from_user(request.turns)
+        elif any(turn.images for turn in request.turns):
             self._turns = without_images(request.turns)
             self._remark = "This model cannot see the images in this chat."
 

@@ -111,21 +111,6 @@ def widely_accepted(turns: list[Turn]) -> list[Turn]:
     return _merge_neighbours(_user_first(_notes_as_user(turns)))
 
 
-def in_call_order(turns: Sequence[Turn]) -> list[Turn]:
-    """Sorts each run of tool results into the order of their calls.
-
-    Most templates print no ids, so only its position tells which call a result answers.
-    """
-    ordered: list[Turn] = []
-    for is_result, run in groupby(turns, lambda turn: turn.role == "tool"):
-        group = list(run)
-        if is_result and ordered:
-            positions = {call.id: index for index, call in enumerate(ordered[-1].calls)}
-            group.sort(key=lambda turn: positions.get(turn.calls[0].id, 0))
-        ordered += group
-    return ordered
-
-
 def leading_system_turns(turns: list[Turn]) -> int:
     """Returns how many system turns the conversation starts with."""
     for index, turn in enumerate(turns):
