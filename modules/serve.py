@@ -20,6 +20,7 @@ from .api.server import build_api
 from .app import App
 from .backends.sandbox import close_sandboxes
 from .errors import BadInput, Cancelled
+from .generation.templates.sandboxes import MODEL_TEMPLATES
 from .settings import Settings
 from .store.backup import check_no_partial_restore
 from .store.lock import lock_data_folder
@@ -80,6 +81,7 @@ def serve(settings: Settings) -> None:
         check_no_partial_restore(settings.user_data)
         app = cleanup.enter_context(contextlib.closing(App(settings)))
         first_load = app.load_first_model()
+        MODEL_TEMPLATES.warm_up()
         servers = []
         if page_listener:
             home = f"{settings.subpath}/" if settings.subpath else ""

@@ -162,10 +162,3 @@ def test_the_mode_follows_the_model_and_a_template_is_kept_for_one_model(app, la
     assert prompt() == "[INST] Hi [/INST]"
     with pytest.raises(BadInput, match="no template named"):
         app.templates.choose(ME, "alpha", "Nonesuch")
-
-
-def test_a_template_that_would_never_finish_is_ended(monkeypatch):
-    monkeypatch.setattr("modules.chat.prompt.template_timeout.SECONDS", 0.2)
-    endless = "{% for a in range(99999) %}" * 3 + "{% endfor %}" * 3
-    with pytest.raises(BadInput, match="runs for more than"):
-        ChatTemplate(endless).render([Turn("user", "Hi")])

@@ -1,7 +1,7 @@
 """Renders Jinja chat templates.
 
 Templates differ in what they accept, so each is tested on the chat, and gets the chat in a shape
-from which it drops nothing.
+from which it drops nothing. All of that happens in a sandbox.
 """
 
 import contextlib
@@ -9,14 +9,17 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
+from ...backends.worker_client import WorkerExited
 from ...callbacks import ToolCall
 from ...errors import BadInput, summarise
 from ...generation.output.reasoning import end_of_thinking, left_open, reasoning_tags_of
-from ...types import Tool
-from .template_timeout import time_limit
+from ...generation.templates.jinja import run_template
+from ...generation.templates.sandboxes import MODEL_TEMPLATES, OTHER_TEMPLATES, limits_for
+from ...types import Image, Tool
 from .tools_as_text import tools_as_text
 from .turns import NEW_REPLY, Turn, arrangements, leading_system_turns
 
@@ -83,6 +86,22 @@ class ChatTemplate:
         return tuple(dict.fromkeys(ends))
 
     def _render_turns(self, turns: list[Turn], add_generation_prompt: bool) -> str:
+        """Renders the turns in a sandbox, with one set of limits for all attempts."""
+        sandbox = OTHER_TEMPLATES if self.name else MODEL_TEMPLATES
+        turns = list(map(_without_attached_data, turns))
+        render = partial(self._render_with_tools, turns, add_generation_prompt)
+        try:
+            return sandbox.call_within(limits_for(len(turns)), render)
+        except WorkerExited as exit_reason:
+            raise self._error(f"it {exit_reason}") from None
+        except RecursionError:
+            raise self._error("a tool or a call is nested too deeply") from None
+
+    def _error(self, problem: str) -> BadInput:
+        which = f"The template {self.name}" if self.name else "The model's chat template"
+        return BadInput(f"{which} cannot format this chat: {problem}.", "messages")
+
+    def _render_with_tools(self, turns: list[Turn], add_generation_prompt: bool) -> str:
         """Renders the turns. If the template cannot handle tools, they become plain text."""
         if not (self.tools or any(turn.calls for turn in turns)):
             return self._render_first_arrangement(turns, add_generation_prompt)
@@ -101,15 +120,11 @@ class ChatTemplate:
             try:
                 if self._keeps_every_turn(arrangement, add_generation_prompt, as_parts):
                     return self._run_jinja(arrangement, add_generation_prompt, as_parts)
-            except TimeoutError as error:
-                problem = str(error)
-                break
             except Exception as error:  # a template is a program, and can fail in any way
                 # An error from the retry with parts would hide the more telling one.
                 if needs_parts or not as_parts:
                     problem = summarise(error)
-        which = f"The template {self.name}" if self.name else "The model's chat template"
-        raise BadInput(f"{which} cannot format this chat: {problem}.", "messages")
+        raise self._error(problem)
 
     def _keeps_every_turn(
         self, turns: list[Turn], add_generation_prompt: bool, as_parts: bool
@@ -133,21 +148,16 @@ class ChatTemplate:
         return len(set(found)) == len(turns) and later == sorted(later)
 
     def _run_jinja(self, turns: list[Turn], add_generation_prompt: bool, as_parts: bool) -> str:
-        # Imported late, to keep the page's start quick. It sandboxes Jinja and does not need torch.
-        from transformers.utils.chat_template_utils import render_jinja_template
-
         options = {
             **self.variables,
             **self.special_tokens,
             "tools": [tool.document() for tool in self.tools] or None,
-            "chat_template": self.source,
             "add_generation_prompt": add_generation_prompt,
             "enable_thinking": self.thinking,
             "thinking": self.thinking,
         }
         messages = [self._message(turn, as_parts) for turn in turns]
-        with time_limit():
-            return render_jinja_template([messages], **options)[0][0]
+        return run_template(self.source, messages, options)
 
     def _message(self, turn: Turn, as_parts: bool) -> dict[str, Any]:
         content: Any = (self.image_placeholder or "") * len(turn.images) + turn.text
@@ -171,6 +181,14 @@ class ChatTemplate:
             for call in turn.calls
         ]
         return {**message, "tool_calls": calls} if calls else message
+
+
+def _without_attached_data(turn: Turn) -> Turn:
+    """Leaves out the bytes of images and documents, which a template does not read."""
+    if not (turn.images or turn.documents):
+        return turn
+    images = tuple(Image(image.media_type, b"") for image in turn.images)
+    return replace(turn, images=images, documents=())
 
 
 def _short_id(call: ToolCall) -> str:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
-import jinja2
-
+from ...backends.worker_client import WorkerExited
 from ...errors import BadInput
+from ...generation.templates.jinja import check_template
+from ...generation.templates.sandboxes import OTHER_TEMPLATES
 from ...library.content.templates import MAX_MEGABYTES
 from ...library.files import MEGABYTE
 from ..folders import JINJA
@@ -13,8 +14,6 @@ from ..parsed import ParsedFile
 from ..sources import SourceFile
 
 USES_MESSAGES = re.compile(r"\{%[^{}]*\bmessages\b")
-# A pair of tags that transformers adds to Jinja. For parsing, `with` can stand in for it.
-GENERATION_TAG = re.compile(r"(\{%[-+]?\s*(?:end)?)generation\b")
 
 
 def recognises(text: str, source: SourceFile) -> bool:
@@ -26,23 +25,11 @@ def read(text: str, source: SourceFile) -> Iterator[ParsedFile]:
 
 
 def checked_template(template: str, where: str) -> str:
-    """Returns the stripped template, or raises BadInput if it is not a valid chat template.
-
-    It is parsed but not run, because an untrusted template could loop for ever.
-    """
+    """Returns the stripped template, or raises BadInput if it is not a valid chat template."""
     if len(template) > MAX_MEGABYTES * MEGABYTE:
         raise BadInput(f"{where} is larger than the limit of {MAX_MEGABYTES} MB for a template.")
-    environment = jinja2.Environment(extensions=["jinja2.ext.loopcontrols"])
     try:
-        tree = environment.parse(GENERATION_TAG.sub(r"\1with", template))
-        names = {name.name for name in tree.find_all(jinja2.nodes.Name)}
-    except jinja2.TemplateSyntaxError as error:
-        problem = str(error.message).rstrip(".")
-        raise BadInput(
-            f"{where}, line {error.lineno} of the template: {problem}. Correct the Jinja."
-        ) from None
-    except RecursionError:
-        raise BadInput(f"{where} is nested too deeply for a template.") from None
-    if "messages" not in names:
-        raise BadInput(f"{where} is not a chat template: it never uses `messages`.")
+        OTHER_TEMPLATES.call(check_template, template, where)
+    except WorkerExited as exit_reason:
+        raise BadInput(f"{where} cannot be used as a template: it {exit_reason}.") from None
     return template.strip()

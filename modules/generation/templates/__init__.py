@@ -1,0 +1,1 @@
+"""Parses and runs Jinja chat templates, which are programs that anyone may have written."""
