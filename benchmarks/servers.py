@@ -23,6 +23,16 @@ START_SECONDS = 900
 LLAMA_CPP_CONTEXT = 2048
 
 
+def workers_of(process: psutil.Process) -> list[psutil.Process]:
+    """Returns a server's child processes, without the sandboxes' workers, which come and go."""
+    workers = []
+    for child in process.children():
+        with contextlib.suppress(psutil.Error):
+            if not any(word.endswith(".sandbox_worker") for word in child.cmdline()):
+                workers.append(child)
+    return workers
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])

@@ -21,7 +21,7 @@ import httpx
 import psutil
 
 from . import hub, yardstick
-from .servers import free_port, inglenook
+from .servers import free_port, inglenook, workers_of
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CLIENTS = 16
@@ -146,7 +146,7 @@ def main(minutes: float) -> None:
             futures.append(pool.submit(keep_switching, page, ["soak.gguf", first], deadline))
             samples = watch(server.process, deadline)
             outcomes = sum((future.result() for future in futures), Counter[str]())
-            workers = len(server.process.children(recursive=True))
+            workers = len(workers_of(server.process))
     print(*(f"{count:6} {what}" for what, count in outcomes.most_common()), sep="\n")
     print(f"workers left: {workers}")
     if not is_flat(samples) or workers != 1 or any("FAULT" in outcome for outcome in outcomes):

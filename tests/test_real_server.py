@@ -13,6 +13,7 @@ import pytest
 import transformers
 
 from benchmarks.documents import pdf
+from benchmarks.servers import workers_of
 
 from .conftest import SMOLLM, hub_model, long
 from .support import tiny_models
@@ -87,14 +88,14 @@ def test_the_web_process_never_loads_torch(server, client):
     def has_torch(process):
         return any("torch_cpu" in mapping.path for mapping in process.memory_maps())
 
-    assert [has_torch(process) for process in (web, *web.children())] == [False, True]
+    assert [process for process in (web, *web.children()) if has_torch(process)] == workers_of(web)
 
 
 def test_a_worker_that_dies_costs_one_reply(server, client):
     endless = {"max_tokens": 2000, "stream": True, "extra_body": {"ignore_eos": True}}
     stream = client.chat.completions.create(model="", messages=QUESTION, **endless)
     next(stream)
-    psutil.Process(server.process.pid).children()[0].kill()
+    workers_of(psutil.Process(server.process.pid))[0].kill()
     with pytest.raises(openai.APIError, match="starts again with your next message"):
         list(stream)
     reply = client.chat.completions.create(model="", messages=QUESTION, temperature=0)
@@ -113,10 +114,10 @@ def test_switches_and_exits_leave_no_worker_behind(tiny_llama, tmp_path, ending,
     ]
     with Command(*flags, "--model-dir", tiny_llama.parent) as server:
         url, web = server.api_url, psutil.Process(server.process.pid)
-        [first] = web.children()
+        [first] = workers_of(web)
         httpx.post(f"{url}/internal/model/load", json={"model_name": "tiny-llama"}, timeout=120)
         eventually(lambda: first not in web.children())
-        [second] = web.children()
+        [second] = workers_of(web)
 
         server.process.send_signal(getattr(signal, ending))
         assert server.process.wait(10) == status
@@ -149,6 +150,7 @@ def test_under_an_old_locale_files_are_utf8_and_a_kill_leaves_no_kind_of_child(
         client.post(f"{page}/mcp", json={"name": "Harbour", "target": shlex.join(HARBOUR)})
         client.post(f"{page}/documents?name=a.pdf", content=pdf(["The tide came in. " * 99] * 999))
         web = psutil.Process(server.process.pid)
-        children = eventually(lambda: len(found := web.children()) == 4 and found)
+        eventually(lambda: len(workers_of(web)) >= 3)
+        children = web.children()
         web.kill()
         eventually(lambda: all(map(is_gone, children)))

@@ -21,6 +21,7 @@ WORKER_MODULE = f"{PACKAGE}.backends.sandbox_worker"
 START_LIMITS = WorkerLimits(seconds=120)
 # Most calls are over much sooner than a worker starts, so a call waits this long for a busy one.
 REUSE_SECONDS = 0.2
+MAX_IDLE_BYTES = 300 * 10**6
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -125,7 +126,7 @@ class Sandbox:
             worker.limits = limits
             outcome: Outcome = worker.request(call, on_progress, cancelled)
             # Memory that this call has left in use would count against the next one.
-            is_reusable = outcome.resident_bytes < limits.memory_bytes / 2
+            is_reusable = outcome.resident_bytes < min(limits.memory_bytes / 2, MAX_IDLE_BYTES)
             return outcome
         finally:
             self._busy.discard(worker)
@@ -147,6 +148,6 @@ class Sandbox:
 
 @atexit.register
 def close_sandboxes() -> None:
-    """Ends every sandbox's workers. A busy one would not notice that this process has ended."""
+    """Ends every sandbox's workers. A busy one might not notice that this process has ended."""
     for sandbox in list(_sandboxes):
         sandbox.close()

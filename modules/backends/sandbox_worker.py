@@ -1,12 +1,13 @@
 """The worker of a Sandbox. It calls each function that it is sent."""
 
 import faulthandler
+import queue
 import signal
 
 import psutil
 
-from ..engine.worker.startup import claim_standard_streams
-from .sandbox_messages import Outcome
+from ..engine.worker.startup import Listener, claim_standard_streams
+from .sandbox_messages import Call, Outcome
 
 # The parent enforces the time limit. This much later, the worker takes it that there is no parent.
 ORPHAN_SECONDS = 10
@@ -17,8 +18,13 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     channel = claim_standard_streams()
     process = psutil.Process()
-    while call := channel.receive():
-        # Unlike a Python thread, this timer also fires during one long operation such as 9**9**9.
+    calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
+    listener = Listener(channel)
+    listener.handle = calls.put
+    listener.start()
+    while True:
+        call = calls.get()
+        # Unlike the listener, this timer also fires during one long operation such as 9**9**9.
         faulthandler.dump_traceback_later(call.seconds + ORPHAN_SECONDS, exit=True)
         arguments = [channel.send] if call.reports_progress else []
         try:

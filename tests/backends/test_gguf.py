@@ -10,6 +10,7 @@ import jsonschema
 import psutil
 import pytest
 
+from benchmarks.servers import workers_of
 from modules.app import App
 from modules.backends.llama_cpp.requests import UNSUPPORTED_PARAMS, completion_body
 from modules.chat.token_branching import forced_tokens
@@ -196,6 +197,6 @@ def test_it_is_gone_when_its_parent_is(smollm_gguf, tmp_path):
     flags = ["--nowebui", "--model", smollm_gguf, "--loader", "llama.cpp"]
     with Command(*flags, "--user-data-dir", tmp_path) as server:
         assert server.api_url
-        [worker] = psutil.Process(server.process.pid).children()
+        [worker] = workers_of(psutil.Process(server.process.pid))
         server.process.kill()
         eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)

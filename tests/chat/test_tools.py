@@ -14,6 +14,7 @@ import pytest
 from fastapi import Response
 from fastapi.testclient import TestClient
 
+from benchmarks.servers import workers_of
 from modules.chat.replies import chat_reply, tool_executor
 from modules.errors import RemoteFailed, StorageFailed
 from modules.store.records import ChatSettings
@@ -103,7 +104,7 @@ def test_rounds_are_bounded_and_the_last_one_answers(app, launcher):
 
 
 def test_a_real_mcp_server_asks_answers_stops_and_comes_back(app, launcher, monkeypatch):
-    before = set(psutil.Process().children())
+    before = set(workers_of(psutil.Process()))
     app.mcp.add("Harbour", McpServer.from_target(shlex.join(HARBOUR), "TIDE=six"))
     launcher.first = [call("tide", port="Oslo") * 2]
     chatter = with_tools(app, "Harbour").send("When is high tide?")
@@ -130,7 +131,7 @@ def test_a_real_mcp_server_asks_answers_stops_and_comes_back(app, launcher, monk
     launcher.first = [call("tide", port="Rome")]
     assert calls(chatter.send("And Rome?").finished[-1])[0][0] == "done"
     app.close()
-    assert set(psutil.Process().children()) == before
+    assert set(workers_of(psutil.Process())) == before
 
 
 def test_an_mcp_server_over_http(app, launcher):

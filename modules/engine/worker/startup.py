@@ -34,7 +34,7 @@ class Listener(threading.Thread):
     It runs from the start, so that a worker does not outlive its parent even while it loads.
     """
 
-    def __init__(self, channel: Channel, scratch: Path) -> None:
+    def __init__(self, channel: Channel, scratch: Path | None = None) -> None:
         super().__init__(daemon=True)
         self._scratch = scratch
         self._channel = channel
@@ -49,7 +49,8 @@ class Listener(threading.Thread):
         for child in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 child.kill()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
         os._exit(0)
 
 
