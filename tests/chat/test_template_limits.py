@@ -1,7 +1,6 @@
 """Chat templates that never end or take all memory, and long chats in sound ones."""
 
 import dataclasses
-import re
 import threading
 from functools import partial
 
@@ -14,7 +13,7 @@ from modules.chat.prompt.chat_template import ChatTemplate
 from modules.chat.prompt.turns import Turn
 from modules.errors import BadInput
 from modules.generation.templates import sandboxes
-from modules.generation.templates.jinja import with_breaks
+from modules.generation.templates.jinja import run_template, with_breaks
 from modules.importers.formats.jinja_template import checked_template
 from modules.jobs import call_in_thread
 
@@ -45,21 +44,27 @@ def chat_of(length):
     return [Turn(("user", "assistant")[index % 2], f"Line {index}.") for index in range(length)]
 
 
-@pytest.mark.parametrize(
-    ("source", "problem"),
-    [
-        (ENDLESS, "it took longer than 2 seconds"),
-        long(GREEDY, r"it took (more than 1\.0 GB|longer than 2 seconds)"),
-        long("{{ messages }}{{ 'a' * 10**8 }}", "it writes more than 67,108,864 characters"),
-    ],
-    ids=["time", "memory", "length"],
-)
-def test_a_request_whose_template_passes_a_limit_is_refused(app, source, problem):
+def refusal_of(app, template):
     with serving(build_api(app)) as url:
-        body = {"messages": HI, "instruction_template_str": source}
+        body = {"messages": HI, "instruction_template_str": template}
         response = httpx.post(f"{url}/v1/chat/completions", json=body, timeout=120)
     assert response.status_code == 400
-    assert re.search(problem, response.json()["error"]["message"])
+    return response.json()["error"]["message"]
+
+
+def test_a_request_whose_template_never_ends_is_refused(app):
+    assert refusal_of(app, ENDLESS).endswith("it took longer than 2 seconds.")
+
+
+@pytest.mark.long
+def test_a_request_whose_template_takes_all_memory_is_refused(app, monkeypatch):
+    monkeypatch.setattr(sandboxes, "MIN_CPU_SECONDS", 30)
+    assert refusal_of(app, GREEDY).endswith("it took more than 1.0 GB.")
+
+
+def test_a_huge_text_does_not_leave_the_sandbox():
+    with pytest.raises(ValueError, match="more than 67,108,864 characters"):
+        run_template("{{ 'a' * (messages | length * 7 * 10**7) }}", HI, {})
 
 
 @pytest.mark.long
