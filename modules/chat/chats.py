@@ -8,7 +8,7 @@ from ..store.chats import ChatStore
 from ..store.merging import unpack
 from ..store.portable import PortableChat, pack
 from ..store.records import Chat, ChatSettings, Message
-from ..store.search import Hit, Query
+from ..store.search import Hit
 from ..store.tree import MessageTree
 from .replies.chat_reply import ChatReplyJob
 from .replies.job import ReplyJob
@@ -37,7 +37,13 @@ class Chats:
         self._replies = replies
 
     def search(self, owner: Owner, text: str, limit: int) -> list[Hit]:
-        return self._store.search(owner, Query(text), limit)
+        """Returns the first hits of up to `limit` chats."""
+        return self._store.search(owner, text, limit)
+
+    def search_in(self, owner: Owner, chat_id: str, text: str, limit: int) -> list[Hit]:
+        """Returns up to `limit` hits of one chat."""
+        with self._store.opened(owner, chat_id) as (chat, _):
+            return self._store.search_in(chat, text, limit)
 
     def open(self, owner: Owner, chat_id: str, around: int | None = None) -> MessageWindow:
         """Returns the end of the active branch, or the messages around one of its messages."""

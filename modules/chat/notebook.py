@@ -166,11 +166,7 @@ class Notebooks:
 
     def _steps(self, tree: MessageTree, last_id: int | None) -> list[Message]:
         """Returns the steps from the last typed text up to `last_id`."""
-        steps: list[Message] = []
-        while last_id and not (steps and steps[0].role == "user"):
-            steps.insert(0, tree[last_id])
-            last_id = steps[0].parent_id
-        return self._replies.with_live_text(steps)
+        return self._replies.with_live_text(tree.steps(last_id))
 
 
 def _require_notebook(chat: Chat) -> Chat:

@@ -3,15 +3,17 @@
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ..errors import NotFound
 from ..owners import Owner
 from .database import Database
+from .query import parse_terms
 from .records import TEMPORARY_PREFIX, Chat, ChatCharacter, ChatKind, ChatSettings, ChatSummary
 from .rows import SUMMARY_COLUMNS, as_json, fields
-from .search import Hit, Query, search
+from .search import Hit, Search
 from .tree import MessageTree
 from .words import searchable
 
@@ -147,11 +149,18 @@ class ChatStore:
                 ).fetchall()
         return [ChatSummary.model_validate(fields(row)) for row in found[:limit]]
 
-    def search(self, owner: Owner, query: Query, limit: int) -> list[Hit]:
-        hits = []
+    def search(self, owner: Owner, text: str, limit: int) -> list[Hit]:
+        """Returns the first hits of up to `limit` chats, grouped by chat."""
+        found: list[list[Hit]] = []
         for database in (self._memory, self._disk):
-            hits += search(database, owner, query, limit)
-        return hits[:limit]
+            with _searching(database, text) as search:
+                found += islice(search.by_chat(owner), limit - len(found))
+        return [hit for hits in found for hit in hits]
+
+    def search_in(self, chat: Chat, text: str, limit: int) -> list[Hit]:
+        """Returns up to `limit` hits of one chat."""
+        with _searching(self.database_of(chat.id), text) as search:
+            return search.in_chat(chat.id, limit)
 
     def change(self, chat: Chat, **columns: Any) -> None:
         """Updates columns of a chat's row, and the search index if the title is among them."""
@@ -184,3 +193,9 @@ class ChatStore:
     def database_of(self, key: str) -> Database:
         """Returns the database that holds the chat or the document with this id."""
         return self._memory if key.startswith(TEMPORARY_PREFIX) else self._disk
+
+
+@contextmanager
+def _searching(database: Database, text: str) -> Iterator[Search]:
+    with database.transaction() as sql, closing(Search(database, sql, parse_terms(text))) as search:
+        yield search

@@ -147,4 +147,15 @@ MIGRATIONS: tuple[str, ...] = (
     );
     CREATE INDEX former_contents_by_chat ON former_contents (chat_id)
     """,
+    # A notebook's generated text is indexed with the end of the text before it.
+    """
+    REPLACE INTO message_words (rowid, words)
+        SELECT reply.id, searchable(
+            substr(coalesce(json_extract(earlier.parts, '$[#-1].text'), ''), -200)
+            || coalesce(json_extract(reply.parts, '$[#-1].text'), '')
+        )
+        FROM chats CROSS JOIN messages reply ON reply.chat_id = chats.id
+        JOIN messages earlier ON earlier.id = reply.parent_id
+        WHERE kind = 'notebook' AND reply.role = 'assistant'
+    """,
 )

@@ -1,113 +1,162 @@
-"""Full-text search over titles and every version of every message."""
+"""Full-text search. A chat is found if each term is in its title or in any of its messages."""
 
-import json
+import sqlite3
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-
-import regex
+from dataclasses import dataclass, replace
+from itertools import chain, islice, zip_longest
 
 from ..owners import Owner
 from .database import Database
+from .query import Excerpt, Span, Term, excerpt, match_expression, spans
 from .records import ChatSummary
 from .rows import SUMMARY_COLUMNS, fields
-from .words import words
+from .tree import MessageTree
 
-TERM = regex.compile(r'["“”]([^"“”]*)["“”]|([^\s"“”]+)')
-MAX_TERMS = 16
-# How much of the text around a match an excerpt shows.
-CHARACTERS_BEFORE = 24
-CHARACTERS_AFTER = 90
 HITS_PER_CHAT = 3
+BATCH_SIZE = 500
 
 # Newest first is the index's own order, so a search stops early however many chats there are.
-IN_TITLES = f"""
-    SELECT {SUMMARY_COLUMNS} FROM title_words CROSS JOIN chats ON chats.id = title_words.chat_id
-    WHERE words MATCH ? AND owner = ? ORDER BY title_words.rowid DESC LIMIT ?"""
-IN_MESSAGES = f"""
-    SELECT {SUMMARY_COLUMNS}, messages.id AS message_id, parts FROM message_words
+MESSAGE_IDS = "SELECT rowid FROM message_words WHERE words MATCH ? ORDER BY rowid DESC"
+CHATS_BY_TITLE = """
+    SELECT chats.id FROM title_words CROSS JOIN chats ON chats.id = title_words.chat_id
+    WHERE words MATCH ? AND owner = ? ORDER BY title_words.rowid DESC"""
+CHATS_BY_MESSAGE = """
+    SELECT chats.id FROM message_words
     CROSS JOIN messages ON messages.id = message_words.rowid
     CROSS JOIN chats ON chats.id = messages.chat_id
     WHERE words MATCH ? AND owner = ? ORDER BY message_words.rowid DESC"""
 
 
-class Query:
-    """A parsed search. Every term must start a word, and quotes make a phrase one term."""
-
-    def __init__(self, text: str) -> None:
-        terms = (quoted or bare for quoted, bare in TERM.findall(text))
-        phrases = ([word for word, *_ in words(term)] for term in terms)
-        self.phrases = [phrase for phrase in phrases if phrase][:MAX_TERMS]
-
-    @property
-    def expression(self) -> str:
-        """The query in the syntax of FTS5's MATCH."""
-        return " ".join(f'"{" ".join(phrase)}"*' for phrase in self.phrases)
-
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """Yields the start and end of each match in the text, in the order of their ends."""
-        seen: list[tuple[str, int]] = []
-        for word, start, end in words(text):
-            seen.append((word, start))
-            for *leading, last in self.phrases:
-                before = seen[-len(leading) - 1 : -1]
-                if word.startswith(last) and [earlier for earlier, _ in before] == leading:
-                    phrase_start = before[0][1] if before else start
-                    yield phrase_start, end
-                    break
-
-
-@dataclass(frozen=True)
-class Excerpt:
-    """A match in a message, with the text around it."""
-
-    before: str
-    match: str
-    after: str
-
-
 @dataclass(frozen=True)
 class Hit:
-    """One search result: a chat's title, or one of its messages."""
+    """One search result: a chat's title, one of its messages, or a place in a notebook."""
 
     chat: ChatSummary
-    # Both are None for a hit in the title.
+    # None for a title, and for the text that a notebook shows.
     message_id: int | None = None
+    # None for a title.
     excerpt: Excerpt | None = None
+    # Where the match is in a notebook's text, as a browser's text box counts.
+    selection: Span | None = None
+    # Whether the chat has hits after this one, which were left out.
+    has_more: bool = False
 
 
-def search(database: Database, owner: Owner, query: Query, limit: int) -> list[Hit]:
-    """Returns the hits in an owner's titles and messages, grouped by chat."""
-    if not query.phrases:
-        return []
-    with database.transaction() as sql:
-        title_rows = sql.execute(IN_TITLES, [query.expression, owner, limit // 2 + 1]).fetchall()
-        by_chat = {row["id"]: [Hit(ChatSummary.model_validate(fields(row)))] for row in title_rows}
-        count = len(by_chat)
-        for row in sql.execute(IN_MESSAGES, [query.expression, owner]):
-            if count >= limit:
-                break
-            hits = by_chat.setdefault(row["id"], [])
-            if len(hits) >= HITS_PER_CHAT:
-                continue
-            text = "".join(
-                part["text"] for part in json.loads(row["parts"]) if part["type"] == "text"
-            )
-            excerpt = _excerpt(text, query)
-            if hits and hits[0].message_id is None:  # a message says more than the title
-                hits.clear()
-                count -= 1
-            if all(hit.excerpt != excerpt for hit in hits):
-                hits.append(
-                    Hit(ChatSummary.model_validate(fields(row)), row["message_id"], excerpt)
-                )
-                count += 1
-    return [hit for hits in by_chat.values() for hit in hits]
+class _Matches:
+    """The ids of the messages that hold one term. They are read newest first, as far as needed."""
+
+    def __init__(self, cursor: sqlite3.Cursor) -> None:
+        self._cursor = cursor
+        self._ids: set[int] = set()
+        # Every match from this id up has been read.
+        self.lowest = 0
+        self._read_batch()
+
+    @property
+    def rarity(self) -> tuple[int, int]:
+        """A key that sorts the rarest term first, as judged by the newest messages."""
+        return self.lowest, len(self._ids)
+
+    def among(self, ids: list[int]) -> list[int]:
+        """Returns those of the ids that hold the term, newest first."""
+        oldest = min(ids, default=self.lowest)
+        while self.lowest > oldest:
+            self._read_batch()
+        return sorted(self._ids.intersection(ids), reverse=True)
+
+    def _read_batch(self) -> None:
+        batch = [row[0] for row in self._cursor.fetchmany(BATCH_SIZE)]
+        self._ids.update(batch)
+        self.lowest = batch[-1] if len(batch) == BATCH_SIZE else 0
 
 
-def _excerpt(text: str, query: Query) -> Excerpt:
-    start, end = next(query.spans(text), (0, 0))
-    before = text[max(start - CHARACTERS_BEFORE, 0) : start]
-    after = text[end : end + CHARACTERS_AFTER]
-    if start > CHARACTERS_BEFORE:
-        before = "…" + before.split(" ", 1)[-1]
-    return Excerpt(*(regex.sub(r"\s+", " ", piece) for piece in (before, text[start:end], after)))
+class Search:
+    """One search in one database. It is used, and closed, inside the transaction of `sql`."""
+
+    def __init__(self, database: Database, sql: sqlite3.Connection, terms: list[Term]) -> None:
+        self._database = database
+        self._sql = sql
+        self._cursors: list[sqlite3.Cursor] = []
+        self._matches = {term: _Matches(self._open(MESSAGE_IDS, term)) for term in terms}
+        self._terms = sorted(terms, key=lambda term: self._matches[term].rarity)
+
+    def close(self) -> None:
+        """Ends the queries that were not read to their end."""
+        for cursor in self._cursors:
+            cursor.close()
+
+    def _open(self, query: str, term: Term, *values: str) -> sqlite3.Cursor:
+        cursor = self._sql.execute(query, [match_expression(term), *values])
+        self._cursors.append(cursor)
+        return cursor
+
+    def by_chat(self, owner: Owner) -> Iterator[list[Hit]]:
+        """Yields the first hits of each chat that has every term."""
+        if not self._terms:
+            return
+        seen = set()
+        for query in (CHATS_BY_TITLE, CHATS_BY_MESSAGE):
+            for [chat_id] in self._open(query, self._terms[0], owner):
+                hits = [] if chat_id in seen else self.in_chat(chat_id, HITS_PER_CHAT)
+                seen.add(chat_id)
+                if hits:
+                    yield hits
+
+    def in_chat(self, chat_id: str, limit: int) -> list[Hit]:
+        """Returns up to `limit` hits of a chat, or none if it lacks a term."""
+        query = f"SELECT {SUMMARY_COLUMNS}, head_id FROM chats WHERE id = ?"
+        row = self._sql.execute(query, [chat_id]).fetchone()
+        rows = self._sql.execute("SELECT id FROM messages WHERE chat_id = ?", [chat_id])
+        ids = [message_id for [message_id] in rows]
+        found: dict[Term, list[int]] = {}
+        for term in self._terms:
+            found[term] = self._matches[term].among(ids)
+            if not found[term] and not any(spans(row["title"], [term])):
+                return []
+        chat = ChatSummary.model_validate(fields(row))
+        tree = MessageTree(self._database, chat_id)
+        if chat.kind == "notebook":
+            every_hit = _notebook_hits(chat, tree, row["head_id"], found)
+        else:
+            every_hit = _message_hits(chat, tree, found)
+        hits = list(islice(every_hit, limit + 1))
+        if len(hits) > limit:
+            return [*hits[: limit - 1], replace(hits[limit - 1], has_more=True)]
+        return hits or ([Hit(chat)] if any(spans(chat.title, self._terms)) else [])
+
+
+def _message_hits(
+    chat: ChatSummary, tree: MessageTree, found: dict[Term, list[int]]
+) -> Iterator[Hit]:
+    """Yields the messages with the most terms first, and then the newest for each term in turn."""
+    term_counts = Counter(filter(None, chain(*zip_longest(*found.values()))))
+    for message_id, _ in term_counts.most_common():
+        [message] = tree.messages([message_id], traces=False)
+        text = message.text
+        yield Hit(chat, message_id, excerpt(text, next(spans(text, list(found)), (0, 0))))
+
+
+def _notebook_hits(
+    chat: ChatSummary, tree: MessageTree, head_id: int | None, found: dict[Term, list[int]]
+) -> Iterator[Hit]:
+    """Yields each match in a notebook's text, for each term in turn.
+
+    A term that is no longer in the text is looked for in the last step that had it.
+    """
+    shown_ids = {step.id for step in tree.steps(head_id)}
+
+    def hits_of(term: Term) -> Iterator[Hit]:
+        step_id = None if shown_ids.intersection(found[term]) else found[term][0]
+        text = "".join(step.text for step in tree.steps(step_id or head_id))
+        for start, end in spans(text, [term]):
+            selection = _browser_length(text[:start]), _browser_length(text[:end])
+            yield Hit(chat, step_id, excerpt(text, (start, end)), selection)
+
+    in_turn = zip_longest(*(hits_of(term) for term in found if found[term]))
+    return filter(None, chain.from_iterable(in_turn))
+
+
+def _browser_length(text: str) -> int:
+    """Returns a text's length in a text box, which counts UTF-16 units and has no CR LF."""
+    return len(text.replace("\r\n", "\n").encode("utf-16-le")) // 2

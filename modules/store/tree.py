@@ -37,6 +37,8 @@ LAST_LEFT = """
     WHERE message_id IN (SELECT value FROM json_each(:ids))
     ORDER BY left_branches.id DESC LIMIT 1"""
 WITHOUT_TRACE = "id, chat_id, parent_id, role, state, parts, details, created_at"
+# Generated text is indexed with this many characters before it, as a word or phrase may span both.
+NOTEBOOK_OVERLAP = 200
 MESSAGE_GONE = "That message is no longer in this chat. Reload the page."
 
 
@@ -69,6 +71,15 @@ class MessageTree:
     def branch(self, last_id: int | None) -> list[Message]:
         """Returns the messages from the first to `last_id`, without their traces."""
         return self.messages(self.branch_ids(last_id), traces=False)
+
+    def steps(self, last_id: int | None) -> list[Message]:
+        """Returns a notebook's text: the last typed step up to `last_id`, and what follows it."""
+        steps: list[Message] = []
+        while last_id and not (steps and steps[0].role == "user"):
+            [step] = self.messages([last_id], traces=False)
+            steps.insert(0, step)
+            last_id = step.parent_id
+        return steps
 
     def child_ids(self, parent_id: int | None) -> list[int]:
         """Returns the ids of the versions of the message that follows this one, oldest first."""
@@ -162,7 +173,7 @@ class MessageTree:
                 **_columns(message),
             )
             if updated:
-                self._index(message)
+                self.index(message)
 
     def move(self, ids: Sequence[int], parent_id: int | None) -> None:
         """Gives these messages a new parent."""
@@ -198,14 +209,22 @@ class MessageTree:
                 parent_id=parent_id,
                 created_at=created_at,
             )
-            self._index(message)
+            self.index(message)
         return message
 
-    def _index(self, message: Message) -> None:
+    def index(self, message: Message) -> None:
         """Updates the search index for a message, unless it is still streaming."""
-        if message.state != "streaming":
-            query = "REPLACE INTO message_words (rowid, words) VALUES (:id, searchable(:text))"
-            self._run(query, id=message.id, text=message.text)
+        if message.state == "streaming":
+            return
+        text = message.text
+        if message.role == "assistant" and self._is_notebook():
+            before = "".join(step.text for step in self.steps(message.parent_id))
+            text = before[-NOTEBOOK_OVERLAP:] + text
+        query = "REPLACE INTO message_words (rowid, words) VALUES (:id, searchable(:text))"
+        self._run(query, id=message.id, text=text)
+
+    def _is_notebook(self) -> bool:
+        return bool(self._run("SELECT 1 FROM chats WHERE id = :chat AND kind = 'notebook'"))
 
     def _ids(self, query: str, **values: Any) -> list[int]:
         return [row["id"] for row in self._run(query, **values)]

@@ -9,6 +9,7 @@ from ...chat.markdown_export import as_markdown
 from ...client_requests.base import Body
 from ...library.serialization import json_bytes
 from ...store.records import ChatKind
+from ...store.search import Hit
 from ...types import Json
 from ...web.dependencies import CurrentOwner
 from ..views import chat_view, summary_view
@@ -25,6 +26,16 @@ class Pin(Body):
     pinned: bool
 
 
+def _hit_view(hit: Hit) -> Json:
+    return {
+        **summary_view(hit.chat),
+        "message": hit.message_id,
+        "excerpt": hit.excerpt,
+        "selection": hit.selection,
+        "hasMore": hit.has_more,
+    }
+
+
 def router(app: App) -> APIRouter:
     routes = APIRouter(prefix="/chats")
     chats = app.chats
@@ -35,10 +46,15 @@ def router(app: App) -> APIRouter:
 
     @routes.get("/search")
     def search(caller: CurrentOwner, text: str, limit: Limit) -> list[Json]:
-        return [
-            {**summary_view(hit.chat), "message": hit.message_id, "excerpt": hit.excerpt}
-            for hit in chats.search(caller, text, limit)
-        ]
+        """Returns the first hits of up to `limit` chats."""
+        return list(map(_hit_view, chats.search(caller, text, limit)))
+
+    @routes.get("/{chat_id}/search")
+    def search_in(
+        caller: CurrentOwner, chat_id: str, text: str = "", limit: Limit = 1
+    ) -> list[Json]:
+        """Returns up to `limit` hits of one chat."""
+        return list(map(_hit_view, chats.search_in(caller, chat_id, text, limit)))
 
     @routes.get("/{chat_id}")
     def open_chat(caller: CurrentOwner, chat_id: str, around: int | None = None) -> Json:

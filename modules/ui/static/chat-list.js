@@ -7,6 +7,7 @@ import { get } from "./server.js";
 import { toastError } from "./toast.js";
 
 const PAGE_SIZE = 100;
+const FOUND_CHATS_AT_A_TIME = 20;
 const HITS_AT_A_TIME = 30;
 
 function heading({ temporary, pinned, updated_at: seconds }) {
@@ -19,11 +20,20 @@ function heading({ temporary, pinned, updated_at: seconds }) {
   return daysAgo <= 7 ? "Past week" : "Earlier";
 }
 
+function moreHitsEntry({ id, title }) {
+  const label = "More matches";
+  const entry = make("li", {}, make("button", { className: "link more-hits", ariaLabel: `${label} in “${title}”` }, label));
+  entry.dataset.id = id;
+  return entry;
+}
+
 export class ChatList {
   #element = byId("chat-list");
   #search = byId("search");
   #entries = [];
   #pages = 1;
+  // By chat: how many of its hits were asked for.
+  #hitLimits = new Map();
   #requests = 0;
   #currentId = null;
 
@@ -36,10 +46,13 @@ export class ChatList {
       } else if (target.matches(".older")) {
         this.#pages++;
         this.refresh().catch(toastError);
+      } else if (target.matches(".more-hits")) {
+        this.#showMoreHits(target.closest("li").dataset.id).catch(toastError);
       }
     });
     this.#search.oninput = () => {
       this.#pages = 1;
+      this.#hitLimits.clear();
       this.#element.scrollTop = 0;
       this.refresh().catch(toastError);
     };
@@ -50,22 +63,34 @@ export class ChatList {
 
   async refresh() {
     const [text, request] = [this.#search.value.trim(), ++this.#requests];
-    const limit = this.#pages * (text ? HITS_AT_A_TIME : PAGE_SIZE);
+    const limit = this.#pages * (text ? FOUND_CHATS_AT_A_TIME : PAGE_SIZE);
     const entries = await get(text ? "chats/search" : "chats", { text, limit: limit + 1 });
+    const byChat = [...Map.groupBy(entries, ({ id }) => id)];
+    const withMoreHits = ([id, first]) =>
+      this.#hitLimits.has(id) ? get(`chats/${id}/search`, { text, limit: this.#hitLimits.get(id) }) : first;
+    const shown = await Promise.all(byChat.slice(0, limit).map(withMoreHits));
     if (request !== this.#requests) return;
-    this.#entries = entries.slice(0, limit);
+    this.#entries = shown.flat();
     const groups = Map.groupBy(this.#entries, text ? () => "Found" : heading);
     const nodes = [...groups].flatMap(([name, chats]) => [
       make("h2", {}, name),
-      make("ul", {}, chats.map((chat) => this.#entry(chat))),
+      make("ul", {}, chats.flatMap((chat) => [this.#entry(chat), chat.hasMore && moreHitsEntry(chat)])),
     ]);
     if (nodes.length === 0) {
       const hint = text ? "No chat has those words." : "Your chats will be kept here.";
       nodes.push(make("p", { className: "hint" }, hint));
-    } else if (entries.length > limit) {
+    } else if (byChat.length > limit) {
       nodes.push(make("button", { className: "link older" }, "Show older chats"));
     }
     morphChildren(this.#element, nodes);
+  }
+
+  async #showMoreHits(id) {
+    const hitsOf = () => this.#element.querySelectorAll(`li[data-id="${id}"] a`);
+    const count = hitsOf().length;
+    this.#hitLimits.set(id, count + HITS_AT_A_TIME);
+    await this.refresh();
+    hitsOf()[count]?.focus();
   }
 
   /** The words that a search found in this message, as they are written there. */
@@ -75,7 +100,7 @@ export class ChatList {
 
   markCurrent(id) {
     this.#currentId = id;
-    for (const entry of this.#element.querySelectorAll("li")) this.#mark(entry);
+    for (const entry of this.#element.querySelectorAll("li:has(a)")) this.#mark(entry);
   }
 
   #mark(entry) {
@@ -83,11 +108,11 @@ export class ChatList {
   }
 
   #entry(chat) {
-    const { id, kind, title, message, excerpt } = chat;
+    const { id, kind, title, message, excerpt, selection } = chat;
     const found = excerpt && [excerpt.before, make("mark", {}, excerpt.match), excerpt.after];
     const link = make(
       "a",
-      { href: href({ ...placeOf(chat), message }), title },
+      { href: href({ ...placeOf(chat), message, at: selection?.join("-") }), title },
       make("span", { className: kind === "notebook" ? "title notebook" : "title" }, title),
       found && make("span", { className: "excerpt" }, found),
     );

@@ -186,9 +186,8 @@ class Page {
     await this.sampling.use();
   }
 
-  async #openNotebook({ notebook: id, message }) {
-    const words = this.chats.wordsFoundIn(id, +message);
-    await this.#useSettings(await this.#enter("notebook", this.notebook).open(id, words));
+  async #openNotebook({ notebook: id, ...hit }) {
+    await this.#useSettings(await this.#enter("notebook", this.notebook).open(id, hit));
   }
 
   /** For an address that leads nowhere. */

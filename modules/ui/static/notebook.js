@@ -5,8 +5,10 @@ import { go } from "./address.js";
 import { byId, count, describeProgress, isComposing, plural, showText, showVersions } from "./dom.js";
 import { recall, remember } from "./memory.js";
 import { ReplyStreams } from "./reply-streams.js";
+import { selectRange } from "./select-text.js";
 import { get, post } from "./server.js";
 import { speed } from "./sheets.js";
+import { toast } from "./toast.js";
 
 const SAVE_MS = 500;
 const NEAR_BOTTOM_PIXELS = 48;
@@ -74,7 +76,7 @@ export class Notebook {
   }
 
   /** Resolves to the notebook, or to null if something else was opened in the meantime. */
-  async open(id, words) {
+  async open(id, { message, at }) {
     const visit = this.#visit;
     await this.#queue;
     const notebook = id === "new" ? BLANK : await get(`notebooks/${encodeURIComponent(id)}`);
@@ -82,9 +84,21 @@ export class Notebook {
     this.showProblem("");
     this.#show(notebook);
     this.#box.scrollTop = this.#box.scrollHeight;
-    const start = words ? this.#box.value.indexOf(words) : -1;
-    if (start >= 0) this.#box.setSelectionRange(start, start + words.length);
+    if (message && notebook.step && +message !== notebook.step.id) await this.#showFoundStep(notebook, message);
+    if (visit !== this.#visit) return null;
+    if (at) selectRange(this.#box, at);
     return notebook;
+  }
+
+  /** For a search hit that is no longer in the text. */
+  async #showFoundStep({ id, step }, found) {
+    const show = (stepId) => {
+      this.#enqueue(() => post(`notebooks/${id}/steps/${stepId}/show`));
+      return this.#queue;
+    };
+    await show(found);
+    const back = async () => this.chat?.id === id && show(step.id);
+    toast("This is in another state of the notebook.", back, "Back to the one I was in");
   }
 
   close() {
