@@ -5,7 +5,6 @@ A format is recognised by the file's content or suffix, and its parser is import
 
 import io
 import logging
-import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,16 +14,14 @@ from typing import Any
 from ..callbacks import OnProgress, Progress
 from ..errors import BadInput, summarise
 from ..library.files import MEGABYTE, detect_and_decode
+from .html_text import visible_text
 
 MAX_MEGABYTES = 100
 MAX_CHARACTERS = 10_000_000
-# Each tag of a DOCX or HTML file takes a few hundred bytes once it is parsed.
+# Each tag of a DOCX file takes a few hundred bytes once it is parsed.
 MAX_TAGS = 5_000_000
 # Office keeps encrypted files, and those of before 2007, in this container.
 OLE_SIGNATURE = bytes.fromhex("d0cf11e0")
-BLOCK_TAGS = "p div li tr br h1 h2 h3 h4 h5 h6 pre blockquote section article dt dd title"
-# Stands for the start or end of a block, so that two that meet make one line break.
-BLOCK_EDGE = "\N{PARAGRAPH SEPARATOR}"
 WORD_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # These hold deleted text, a paragraph's tab stops, and the second copy of a text box.
 WORD_HIDDEN_TAGS = ("del", "moveFrom", "pPr", "Fallback")
@@ -55,7 +52,7 @@ def read_text(data: bytes, name: str, on_progress: OnProgress = lambda _: None) 
         else:
             decoded = detect_and_decode(data, name)
             is_html = suffix in ("html", "htm", "xhtml")
-            page = _html(decoded.text, name) if is_html else decoded.text
+            page = visible_text(decoded.text) if is_html else decoded.text
             text = DocumentText((page,), note=decoded.note)
     except BadInput:
         raise
@@ -72,11 +69,6 @@ def _too_long(name: str) -> BadInput:
     return BadInput(
         f"{name} has more text than the limit of {MAX_CHARACTERS:,} characters. Split it."
     )
-
-
-def _check_tags(count: int, name: str) -> None:
-    if count > MAX_TAGS:
-        raise BadInput(f"{name} has more markup than the limit of {MAX_TAGS:,} tags. Split it.")
 
 
 def _pdf(data: bytes, name: str, on_progress: OnProgress) -> DocumentText:
@@ -117,7 +109,10 @@ def _docx(data: bytes, name: str) -> str:
         tags = 0
         for chunk in _xml_chunks(archive):
             tags += chunk.count(b"<")
-            _check_tags(tags, name)
+            if tags > MAX_TAGS:
+                raise BadInput(
+                    f"{name} has more markup than the limit of {MAX_TAGS:,} tags. Split it."
+                )
     root = docx.Document(io.BytesIO(data)).element
     return "\n\n".join(block for block in _word_blocks(root) if block)
 
@@ -161,24 +156,3 @@ def _find_outermost(element: Any, *tags: str) -> Iterator[tuple[str, Any]]:
             yield tag, child
         elif tag not in WORD_HIDDEN_TAGS:
             yield from _find_outermost(child, *tags)
-
-
-def _html(markup: str, name: str) -> str:
-    import lxml.html
-
-    if not markup.strip():
-        return ""
-    _check_tags(markup.count("<"), name)
-    parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
-    root = lxml.html.document_fromstring(markup.encode(), parser)
-    for hidden in root.xpath(
-        "//script | //style | //template | //svg | //noscript | //*/*[@hidden]"
-    ):
-        hidden.drop_tree()
-    for cell in root.iter("td", "th"):
-        cell.tail = f" | {cell.tail or ''}"
-    for block in root.iter(*BLOCK_TAGS.split()):
-        block.text = f"{BLOCK_EDGE}{block.text or ''}"
-        block.tail = f"{BLOCK_EDGE}{block.tail or ''}"
-    text = re.sub(f"{BLOCK_EDGE}+", "\n", root.text_content())
-    return re.sub(r"\n\s*\n", "\n\n", text).strip()

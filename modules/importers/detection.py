@@ -3,17 +3,18 @@
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ..errors import BadInput
 from ..library import pictures
 from ..library.content.collection import YAML
-from ..library.files import decode
+from ..library.files import detect_and_decode
 from ..library.serialization import json_values, parse_yaml
 from .fields import Fields
 from .folders import JSON
 from .formats import LOG_FORMATS, RECORD_FORMATS, TEXT_FORMATS, card, notebook
-from .parsed import ParsedItem, catch_failures
+from .parsed import ImportFailure, ParsedItem, catch_failures
 from .sources import ZIP_SIGNATURES, SourceFile
 
 PICTURE_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
@@ -47,7 +48,15 @@ def _read(source: SourceFile) -> Iterator[ParsedItem]:
     if PICTURE_SIGNATURE.match(head):
         yield card.read_picture(source.read(pictures.MAX_MEGABYTES), source)
         return
-    text = decode(source.read(), source.label)
+    decoded = detect_and_decode(source.read(), source.label)
+    for item in _read_decoded(decoded.text, source):
+        if decoded.note and not isinstance(item, ImportFailure):
+            yield replace(item, notes=(*item.notes, decoded.note))
+        else:
+            yield item
+
+
+def _read_decoded(text: str, source: SourceFile) -> Iterator[ParsedItem]:
     if not text or text.isspace():
         raise BadInput(f"{source.label} is empty.")
     code_block = CODE_BLOCK.fullmatch(text) if source.suffix != ".txt" else None

@@ -12,7 +12,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from ..errors import BadInput, summarise
-from ..library.files import MEGABYTE, check_size
+from ..library.files import FILE_NAME_ENCODINGS, MEGABYTE, check_size, detect_and_decode
+from ..library.readers import read_in_sandbox
 
 # A zip may be this large, because most of it is pictures that are never read.
 MAX_FILE_MEGABYTES = 4096
@@ -87,11 +88,7 @@ def _unreadable(label: str, error: OSError) -> BadInput:
 
 def readable(name: str) -> str:
     """Returns a file system name as valid Unicode text, whatever the locale and the system."""
-    data = os.fsencode(name)
-    try:
-        return unicodedata.normalize("NFC", data.decode())
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
 def whole_path(path: Path) -> PurePosixPath:
@@ -100,17 +97,17 @@ def whole_path(path: Path) -> PurePosixPath:
 
 def on_disk(path: Path, label: str) -> SourceFile:
     """Returns the SourceFile for a path. Any error is raised later, when it is read."""
-
-    def open_file() -> IO[bytes]:
-        if path.exists() and not path.is_file():  # reading a pipe could take for ever
-            raise BadInput(f"{label} is not an ordinary file.")
-        return path.open("rb")
-
     try:
         size = path.stat().st_size
     except OSError:
         size = 0
-    return SourceFile(whole_path(path), label, size, open_file)
+    return SourceFile(whole_path(path), label, size, partial(_open_file, path, label))
+
+
+def _open_file(path: Path, label: str) -> IO[bytes]:
+    if path.exists() and not path.is_file():  # reading a pipe could take for ever
+        raise BadInput(f"{label} is not an ordinary file.")
+    return path.open("rb")
 
 
 def in_folder(folder: Path, label: str) -> list[SourceFile]:
@@ -155,24 +152,31 @@ def _too_many(label: str) -> BadInput:
     return BadInput(f"{label} holds more than the limit of {MAX_FILES:,} files. Import a part.")
 
 
+def _measure_zip(source: SourceFile, label: str) -> tuple[int, int]:
+    """Returns a zip's number of files and their size. Their list alone can take gigabytes."""
+    try:
+        with source.open() as file:
+            members = zipfile.ZipFile(file).infolist()
+    except zipfile.BadZipFile:
+        raise BadInput(f"{label} is a damaged zip. Download it again.") from None
+    return len(members), sum(member.file_size for member in members)
+
+
 def in_zip(source: SourceFile, cleanup: contextlib.ExitStack) -> list[SourceFile]:
     """Returns the files in a zip. Nothing is unpacked to disk, so no name can escape it."""
     source.check_size(MAX_FILE_MEGABYTES)
-    try:
-        archive = zipfile.ZipFile(cleanup.enter_context(source.open()))
-    except zipfile.BadZipFile:
-        raise BadInput(f"{source.label} is a damaged zip. Download it again.") from None
-    if len(archive.infolist()) > MAX_FILES:
+    count, unpacked_size = read_in_sandbox(_measure_zip, source, source.label)
+    if count > MAX_FILES:
         raise _too_many(source.label)
-    unpacked_size = sum(member.file_size for member in archive.infolist())
     if unpacked_size > max(MAX_ZIP_RATIO * source.size, HARMLESS_SIZE):
         raise BadInput(
             f"{source.label} unpacks to more than the limit of {MAX_ZIP_RATIO} times its size. "
             "If you trust it, unpack it and import the folder."
         )
+    archive = zipfile.ZipFile(cleanup.enter_context(source.open()))
     found = []
-    for member in archive.infolist():
-        *folders, name = _member_name(member).lstrip("/").removeprefix("./").split("/")
+    for member, path in _member_paths(archive.infolist(), source.label).items():
+        *folders, name = path.lstrip("/").removeprefix("./").split("/")
         if name and not name.startswith(".") and not any(map(_is_skipped, folders)):
             label = "/".join([source.label, *folders, name])
             opener = partial(_open_member, archive, member, label)
@@ -182,12 +186,22 @@ def in_zip(source: SourceFile, cleanup: contextlib.ExitStack) -> list[SourceFile
     return sorted(found, key=lambda file: file.path)
 
 
-def _member_name(member: zipfile.ZipInfo) -> str:
-    name = member.filename.replace("\\", "/")
-    if not member.flag_bits & ZIP_UTF8_NAME:
-        with contextlib.suppress(UnicodeError):  # macOS writes UTF-8 without saying so
-            name = name.encode("cp437").decode()
-    return unicodedata.normalize("NFC", name)
+def _member_paths(members: list[zipfile.ZipInfo], label: str) -> dict[zipfile.ZipInfo, str]:
+    """Returns each member's path. Those that are not marked as UTF-8 share one encoding."""
+    unmarked = {
+        member: member.orig_filename.encode("cp437")  # as zipfile has decoded it
+        for member in members
+        if not member.flag_bits & ZIP_UTF8_NAME and not member.filename.isascii()
+    }
+    all_names = b"\n".join(unmarked.values())
+    encoding = detect_and_decode(all_names, f"A name in {label}", FILE_NAME_ENCODINGS).encoding
+    paths = {}
+    for member in members:
+        path = (
+            unmarked[member].decode(encoding, "replace") if member in unmarked else member.filename
+        )
+        paths[member] = unicodedata.normalize("NFC", path.replace("\\", "/"))
+    return paths
 
 
 def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, label: str) -> IO[bytes]:

@@ -26,9 +26,10 @@ ENCODINGS = (
     *("big5hkscs", "cp932", "cp949", "euc_jis_2004", "gb18030", "iso2022_jp_2"),
     *("cp874", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
     *("cp1258", "iso8859-2", "iso8859-5", "iso8859-7", "iso8859-15", "koi8-r", "koi8-u"),
+    *("cp866", "mac-roman"),
 )
 # Windows writes the names inside a zip in the code pages of DOS.
-FILE_NAME_ENCODINGS = (*ENCODINGS, "cp437", "cp850", "cp866")
+FILE_NAME_ENCODINGS = (*ENCODINGS, "cp437", "cp850")
 
 
 def check_size(name: str, size: int, max_megabytes: int) -> None:

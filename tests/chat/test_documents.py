@@ -17,7 +17,7 @@ from modules.documents.chunking import MAX_LENGTH, passages
 from modules.documents.text_extraction import OLE_SIGNATURE, read_text
 from modules.errors import BadInput, Cancelled, NotFound
 from modules.owners import LOCAL_OWNER as ME
-from modules.store.portable import unpack
+from modules.store.merging import unpack
 from modules.store.records import ChatSettings
 
 from ..support.chatting import Chatter, attach

@@ -25,7 +25,10 @@ SAVINGS = {
 def results(items):
     assert items
     assert "refused" not in [item.kind for item in items]
-    return [(item.kind, item.content, item.notes) for item in items]
+    return [
+        (item.kind, item.content, [note for note in item.notes if "was read as" not in note])
+        for item in items
+    ]
 
 
 def assert_same(harness, name, saved_name, data):

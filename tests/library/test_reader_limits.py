@@ -1,5 +1,6 @@
 """Small files that ask for much time or memory."""
 
+import contextlib
 import io
 import threading
 import zipfile
@@ -12,6 +13,7 @@ from modules.backends.worker_client import WorkerLimits
 from modules.documents import reading, text_extraction
 from modules.documents.text_extraction import read_text
 from modules.errors import BadInput
+from modules.importers import sources
 from modules.library import pictures, readers
 from modules.library.images import read_image
 
@@ -33,10 +35,9 @@ def test_a_docx_with_too_many_tags_is_refused_unparsed(monkeypatch):
         read_text(data, "a.docx")
 
 
-def test_a_page_with_too_many_tags_is_refused(monkeypatch):
-    monkeypatch.setattr(text_extraction, "MAX_TAGS", 2)
-    with pytest.raises(BadInput, match="limit of 2 tags"):
-        read_text(b"<p>a<p>b<p>c", "a.html")
+@pytest.mark.parametrize("start", [b"<font>" * 3000, b"<p>Start</p></body></html>"], ids=[0, 1])
+def test_untidy_html_is_read_to_its_end(start):
+    assert read_text(start + b"<p>End", "a.html").pages[0].endswith("End")
 
 
 def test_a_document_is_stopped_at_the_memory_limit(monkeypatch):
@@ -52,6 +53,14 @@ def test_a_picture_is_stopped_at_the_time_limit(monkeypatch, read):
     monkeypatch.setattr(readers, "SANDBOX", Sandbox(WorkerLimits(seconds=0.001)))
     with pytest.raises(BadInput, match="a is damaged or too large: reading it took longer"):
         read(picture(size=(2000, 2000)), "a")
+
+
+def test_a_zips_list_of_files_is_read_within_limits(monkeypatch, tmp_path):
+    path = tmp_path / "a.zip"
+    path.write_bytes(zipped(dict.fromkeys(map(str, range(5000)), "")))
+    monkeypatch.setattr(readers, "SANDBOX", Sandbox(WorkerLimits(seconds=0.001)))
+    with pytest.raises(BadInput, match="reading it took longer"), contextlib.ExitStack() as cleanup:
+        sources.in_zip(sources.on_disk(path, "a.zip"), cleanup)
 
 
 def test_a_png_of_endless_empty_chunks_is_refused():
