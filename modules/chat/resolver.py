@@ -1,11 +1,13 @@
 """Resolves the names in a chat's settings into a character, lorebooks, a preset and tools."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from ..documents.retrieval import DocumentScope, Retriever
 from ..errors import NoModel
 from ..generation.models.manager import ModelManager
 from ..library.content.cards import CardData, read_card
+from ..library.content.lorebooks import Lorebook, Lorebooks
 from ..library.content.presets import MODEL_DEFAULT, Preset, model_default
 from ..library.content.user_library import UserLibrary
 from ..library.models.recommended import suggested_sampling
@@ -57,15 +59,11 @@ class ChatResolver:
         """Returns the card, persona, system prompt and lorebooks of a chat with these settings."""
         library = UserLibrary.of(self._settings, owner)
         card = _current_card(library, character)
-        # SillyTavern links a card to a separate lorebook by name.
-        linked = "" if card.character_book else str(card.extensions.get("world") or "")
-        names = [name for name in (linked, *settings.lorebooks) if name]
-        paths = dict.fromkeys(library.lorebooks.collection.lookup(name) for name in names)
-        lorebooks = [library.lorebooks.load(path.stem) for path in paths if path]
+        lorebooks, missing = _separate_lorebooks(library.lorebooks, card, settings.lorebooks)
         persona = library.personas.for_chat(settings.persona)
         mode = settings.mode or self.default_mode(owner)
         return PromptContext(
-            card, persona, settings.system_prompt, lorebooks, settings.macro_seed, mode
+            card, persona, settings.system_prompt, lorebooks, settings.macro_seed, mode, missing
         )
 
     def default_mode(self, owner: Owner) -> Mode:
@@ -97,6 +95,21 @@ class ChatResolver:
         """Returns the tools that are ticked for a chat. An MCP server may take long to start."""
         search = partial(self._retriever.search_as_text, documents)
         return self._toolboxes.open(settings.toolboxes, ToolContext(search))
+
+
+def _separate_lorebooks(
+    lorebooks: Lorebooks, card: CardData, ticked: Sequence[str]
+) -> tuple[list[Lorebook], list[str]]:
+    """Returns the books that a card links to and a chat has ticked, and the links to none."""
+    names = {link: lorebooks.resolve_link(link) for link in (card.lorebook_link, *ticked) if link}
+    books = {name: lorebooks.load(name) for name in names.values() if name}
+    embedded_copy = card.copy_of_linked_book
+    if embedded_copy:
+        # The card's version of an entry wins, and the card does not miss a book that it holds.
+        linked = names.pop(card.lorebook_link)
+        if linked:
+            books[linked] = books[linked].without_entries_of(embedded_copy)
+    return list(books.values()), [link for link, name in names.items() if not name]
 
 
 def _current_card(library: UserLibrary, character: ChatCharacter | None) -> CardData:

@@ -59,7 +59,8 @@ class PromptBuilder:
             prompt = self._build_at_scale(request, chat_format, documents, model, budget, scale)
             if not can_shrink or budget.fits(prompt):
                 break
-        return replace(prompt, remark=_missing_collection(request, documents) or prompt.remark)
+        remarks = [*_missing_sources(request, documents), prompt.remark]
+        return replace(prompt, remark=" ".join(filter(None, remarks)) or None)
 
     def shortest_length(self, request: ChatPromptRequest, model: ModelHandle) -> int:
         """Returns the tokens that a chat needs at the least: without documents, hooks or reply."""
@@ -89,8 +90,10 @@ class PromptBuilder:
         return replace(prompt, sources=retrieved.sources)
 
 
-def _missing_collection(request: ChatPromptRequest, documents: list[Document]) -> str | None:
-    """Returns a remark if a collection that the chat names has been deleted."""
+def _missing_sources(request: ChatPromptRequest, documents: list[Document]) -> list[str]:
+    """Returns a remark for each collection or lorebook that the chat names, and that is gone."""
     wanted = request.documents.collections if request.documents else ()
-    missing = sorted(set(wanted) - {document.collection for document in documents})
-    return f"The collection {missing[0]} is no longer here." if missing else None
+    collections = sorted(set(wanted) - {document.collection for document in documents})
+    missing = [f"collection {name}" for name in collections]
+    missing += [f"lorebook {name}" for name in request.context.missing_lorebooks]
+    return [f"The {source} is no longer here." for source in missing]

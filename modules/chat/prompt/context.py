@@ -24,6 +24,8 @@ class PromptContext:
     macro_seed: str = ""
     # For the hooks that run before a prompt is built: the mode on the model that is loaded now.
     expected_mode: Mode = "instruct"
+    # The names of lorebooks that the card or the chat links to, and that are not in the library.
+    missing_lorebooks: Sequence[str] = ()
 
     @property
     def names(self) -> Names:

@@ -6,7 +6,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ...errors import BadInput
+from ..files import safe_name
 from ..serialization import plain_key, plain_keys
+from .collection import folded
 from .lenient_model import Lenient, Words
 from .lorebooks import Lorebook
 
@@ -64,6 +66,20 @@ class CardData(Lenient):
     @property
     def greetings(self) -> list[str]:
         return [text for text in (self.first_mes, *self.alternate_greetings) if text.strip()]
+
+    @property
+    def lorebook_link(self) -> str:
+        """The name of the separate lorebook that the card links to, in SillyTavern's field."""
+        return str(self.extensions.get("world") or "")
+
+    @property
+    def copy_of_linked_book(self) -> Lorebook | None:
+        """The embedded lorebook, if it has the linked one's name, as in SillyTavern's exports."""
+        book = self.character_book
+        if book and book.entries and self.lorebook_link:
+            names = {folded(safe_name(name)) for name in (book.name, self.lorebook_link)}
+            return book if len(names) == 1 else None
+        return None
 
 
 class Card(Lenient):

@@ -28,7 +28,8 @@ class Characters:
     """The characters that one user can choose from, and their pictures."""
 
     def __init__(self, bundled: Path, own: Path) -> None:
-        self.collection = FileCollection("character", bundled, own, (".json", *YAML, ".png"))
+        suffixes = (".json", *YAML, ".png")
+        self.collection = FileCollection("character", bundled, own, suffixes, MAX_MEGABYTES)
         self._pictures = FileCollection("picture", bundled, own, PICTURES)
 
     def load(self, character_id: str) -> Character:

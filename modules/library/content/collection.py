@@ -1,17 +1,24 @@
 """A collection of files of one kind, each named by its stem: bundled ones, and a user's own."""
 
+import hashlib
 import itertools
 import re
+import threading
 import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...errors import AlreadyExists, BadInput
-from ..files import MAX_NAME_LENGTH, move, remove, safe_name, write_bytes
+from ...errors import AlreadyExists, BadInput, StaleSave
+from ..files import MAX_NAME_LENGTH, check_size, move, read_bytes, remove, safe_name, write_bytes
+from ..serialization import MAX_YAML_MEGABYTES
 
 YAML = (".yaml", ".yml")
 MAX_NAMES_IN_A_MESSAGE = 20
+
+# One for all collections, because renaming a lorebook also rewrites the cards that link to it.
+_EDIT_LOCK = threading.RLock()
 
 
 def folded(name: str) -> str:
@@ -28,6 +35,7 @@ class FileCollection:
     own: Path
     # New files get the first. Of two files with one stem, the earlier suffix wins.
     suffixes: tuple[str, ...] = YAML
+    max_megabytes: int = MAX_YAML_MEGABYTES
 
     def files(self) -> dict[str, Path]:
         """Returns the paths by name. A user's file hides a bundled one of the same name."""
@@ -59,6 +67,27 @@ class FileCollection:
 
     def is_bundled(self, name: str) -> bool:
         return self.find(name).parent == self.bundled
+
+    def revision(self, name: str) -> str:
+        """Returns a digest of the file, which changes whichever program edits it."""
+        return hashlib.sha256(read_bytes(self.find(name), self.max_megabytes)).hexdigest()
+
+    @contextmanager
+    def editing(self, name: str | None, revision: str | None) -> Iterator[None]:
+        """Keeps other saves out, and raises StaleSave unless the file still has this revision.
+
+        The error's field is "name" if the file is gone. Without a revision, nothing is checked.
+        """
+        with _EDIT_LOCK:
+            if name and revision:
+                if not self.lookup(name):
+                    raise StaleSave(f"{name} was deleted or renamed after you opened it.", "name")
+                if self.revision(name) != revision:
+                    raise StaleSave(
+                        f"{name} was changed in another tab or program after you opened it.",
+                        "revision",
+                    )
+            yield
 
     def names_like(self, wanted: str) -> Iterator[str]:
         """Yields valid file names without end, taken or not: "Ada", "Ada (2)", "Ada (3)" ..."""
@@ -98,6 +127,7 @@ class FileCollection:
 
         `name` must be in the collection already, or have come from `free_name` or `check_new_name`.
         """
+        check_size(f"This {self.kind}", len(data), self.max_megabytes)
         existing = self.lookup(name)
         same_format = YAML if self.suffixes[0] in YAML else self.suffixes[:1]
         if existing and existing.parent == self.own and existing.suffix.lower() in same_format:

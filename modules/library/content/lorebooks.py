@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ...errors import BadInput
+from ..files import safe_name
 from ..serialization import json_bytes, plain_key, plain_keys, read_document
 from .collection import FileCollection
 from .lenient_model import Lenient, Words
@@ -128,6 +129,12 @@ class Lorebook(Lenient):
     recursive_scanning: bool = False
     entries: Annotated[list[Entry], BeforeValidator(_as_entry_list)] = Field(default_factory=list)
 
+    def without_entries_of(self, other: "Lorebook") -> "Lorebook":
+        """Returns this book without the entries whose title and keys the other one has too."""
+        taken = {(entry.title, *entry.keys) for entry in other.entries}
+        entries = [entry for entry in self.entries if (entry.title, *entry.keys) not in taken]
+        return self.model_copy(update={"entries": entries})
+
 
 def read_lorebook(document: dict[str, Any], file_name: str) -> Lorebook:
     """Reads a lorebook in the embedded form, SillyTavern's form, or a lorebook_v3 wrapper."""
@@ -143,7 +150,13 @@ class Lorebooks:
     """The lorebooks that one user can choose from."""
 
     def __init__(self, bundled: Path, own: Path) -> None:
-        self.collection = FileCollection("lorebook", bundled, own, (".json",))
+        self.collection = FileCollection("lorebook", bundled, own, (".json",), MAX_MEGABYTES)
+
+    def resolve_link(self, link: str) -> str | None:
+        """Returns the name of the book that a card or a chat links to, or None if it is gone."""
+        # A link from another program may have characters that the file's name cannot.
+        path = self.collection.lookup(link) or self.collection.lookup(safe_name(link))
+        return path.stem if path else None
 
     def load(self, name: str) -> Lorebook:
         path = self.collection.find(name)
@@ -152,6 +165,8 @@ class Lorebooks:
 
     def save(self, book: Lorebook, name: str | None = None) -> str:
         """Saves a book, as a new one if there is no `name`. Returns its name in the collection."""
+        if not (name or book.name.strip()):
+            raise BadInput("Give the lorebook a name.", "name")
         name = self.collection.find(name).stem if name else self.collection.free_name(book.name)
         self.collection.write(name, json_bytes({"entries": [], **book.document()}))
         return name

@@ -12,7 +12,7 @@ class Templates:
     """The instruction templates that one user can choose from."""
 
     def __init__(self, bundled: Path, own: Path) -> None:
-        self.collection = FileCollection("template", bundled, own, (".jinja",))
+        self.collection = FileCollection("template", bundled, own, (".jinja",), MAX_MEGABYTES)
 
     def load(self, name: str) -> str:
         path = self.collection.find(name)

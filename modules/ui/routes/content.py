@@ -1,11 +1,13 @@
 """The routes for the galleries and editors of characters, personas and lorebooks."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Base64Bytes
 
 from ...app import App
 from ...client_requests.base import Body
@@ -30,6 +32,14 @@ class EditedItem(Body):
     # None for a new item.
     name: str | None = None
     fields: dict[str, Any]
+    # The revision that the changes were made to. Without one, they are saved over any other.
+    revision: str | None = None
+    as_copy: bool = False
+
+
+class EditedCharacter(EditedItem):
+    # Empty to remove the picture, and None to keep it.
+    picture: Base64Bytes | None = None
 
 
 def router(app: App) -> APIRouter:
@@ -73,17 +83,19 @@ def router(app: App) -> APIRouter:
 
     @routes.get("/characters/item")
     def character(user_library: CurrentLibrary, name: str) -> Json:
+        view = _editor_view(user_library.characters.collection, name)
         loaded = user_library.characters.load(name)
         return {
-            **_editor_view(
-                user_library.characters.collection, loaded.id, loaded.card.data.document()
-            ),
+            **view,
+            "fields": loaded.card.data.document(),
             "picture": picture_url(user_library.characters.pictures().get(loaded.id)),
+            "linkedBook": user_library.lorebooks.resolve_link(loaded.card.data.lorebook_link),
         }
 
     @routes.post("/characters/item")
-    def save_character(caller: CurrentOwner, body: EditedItem) -> str:
-        return app.content(caller).save_character(body.name, body.fields)
+    def save_character(caller: CurrentOwner, body: EditedCharacter) -> Json:
+        save = partial(app.content(caller).save_character, picture=body.picture)
+        return _save(app.user_library(caller).characters.collection, save, body)
 
     @routes.delete("/characters/item")
     def delete_character(caller: CurrentOwner, name: str) -> None:
@@ -108,11 +120,9 @@ def router(app: App) -> APIRouter:
         return Response(_thumbnail(path, path.stat().st_mtime_ns), 200, headers, "image/webp")
 
     @routes.post("/characters/picture")
-    def set_picture(
-        user_library: CurrentLibrary, name: str, data: Annotated[bytes, Depends(_raw_body)]
-    ) -> None:
-        """Sets a character's picture. An empty body removes it."""
-        user_library.characters.set_picture(name, data or None)
+    async def check_picture(request: Request, caller: CurrentOwner, name: str) -> None:
+        """Raises an error if a chosen file is no picture. It is saved later, with its card."""
+        await run_in_threadpool(pictures.as_png, await request.body(), name)
 
     @routes.get("/personas")
     def personas(user_library: CurrentLibrary) -> list[Json]:
@@ -124,13 +134,13 @@ def router(app: App) -> APIRouter:
 
     @routes.get("/personas/item")
     def persona(user_library: CurrentLibrary, name: str) -> Json:
-        return _editor_view(
-            user_library.personas.collection, name, user_library.personas.load(name).document()
-        )
+        view = _editor_view(user_library.personas.collection, name)
+        return {**view, "fields": user_library.personas.load(name).document()}
 
     @routes.post("/personas/item")
-    def save_persona(caller: CurrentOwner, body: EditedItem) -> str:
-        return app.content(caller).save_persona(body.name, body.fields)
+    def save_persona(caller: CurrentOwner, body: EditedItem) -> Json:
+        collection = app.user_library(caller).personas.collection
+        return _save(collection, app.content(caller).save_persona, body)
 
     @routes.delete("/personas/item")
     def delete_persona(user_library: CurrentLibrary, name: str) -> None:
@@ -147,13 +157,13 @@ def router(app: App) -> APIRouter:
 
     @routes.get("/lorebooks/item")
     def lorebook(user_library: CurrentLibrary, name: str) -> Json:
-        return _editor_view(
-            user_library.lorebooks.collection, name, user_library.lorebooks.load(name).document()
-        )
+        view = _editor_view(user_library.lorebooks.collection, name)
+        return {**view, "fields": user_library.lorebooks.load(name).document()}
 
     @routes.post("/lorebooks/item")
-    def save_lorebook(caller: CurrentOwner, body: EditedItem) -> str:
-        return app.content(caller).save_lorebook(body.name, body.fields)
+    def save_lorebook(caller: CurrentOwner, body: EditedItem) -> Json:
+        collection = app.user_library(caller).lorebooks.collection
+        return _save(collection, app.content(caller).save_lorebook, body)
 
     @routes.delete("/lorebooks/item")
     def delete_lorebook(user_library: CurrentLibrary, name: str) -> None:
@@ -176,15 +186,23 @@ def _tiles(collection: FileCollection, describe: Callable[[Path], Json]) -> Iter
             yield {"name": name, "title": name, "problem": str(error)}
 
 
-def _editor_view(collection: FileCollection, name: str, fields: Json) -> Json:
-    return {"name": name, "fields": fields, "isBundled": collection.is_bundled(name)}
+def _editor_view(collection: FileCollection, name: str) -> Json:
+    """Describes an item's file. Read its fields afterwards, so that they are never the older."""
+    return {
+        "name": collection.find(name).stem,
+        "revision": collection.revision(name),
+        "isBundled": collection.is_bundled(name),
+    }
+
+
+def _save(
+    collection: FileCollection, save: Callable[[str | None, Json, bool], str], item: EditedItem
+) -> Json:
+    with collection.editing(item.name, item.revision):
+        return _editor_view(collection, save(item.name, item.fields, item.as_copy))
 
 
 @lru_cache(maxsize=512)
 def _thumbnail(path: Path, _modified: int) -> bytes:
     """Returns a picture's thumbnail. `_modified` is only there to be part of the cache key."""
     return pictures.thumbnail(read_bytes(path, pictures.MAX_MEGABYTES), path.name)
-
-
-async def _raw_body(request: Request) -> bytes:
-    return await request.body()

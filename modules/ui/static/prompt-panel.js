@@ -10,6 +10,10 @@ const BLANK = { system_prompt: "", persona: null, lorebooks: [], collections: []
 // The lists to tick from, by their setting.
 const LISTS = { lorebooks: "lorebook-choices", collections: "collection-choices", toolboxes: "toolbox-choices" };
 
+const draftKey = (temporary) => `prompt.${temporary ? "temporary" : "new"}`;
+
+export const blankSettings = () => ({ ...BLANK, luck: `${Math.random()}` });
+
 export class PromptPanel {
   settings = BLANK;
   #systemPrompt = byId("system-prompt-text");
@@ -52,11 +56,24 @@ export class PromptPanel {
 
   /** A new chat starts with the last persona and thinking switch, and with no system prompt. */
   useForNewChat(temporary) {
-    const key = `prompt.${temporary ? "temporary" : "new"}`;
-    const settings = { ...BLANK, luck: `${Math.random()}`, ...recall(key), ...recall("habits") };
+    this.use(this.settingsForNewChat(temporary));
+    this.#draftKey = draftKey(temporary);
+  }
+
+  settingsForNewChat(temporary) {
+    const settings = { ...blankSettings(), ...recall(draftKey(temporary)), ...recall("habits") };
     if (!this.#library.personas.includes(settings.persona)) settings.persona = null;
-    this.use(settings);
-    this.#draftKey = key;
+    return settings;
+  }
+
+  /** The server does this for stored chats. Those that are not stored yet are only in the browser. */
+  followRename(shelf, oldName, name) {
+    const renamed = (each) => (each === oldName ? name : each);
+    for (const key of ["habits", draftKey(false), draftKey(true)]) {
+      const settings = recall(key);
+      if (shelf === "personas" && settings?.persona) remember(key, { ...settings, persona: renamed(settings.persona) });
+      if (shelf === "lorebooks" && settings?.lorebooks) remember(key, { ...settings, lorebooks: settings.lorebooks.map(renamed) });
+    }
   }
 
   chatIsStored() {
@@ -82,7 +99,7 @@ export class PromptPanel {
     this.settings = { ...this.settings, [name]: value };
     if (["persona", "thinking"].includes(name)) remember("habits", { ...recall("habits"), [name]: value });
     if (this.#draftKey) remember(this.#draftKey, this.settings);
-    if (name === "mode") this.#draw();
+    if (["mode", "persona"].includes(name)) this.#draw();
     this.#onChange(name);
   }
 
@@ -94,6 +111,8 @@ export class PromptPanel {
     controls.offer("mode", MODES, mode, format.mode ? `Automatic (${format.mode})` : "Automatic");
     const own = format.model ? (format.hasOwn ? "The model's own" : "None") : "Load a model first";
     controls.offer("template", format.model ? library.templates : [], format.template, own);
+    const isPersonaGone = persona && !library.personas.includes(persona);
+    showText(byId("persona-note"), isPersonaGone && `There is no persona named ${persona}, so the model gets only that name.`);
     showText(byId("format-problem"), format.problem);
     byId("thinking").hidden = !format.offersThinking || mode === "chat";
     this.#thinking.checked = thinking;
@@ -103,7 +122,7 @@ export class PromptPanel {
       // One that has gone stays on show, so that it can be unticked.
       const values = [...new Set([...library[name], ...ticked])];
       const tick = (value) =>
-        make("label", { className: "tick" }, make("input", { type: "checkbox", value, checked: ticked.includes(value) }), value);
+        make("label", { className: "tick" }, make("input", { type: "checkbox", value, checked: ticked.includes(value) }), library[name].includes(value) ? value : `${value} (no longer here)`);
       byId(id).hidden = values.length === 0;
       byId(id).querySelector("div").replaceChildren(...values.map(tick));
     }

@@ -1,21 +1,12 @@
 // The three shelves, and the fields of their editors. fields.js draws each `type`.
 
-const ENTRY = [
-  { key: "comment", label: "Title", type: "line" },
-  { key: "keys", label: "Keys", type: "words", help: "Separate keys with commas. Any one triggers the entry. /Slashes/ make a regular expression." },
-  { key: "secondary_keys", label: "Secondary keys", type: "words", help: "If there are any, one of them must appear too." },
-  { key: "content", label: "Text", type: "text" },
-  { key: "insertion_order", label: "Insertion order", type: "number", help: "Higher goes later in the prompt, and is the last to be left out." },
-  { key: "enabled", label: "Enabled", type: "tick", standard: true },
-  { key: "constant", label: "Always in the prompt", type: "tick" },
-  { key: "case_sensitive", label: "Case-sensitive keys", type: "tick" },
-];
+import { entryFields } from "./entry-fields.js";
 
 const BOOK = [
-  { key: "scan_depth", label: "Scan depth", type: "number", help: "How many of the latest messages are searched for keys. Empty means 2." },
-  { key: "token_budget", label: "Token budget", type: "number", help: "Empty means a quarter of the context." },
+  { key: "scan_depth", label: "Scan depth", type: "count", help: "How many of the latest messages are searched for keys. Empty means 2." },
+  { key: "token_budget", label: "Token budget", type: "count", help: "Empty means a quarter of the context." },
   { key: "recursive_scanning", label: "Recursive scanning: entries can trigger other entries", type: "tick" },
-  { key: "entries", label: "Entries", type: "entries", fields: ENTRY },
+  { key: "entries", label: "Entries", type: "entries", fields: entryFields },
 ];
 
 const NAME = { key: "name", label: "Name", type: "line", required: true };
@@ -28,19 +19,30 @@ export const KINDS = {
     exports: { "Export as PNG": "png", "Export as JSON": "json" },
     fields: [
       NAME,
+      { key: "nickname", label: "Nickname", type: "line", help: "If there is one, the chat and the model use it instead of the name." },
       { key: "description", label: "Description", type: "text", help: "Who they are. In any field, {{char}} stands for their name and {{user}} for yours." },
       { key: "first_mes", label: "Greeting", type: "text" },
       { key: "alternate_greetings", label: "Alternate greetings", type: "texts", noun: "greeting", help: "Each becomes a version of the first message." },
       { key: "personality", label: "Personality", type: "text" },
       { key: "scenario", label: "Scenario", type: "text" },
       { key: "mes_example", label: "Example dialogue", type: "text", help: "Lines such as “{{char}}: …”, with <START> between examples. It is the first thing left out when the context is full." },
+      { key: "extensions.world", label: "Linked lorebook", type: "lorebook", help: "One from your library, which is used together with the card's own below." },
       { key: "character_book", label: "Lorebook", type: "nested", fields: BOOK },
       {
-        label: "More",
+        label: "More instructions",
         type: "group",
+        opensWhenSet: true,
         fields: [
           { key: "system_prompt", label: "System prompt", type: "text" },
           { key: "post_history_instructions", label: "Post-history instructions", type: "text", help: "These come after the newest message." },
+          { key: "extensions.depth_prompt.prompt", label: "Character note", type: "text", help: "A reminder that goes among the latest messages." },
+          { key: "extensions.depth_prompt.depth", label: "Depth of the character note", type: "count", help: "How many messages follow it. Empty means 4." },
+        ],
+      },
+      {
+        label: "About the card",
+        type: "group",
+        fields: [
           { key: "creator_notes", label: "Notes", type: "text", help: "They are shown in the gallery. The model does not see them." },
           { key: "creator", label: "Creator", type: "line" },
           { key: "tags", label: "Tags", type: "words" },

@@ -5,7 +5,7 @@ import { byId, make, morphChildren } from "../dom.js";
 import { get } from "../server.js";
 import { toast } from "../toast.js";
 import { avatar } from "./avatar.js";
-import { ItemEditor } from "./editor.js";
+import { ItemEditor, hasDraft } from "./editor.js";
 import { KINDS } from "./kinds.js";
 
 function tile(shelf, { name, title, blurb, picture, problem }) {
@@ -19,6 +19,14 @@ function tile(shelf, { name, title, blurb, picture, problem }) {
   return make("li", {}, link, isCharacter && pencil);
 }
 
+/** An item that can no longer be read still opens if it has unsaved changes, so that they can be kept. */
+function load(shelf, name) {
+  return get(`${shelf}/item`, { name }).catch((error) => {
+    if (!error.code || !hasDraft(shelf, name)) throw error;
+    return { name, fields: { name }, revision: "unknown" };
+  });
+}
+
 export class Library {
   #gallery = byId("gallery");
   #filter = this.#gallery.querySelector("input");
@@ -27,7 +35,7 @@ export class Library {
   #visit = 0;
   #page;
 
-  /** `page` has `showTitle(title)` and `catchUp()`. */
+  /** `page` has `library`, `prompt`, `showTitle(title)` and `catchUp()`. */
   constructor(page) {
     this.#page = page;
     this.#filter.oninput = () => this.#drawTiles();
@@ -40,9 +48,12 @@ export class Library {
     this.#page.showTitle(KINDS[shelf].title);
     this.#gallery.hidden = byId("item-editor").hidden = true;
     if (edit === undefined) return this.#openGallery(shelf);
-    const item = edit ? await get(`${shelf}/item`, { name: edit }) : { fields: {} };
+    const item = edit ? await load(shelf, edit) : { fields: {} };
     if (visit !== this.#visit) return;
-    new ItemEditor(shelf, item, () => this.#page.catchUp());
+    new ItemEditor(shelf, item, this.#page.library.lorebooks, (oldName, name) => {
+      if (oldName && oldName !== name) this.#page.prompt.followRename(shelf, oldName, name);
+      return this.#page.catchUp();
+    });
     byId("item-editor").hidden = false;
   }
 
