@@ -12,9 +12,8 @@ from ..library.content.user_library import UserLibrary
 from ..library.files import MEGABYTE, read_bytes, write_bytes
 from ..library.serialization import MAX_YAML_MEGABYTES, json_bytes, read_document, yaml_bytes
 from .fields import Fields
-from .formats import lorebook, persona
+from .formats import lorebook, persona, preset
 from .parsed import ContentKind, ParsedFile
-from .samplers import translate
 from .sources import on_disk
 
 Outcome = Literal["added", "extended", "present"]
@@ -59,7 +58,7 @@ def _destination_for(kind: ContentKind, user_library: UserLibrary) -> _Destinati
                 user_library.presets.collection,
                 MAX_YAML_MEGABYTES,
                 yaml_bytes,
-                lambda path: translate(_fields(path)).values,
+                lambda path: next(preset.read(_fields(path))).content,
             )
         case "template":
             return _Destination(

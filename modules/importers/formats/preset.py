@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ...library.content.presets import OUTPUT_KEYS, read_output_format
 from ...params import PARAMS
 from ..fields import Fields
 from ..parsed import ParsedFile, list_note
@@ -28,7 +29,7 @@ CHAT_COMPLETION = "Only its samplers came in. Its prompts and connection setting
 def recognises(record: Fields) -> bool:
     # TextGen saves a preset that changes nothing as `{}`.
     is_neutral = not record.values and record.source.folder == "presets"
-    return is_neutral or any(map(is_sampler, record.values))
+    return is_neutral or record.has("output_kind") or any(map(is_sampler, record.values))
 
 
 def read(record: Fields) -> Iterator[ParsedFile]:
@@ -48,11 +49,12 @@ def read(record: Fields) -> Iterator[ParsedFile]:
     if is_novelai(record) and "repetition_penalty" in values:
         notes.append(NOVELAI_PENALTY)
     name = record.text("preset", "name").strip() or record.source.stem
-    yield ParsedFile("preset", name, values, tuple(notes))
+    output = read_output_format(record.values, record.where)
+    yield ParsedFile("preset", name, values | output.changes(), tuple(notes))
 
 
 def _is_worth_noting(key: str, value: Any) -> bool:
     """Returns whether leaving this setting out is worth a note."""
     text = str(value).lower().removesuffix(".0")
     is_default = not value or text in ("false", DEFAULT_VALUES.get(key)) or as_number(text) == 0
-    return not is_default and key not in DESCRIPTIVE_KEYS
+    return not is_default and key not in (*DESCRIPTIVE_KEYS, *OUTPUT_KEYS)

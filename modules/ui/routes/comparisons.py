@@ -12,6 +12,7 @@ from ...chat.compare.comparison import Column, Comparison, Variant
 from ...chat.compare.text_metrics import repetition
 from ...chat.cursor import ChatCursor
 from ...errors import BadInput
+from ...library.content.presets import OutputFormat
 from ...owners import Owner
 from ...params import PARAMS, RANDOM_SEED, parse_sampling
 from ...types import Json
@@ -55,12 +56,17 @@ def router(app: App) -> APIRouter:
             app.model_service.require_may_choose(is_admin)
         else:
             app.model_service.ensure_model_loaded(is_admin)
+            _require_model_with(app, setup.varied)
         seed = None if setup.seed == RANDOM_SEED else setup.seed
         comparison_id = comparisons.start(
             caller, setup.cursor, setup.text, variants, setup.length, seed, setup.blind
         )
         comparison = comparisons.get(caller, comparison_id)
-        comparison.setup = setup.model_dump(exclude={"settings", "cursor"})
+        comparison.setup = {
+            **setup.model_dump(exclude={"settings", "cursor"}),
+            **setup.settings.model_dump(include={"system_prompt", "thinking"}),
+            "inChat": bool(setup.cursor.chat_id or setup.cursor.character),
+        }
         return comparison_id
 
     @routes.get("/{comparison_id}")
@@ -99,6 +105,17 @@ def router(app: App) -> APIRouter:
     return routes
 
 
+def _require_model_with(app: App, varied: str) -> None:
+    """Raises an error if there is no model, or if it lacks the sampler that is varied."""
+    app.models.require_model()
+    status = app.models.status()
+    if status.ready and status.info and varied in status.info.unsupported_params:
+        label = PARAMS[varied].label
+        raise BadInput(
+            f"{label} is unavailable with this model. Compare another setting.", "varied"
+        )
+
+
 def _variant(app: App, caller: Owner, setup: Setup, value: str) -> Variant:
     """Returns one column's label, settings and model, for one value of what is varied."""
     settings = setup.settings
@@ -107,8 +124,9 @@ def _variant(app: App, caller: Owner, setup: Setup, value: str) -> Variant:
         return Variant(value, settings, model=value)
     settings = settings.model_copy(update={"follows_model": False})
     if setup.varied == "preset":
-        sampling = app.resolver.preset(caller, value).sampling.changes()
-        return Variant(value, settings.model_copy(update={"preset": value, "sampling": sampling}))
+        preset = app.resolver.preset(caller, value)
+        own = {"preset": value, "sampling": preset.sampling.changes(), **preset.output.changes()}
+        return Variant(value, settings.model_copy(update=own))
     if setup.varied not in PARAMS or setup.varied in SHARED_PARAMS:
         raise BadInput(f"{setup.varied} cannot be compared.", "varied")
     sampling = parse_sampling({**settings.sampling, setup.varied: value}).changes()
@@ -134,6 +152,13 @@ def _column_view(comparison: Comparison, column: Column) -> Json:
     message = column.message
     view = {"message": message_view(message), "repetition": repetition(message.text)}
     if not _is_hidden(comparison):
-        return {**view, "label": column.variant.label, "sampling": column.variant.settings.sampling}
+        settings = column.variant.settings
+        output = OutputFormat(settings.output_kind, settings.output_source)
+        return {
+            **view,
+            "label": column.variant.label,
+            "sampling": settings.sampling,
+            "output": output,
+        }
     blind_details = message.details.model_dump(include={"completion_tokens", "ending"})
     return {**view, "message": {**message_view(message), "details": blind_details}}

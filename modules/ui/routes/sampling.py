@@ -13,7 +13,8 @@ from ...chat.cursor import ChatCursor
 from ...chat.pipeline import GenerationRequest
 from ...chat.requests import notebook_request, validate_settings
 from ...client_requests.base import Body
-from ...library.content.presets import Preset
+from ...generation.grammar.compiler import compile_grammar
+from ...library.content.presets import FREE_TEXT, OutputFormat, Preset
 from ...library.serialization import yaml_bytes
 from ...owners import Owner
 from ...params import parse_sampling
@@ -25,7 +26,10 @@ from .common import WithSettings, download
 class PresetToSave(Body):
     name: str
     sampling: dict[str, Any]
+    output: OutputFormat = FREE_TEXT
     replace: bool = False
+    # The revision that it replaces. Without one, it replaces any.
+    revision: str | None = None
 
 
 class PresetChoice(Body):
@@ -62,7 +66,10 @@ def router(app: App) -> APIRouter:
     @routes.post("/preset")
     def save(caller: CurrentOwner, body: PresetToSave) -> Preset:
         sampling = parse_sampling(body.sampling)
-        return app.user_library(caller).presets.save(body.name, sampling, body.replace)
+        compile_grammar(body.output.output_kind, body.output.output_source)  # raises if invalid
+        presets = app.user_library(caller).presets
+        with presets.collection.editing(body.name, body.revision):
+            return presets.save(body.name, sampling, body.replace, body.output)
 
     @routes.post("/preset/rename")
     def rename(caller: CurrentOwner, body: Renaming) -> Preset:
@@ -92,7 +99,7 @@ def router(app: App) -> APIRouter:
     @routes.post("/preset/export")
     def export(caller: CurrentOwner, body: PresetToSave) -> Response:
         changes = parse_sampling(body.sampling).changes() or {"temperature": 1}
-        return download(yaml_bytes(changes), body.name, ".yaml")
+        return download(yaml_bytes(changes | body.output.changes()), body.name, ".yaml")
 
     @routes.post("/settings/check")
     def check(caller: CurrentOwner, body: WithSettings) -> None:

@@ -54,6 +54,7 @@ class Page {
       this.#reporting(this.stock.refresh());
       this.prompt.refreshFormat();
       this.sampling.modelChanged(model, { keepsPreset: this.view === this.compare, isChosenHere });
+      this.compare.setModel(model);
       this.notebook.count();
       this.chart.setModel(model);
     });
@@ -74,8 +75,12 @@ class Page {
   }
 
   listen() {
-    byId("new-chat").onclick = () => go({});
-    byId("new-temporary").onclick = () => go({ temporary: "yes" });
+    const startChat = (place) => {
+      this.sampling.forgetDraft();
+      go(place);
+    };
+    byId("new-chat").onclick = () => startChat({});
+    byId("new-temporary").onclick = () => startChat({ temporary: "yes" });
     byId("open-compare").onclick = () => {
       const { id, character, temporary } = this.view === this.conversation ? this.view.chat : {};
       go({ compare: "new", chat: id, character: !id && character?.id, temporary: temporary && "yes" });
@@ -133,6 +138,7 @@ class Page {
     this.showTitle(temporary ? "Temporary chat" : title, id);
     this.characters.show(character?.id ?? null);
     if (id) this.prompt.chatIsStored();
+    if (id) this.sampling.chatIsStored();
     this.chart.refresh();
   }
 

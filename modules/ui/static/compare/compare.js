@@ -19,7 +19,7 @@ export class Compare {
   #visit = 0;
   #page;
 
-  /** `page` has `settings`, `sampling`, `library`, `showTitle(title)`, `refreshLists()` and `catchUp()`. */
+  /** `page` has `prompt`, `sampling`, `library`, `showTitle(title)`, `refreshLists()` and `catchUp()`. */
   constructor(page) {
     this.#page = page;
     const { element } = this.#form;
@@ -45,12 +45,18 @@ export class Compare {
     if (visit !== this.#visit) return null;
     this.#place = place;
     this.#page.showTitle("Compare");
-    this.#form.show(this.#page.library, installed, chat.title ?? place.character, Boolean(place.temporary));
+    const settings = chat.settings ?? this.#page.prompt.settingsForNewChat(place.temporary);
+    const source = { settings, title: chat.title ?? place.character, characterName: chat.character?.name ?? place.character };
+    this.#form.show(this.#page.library, installed, source, Boolean(place.temporary));
     this.#show(null);
     this.showProblem("");
     if (place.compare !== "new") await this.#reporting(this.#load(place.compare));
     if (this.#comparison) this.#form.fill(this.#comparison.setup);
-    return chat.id ? chat : { settings: this.#page.settings };
+    return visit === this.#visit ? chat : null;
+  }
+
+  setModel(model) {
+    this.#form.setUnavailable(model?.unavailable ?? []);
   }
 
   close() {
@@ -85,7 +91,8 @@ export class Compare {
     this.showProblem("");
     this.#form.setRunning(true);
     await this.#page.sampling.settled;
-    const id = await post("comparisons", { ...setup, place, settings: this.#page.settings }).finally(() =>
+    const settings = { ...this.#form.promptSettings, ...this.#page.sampling.settings };
+    const id = await post("comparisons", { ...setup, place, settings }).finally(() =>
       this.#form.setRunning(false),
     );
     if (visit === this.#visit) await this.#load(id);
@@ -111,14 +118,15 @@ export class Compare {
   }
 
   #redraw() {
-    const { columns = [], picked, isHidden = false } = this.#comparison ?? {};
+    const { columns = [], setup, picked, isHidden = false } = this.#comparison ?? {};
     const isRunning = columns.some(({ message }) => message.state === "streaming");
     columns.forEach((column, index) => this.#columns[index].show(column, index === picked, isRunning));
     this.#form.setRunning(isRunning);
     const areAlike = !isRunning && columns.every(({ message }) => message.text && message.text === columns[0].message.text);
     showText(byId("compare-note"), this.#comparison && `Seed ${this.#comparison.seed}.${areAlike ? ALIKE : ""}`);
     // The model's name at the top would give the columns away.
-    byId("shell").toggleAttribute("data-blind", isHidden);
+    const canBePicked = isRunning || columns.some(({ message }) => message.text);
+    byId("shell").toggleAttribute("data-blind", isHidden && setup.varied === "model" && canBePicked);
   }
 
   async #follow() {
@@ -140,7 +148,7 @@ export class Compare {
 
   async #choose(choice, index) {
     const path = `${this.#path}/columns/${index}/${choice}`;
-    const { label, sampling } = this.#comparison.columns[index];
+    const { label, sampling, output } = this.#comparison.columns[index];
     if (choice === "pick") {
       this.#comparison = await post(path);
       this.#redraw();
@@ -148,7 +156,7 @@ export class Compare {
       go({ chat: await post(path) });
       await this.#page.refreshLists();
     } else {
-      askToSave(`My ${label.split("/").at(-1)}`, sampling, async ({ name }) => {
+      askToSave(`My ${label.split("/").at(-1)}`, { sampling, output }, async ({ name }) => {
         await this.#page.catchUp();
         toast(`Saved the preset “${name}”.`);
       });

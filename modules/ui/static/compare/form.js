@@ -1,8 +1,10 @@
 // What to compare. The form is remembered in the browser.
 
-import { button, byId, make, shortName } from "../dom.js";
+import { button, byId, make, shortName, showText } from "../dom.js";
 import { recall, remember } from "../memory.js";
 import { repeating } from "../once.js";
+import { blankSettings } from "../prompt-panel.js";
+import { describeChatContext } from "./chat-context.js";
 
 const [FEWEST, MOST] = [2, 4];
 const SHARED = ["seed", "max_new_tokens"];
@@ -19,22 +21,27 @@ export class CompareForm {
   // By what is varied: the names to choose from. A parameter has none.
   #choices;
   #params;
+  #unavailable = [];
+  #chat;
 
   constructor() {
     this.element.oninput = ({ target }) => {
-      const { text, varied, tokens, seed, blind } = this.#fields;
+      const { text, system, varied, tokens, seed, blind } = this.#fields;
       if (target !== varied) this.#state.values[varied.value] = this.#values;
       Object.assign(this.#state, { varied: varied.value, tokens: tokens.value, seed: seed.value, blind: blind.checked });
       remember("compare", this.#state);
       remember(this.#draftKey, text.value || null);
+      remember(`${this.#draftKey}.system`, system.value || null);
       if (target === varied) this.#drawValues();
       this.#explain();
     };
   }
 
-  /** `chatTitle` names the chat that the prompt may continue. */
-  show({ presets, modelDefault, params }, models, chatTitle, isTemporary) {
-    const { text, inChat, varied } = this.#fields;
+  /** `chat` has `settings`, and if there is one that the prompt may continue, `title` and `characterName`. */
+  show({ presets, modelDefault, params }, models, chat, isTemporary) {
+    const { text, system, thinking, inChat, varied } = this.#fields;
+    const chatTitle = chat.title;
+    this.#chat = chat;
     this.#state = structuredClone({ ...DEFAULTS, ...recall("compare") });
     this.#choices = { preset: [...presets, modelDefault], model: models };
     this.#params = params;
@@ -46,13 +53,27 @@ export class CompareForm {
     const byModel = Object.assign(option("model", "Model"), { disabled: "modelLocked" in document.body.dataset });
     varied.replaceChildren(option("preset", "Preset"), byModel, ...groups);
     text.value = recall(this.#draftKey) ?? "";
+    system.value = recall(`${this.#draftKey}.system`) ?? "";
+    thinking.checked = chat.settings.thinking;
     inChat.parentElement.hidden = !(inChat.checked = Boolean(chatTitle));
     inChat.nextElementSibling.textContent = `Continue from the chat “${chatTitle}”`;
     this.#draw();
   }
 
+  /** Takes the samplers that the loaded model lacks off the choices. */
+  setUnavailable(names) {
+    this.#unavailable = names;
+    for (const choice of this.#fields.varied.querySelectorAll("optgroup option")) {
+      choice.disabled = names.includes(choice.value);
+      choice.textContent = `${this.#params[choice.value].label}${choice.disabled ? " (unavailable with this model)" : ""}`;
+    }
+  }
+
   /** Show what a comparison was run with. */
-  fill({ text, varied, values, length, seed, blind }) {
+  fill({ text, system_prompt: systemPrompt, thinking, inChat, varied, values, length, seed, blind }) {
+    this.#fields.inChat.checked &&= inChat;
+    this.#fields.thinking.checked = thinking;
+    if (!inChat) this.#fields.system.value = systemPrompt;
     Object.assign(this.#state, { varied, tokens: length, seed: seed < 0 ? "" : seed, blind });
     this.#state.values[varied] = values;
     this.#fields.text.value = text;
@@ -63,6 +84,13 @@ export class CompareForm {
     const { text, inChat, varied, tokens, seed, blind } = this.#fields;
     const numbers = { length: +tokens.value, seed: seed.value ? +seed.value : -1 };
     return { text: text.value, inChat: inChat.checked, varied: varied.value, values: this.#values, blind: blind.checked, ...numbers };
+  }
+
+  /** What the model is told besides the prompt, which is only what the form shows. */
+  get promptSettings() {
+    const { system, thinking, inChat } = this.#fields;
+    const settings = inChat.checked ? this.#chat.settings : { ...blankSettings(), system_prompt: system.value };
+    return { ...settings, thinking: thinking.checked };
   }
 
   setRunning(isRunning) {
@@ -76,13 +104,18 @@ export class CompareForm {
 
   #draw() {
     const { varied, tokens, seed, blind } = this.#fields;
+    this.setUnavailable(this.#unavailable);
+    if (this.#unavailable.includes(this.#state.varied)) this.#state.varied = DEFAULTS.varied;
     ({ varied: varied.value, tokens: tokens.value, seed: seed.value, blind: blind.checked } = this.#state);
     this.#drawValues();
     this.#explain();
   }
 
   #explain() {
-    const { text, inChat } = this.#fields;
+    const { text, system, inChat } = this.#fields;
+    const { settings, characterName } = this.#chat;
+    system.parentElement.hidden = inChat.checked;
+    showText(this.element.querySelector(".chat-context"), inChat.checked && describeChatContext(settings, characterName));
     text.placeholder = inChat.checked ? "Your next message. Leave it empty to compare versions of the last reply." : "The prompt for every column";
   }
 

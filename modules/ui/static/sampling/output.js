@@ -34,6 +34,11 @@ export class OutputFormat {
     return { output_kind: this.#kind, output_source: this.#box.value };
   }
 
+  /** Whether this is the format on show. Only some kinds have a source. */
+  matches(format) {
+    return format?.output_kind === this.#kind && (!KINDS[this.#kind].example || format.output_source === this.#box.value);
+  }
+
   use({ output_kind: kind = "text", output_source: source = "" } = {}) {
     this.#kind = kind;
     const choices = Object.entries(KINDS).map(([value, { label }]) => [label, value]);

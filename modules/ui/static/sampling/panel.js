@@ -9,6 +9,8 @@ import { OutputFormat } from "./output.js";
 import { askToDelete, askToRename, askToSave } from "./presets.js";
 
 const CHECK_MS = 400;
+// Where the settings of a chat that is not stored yet are remembered.
+const DRAFT = "sampling.new";
 
 export class SamplingPanel {
   #controls;
@@ -23,11 +25,14 @@ export class SamplingPanel {
   // The last model that was loaded, also while none is.
   #modelName = null;
   #isNewChat = true;
+  #isStored = false;
   // Whether the values are some model's Model default, unchanged.
   #followsModel = false;
   #uses = 0;
+  #choices = 0;
   #fetching = Promise.resolve();
   #checkTimer = null;
+  #showsGone = false;
   // Shown beside a control, with the server's reason for refusing its text.
   #fault = make("p", { className: "problem", role: "alert" });
 
@@ -36,12 +41,15 @@ export class SamplingPanel {
     this.#library = library;
     this.#onChange = onChange;
     this.#values = { ...library.neutral };
-    this.#output = new OutputFormat(controls, () => this.#changed());
+    this.#output = new OutputFormat(controls, () => {
+      this.#showNotes();
+      this.#changed();
+    });
     controls.onInput("preset", (name) => name && name !== this.#presetName && this.#track(this.#pick(name)));
     for (const name of Object.keys(library.params)) {
       controls.onInput(name, (value) => this.#set(name, value));
     }
-    byId("reset-preset").onclick = () => this.#choose(this.#presetName);
+    byId("reset-preset").onclick = () => this.#reset();
     byId("save-preset").onclick = () => this.#save();
     byId("preset-menu").onclick = ({ target }) => openMenu(target, this.#menu());
     byId("sampling-tab").addEventListener("click", ({ target }) => {
@@ -63,7 +71,17 @@ export class SamplingPanel {
     return promise;
   }
 
-  /** A new or imported chat has none of its own, and gets those last chosen for the model. */
+  /** Forgets what was changed for a chat that was not stored yet, so that the next starts afresh. */
+  forgetDraft() {
+    remember(DRAFT, null);
+  }
+
+  chatIsStored() {
+    if (!this.#isStored) this.forgetDraft();
+    this.#isStored = true;
+  }
+
+  /** A new or imported chat has none of its own, and starts from the preset that was last used. */
   use(own) {
     return this.#track(this.#use(own));
   }
@@ -71,17 +89,26 @@ export class SamplingPanel {
   async #use(own) {
     const isSet = own?.preset || Object.keys(own?.sampling ?? {}).length > 0;
     const use = ++this.#uses;
+    const settings = own ?? recall(DRAFT);
+    this.#choices++;
     this.#isNewChat = !isSet;
-    this.#output.use(own);
+    this.#isStored = Boolean(own);
+    this.#output.use(settings ?? {});
     this.#fault.remove();
-    await this.#useSettings(isSet ? own : recall("settings"));
+    await (isSet || (settings && !own) ? this.#useSettings(settings) : this.#startFromPreset());
     if (use !== this.#uses) return;
     if (!isSet) await this.#followModel();
     else if (this.#followsModel) await this.#renewModelDefault();
   }
 
+  async #startFromPreset() {
+    const { defaultPreset } = this.#library;
+    // The last chat's changes go at once, and not only when the preset has arrived.
+    if (this.#preset) this.#showPreset(this.#preset);
+    await this.#choose(recall("settings")?.preset ?? defaultPreset, { quietly: true, fallback: defaultPreset });
+  }
+
   async #useSettings(settings) {
-    if (!settings) return this.#choose(this.#library.defaultPreset, { quietly: true });
     this.#show(settings.preset, null, settings.sampling);
     this.#followsModel = Boolean(settings.follows_model);
     this.#check();
@@ -94,6 +121,7 @@ export class SamplingPanel {
   setLibrary(library) {
     this.#library = library;
     this.#showDropdown();
+    if (this.#isGone !== this.#showsGone) this.#showNotes();
   }
 
   /** With `keepsPreset`, as in Compare, the preset does not follow the model. */
@@ -121,7 +149,7 @@ export class SamplingPanel {
     if (this.#touched.length === 0) return this.#showNotes();
     const isNeutral = Object.entries(preset.sampling).every(([name, value]) => value === neutral[name]);
     if (isNeutral) await this.#choose(defaultPreset, { quietly: true });
-    else this.#show(preset.name, preset, preset.sampling);
+    else this.#showPreset(preset);
     this.#onChange();
   }
 
@@ -137,9 +165,9 @@ export class SamplingPanel {
       remember("settings", { ...last, model });
       return this.#rememberPreset();
     }
-    if (last?.model === model) return;
+    if (last?.model === model && (last.preset === this.#presetName || this.#touched.length > 0)) return;
     if (preset) {
-      this.#show(preset.name, preset, preset.sampling);
+      this.#showPreset(preset);
     } else if (this.#presetName === this.#library.modelDefault) {
       await this.#choose(this.#library.defaultPreset, { quietly: true });
     } else return;
@@ -150,6 +178,11 @@ export class SamplingPanel {
   async #pick(name) {
     await this.#choose(name);
     if (this.#presetName === name) await this.#rememberPreset();
+  }
+
+  #reset() {
+    this.#output.use({});
+    this.#track(this.#choose(this.#presetName));
   }
 
   /** It is only a convenience, so a failure is not reported. */
@@ -165,15 +198,33 @@ export class SamplingPanel {
     return this.#preset ? Object.keys(this.#differences(this.#preset.sampling)) : [];
   }
 
+  get #isUnchangedModelDefault() {
+    return this.#preset?.name === this.#library.modelDefault && this.#touched.length === 0;
+  }
+
   get #isOwn() {
     return this.#preset?.is_bundled === false;
   }
 
-  async #choose(name, { quietly = false } = {}) {
+  get #isGone() {
+    const { presets, modelDefault } = this.#library;
+    return Boolean(this.#presetName) && ![...presets, modelDefault].includes(this.#presetName);
+  }
+
+  /** What a preset holds. */
+  get #content() {
+    return { sampling: this.#values, output: this.#output.settings };
+  }
+
+  /** The newest choice wins, and what is changed while its preset is on the way stays. */
+  async #choose(name, { quietly = false, fallback = null } = {}) {
+    const [choice, before] = [++this.#choices, { ...this.#values }];
     try {
-      const preset = await get("preset", { name });
-      this.#show(preset.name, preset, preset.sampling);
-      if (!quietly) this.#changed();
+      const preset = await get("preset", { name }).catch((error) => (fallback ? get("preset", { name: fallback }) : Promise.reject(error)));
+      if (choice !== this.#choices) return;
+      const edits = this.#differences(before);
+      this.#showPreset(preset, edits);
+      if (!quietly || Object.keys(edits).length > 0) this.#changed();
     } catch (error) {
       this.#showDropdown();
       this.#showNotes(error.message);
@@ -181,18 +232,21 @@ export class SamplingPanel {
   }
 
   #set(name, value) {
-    const { kind, slider, low, high } = this.#library.params[name];
+    const { kind, label, slider, low, high } = this.#library.params[name];
+    const typed = this.#values[name];
     this.#values[name] = kind === "number" && !Number.isFinite(value) ? this.#library.neutral[name] : value;
-    if (this.#touched.length > 0 || !this.#preset) this.#followsModel = false;
-    if (slider && value >= low && value <= high) this.#stretchSlider(name);
+    this.#followsModel = this.#isUnchangedModelDefault;
+    if (slider) this.#stretchSlider(name);
     if (kind === "order") this.#showOrder();
-    this.#showNotes();
+    const wasClamped = (typed > high && value === high) || (typed < low && value === low);
+    this.#showNotes(wasClamped ? `${label} goes from ${low} to ${high}, so it is now ${value}.` : undefined);
     this.#changed();
   }
 
   #changed() {
     if (this.#outOfRange()) return;
-    remember("settings", { ...this.#chosen, model: this.#modelName });
+    remember("settings", { preset: this.#presetName, model: this.#modelName });
+    if (!this.#isStored) remember(DRAFT, this.settings);
     this.#onChange();
     clearTimeout(this.#checkTimer);
     this.#checkTimer = setTimeout(() => this.#check(), CHECK_MS);
@@ -223,13 +277,19 @@ export class SamplingPanel {
     return null;
   }
 
+  /** A preset without an output format keeps one that was chosen by hand. */
+  #showPreset(preset, edits = {}) {
+    if (preset.output.output_kind !== "text" || this.#output.matches(this.#preset?.output)) this.#output.use(preset.output);
+    this.#show(preset.name, preset, { ...preset.sampling, ...edits });
+  }
+
   #show(presetName, preset, sampling) {
     this.#presetName = presetName;
     this.#preset = preset;
     this.#values = { ...this.#library.neutral, ...sampling };
-    this.#followsModel = presetName === this.#library.modelDefault && sampling === preset?.sampling;
+    this.#followsModel = this.#isUnchangedModelDefault;
     for (const [name, { kind, slider }] of Object.entries(this.#library.params)) {
-      if (slider) this.#stretchSlider(name);
+      if (slider) this.#stretchSlider(name, slider);
       if (kind !== "order") this.#controls.show(name, { value: this.#values[name] });
     }
     this.#showOrder();
@@ -244,12 +304,13 @@ export class SamplingPanel {
     drawOrder([...order].join("\n"), this.#library.samplers, (value) => this.#set(name, value));
   }
 
-  /** A preset or a typed number may go beyond a slider's usual ends. */
-  #stretchSlider(name) {
-    const [low, high] = this.#library.params[name].slider;
-    const { minimum = low, maximum = high } = this.#controls.propertiesOf(name);
-    const value = this.#values[name];
-    this.#controls.show(name, { minimum: Math.min(minimum, value), maximum: Math.max(maximum, value) });
+  /** A preset or a typed number may go beyond a slider's ends, as far as the parameter's range. */
+  #stretchSlider(name, ends) {
+    const { slider, low, high } = this.#library.params[name];
+    const { minimum = slider[0], maximum = slider[1] } = this.#controls.propertiesOf(name);
+    const [from, to] = ends ?? [minimum, maximum];
+    const value = Math.min(Math.max(this.#values[name], low), high);
+    this.#controls.show(name, { minimum: Math.min(from, value), maximum: Math.max(to, value) });
   }
 
   #showDropdown() {
@@ -260,7 +321,8 @@ export class SamplingPanel {
   #showNotes(error = this.#outOfRange()) {
     const [touched, inUse] = [this.#touched, this.#differences(this.#library.neutral)];
     const unavailable = this.#model?.unavailable ?? [];
-    byId("preset-changed").style.visibility = touched.length > 0 ? "visible" : "";
+    const hasOtherFormat = Boolean(this.#preset) && !this.#output.matches(this.#preset.output);
+    byId("preset-changed").style.visibility = touched.length > 0 || hasOtherFormat ? "visible" : "";
     // Gradio rewrites its controls' classes, and leaves other attributes alone.
     for (const name of Object.keys(this.#values)) {
       byId(`param-${name}`)?.toggleAttribute("data-changed", touched.includes(name));
@@ -272,20 +334,22 @@ export class SamplingPanel {
     const note = unused ? `These keys have no effect: ${unused}.` : isEmptyDefault && "This model sets no sampling defaults, so all values are neutral.";
     const lacking = unavailable.filter((name) => name in inUse).map((name) => this.#library.params[name].label);
     const lack = lacking.length > 0 && `${this.#model.method} lacks these, so they have no effect: ${lacking.join(", ")}.`;
-    showText(byId("preset-problem"), error ?? [note, lack].filter(Boolean).join(" "));
+    this.#showsGone = this.#isGone;
+    const gone = this.#isGone && "This preset is no longer here. The chat keeps its values.";
+    showText(byId("preset-problem"), error ?? [gone, note, lack].filter(Boolean).join(" "));
     byId("preset-problem").classList.toggle("problem", Boolean(error));
   }
 
   #menu() {
     const name = this.#presetName ?? "preset";
-    const exportFile = () => download("preset/export", {}, { name, sampling: this.#values }).catch((error) => this.#showNotes(error.message));
+    const exportFile = () => download("preset/export", {}, { name, ...this.#content }).catch((error) => this.#showNotes(error.message));
     const own = [
-      ["Rename", () => askToRename(name, (preset) => this.#adopt(preset, this.#values))],
+      ["Rename", () => askToRename(name, (preset) => this.#adopt({ ...this.#preset, name: preset.name }, this.#values))],
       ["Delete", () => askToDelete(name, () => this.#afterDeletion())],
     ];
     return [
       ["Save as…", () => this.#saveAs()],
-      ["Reset to the preset", () => this.#choose(name)],
+      ["Reset to the preset", () => this.#reset()],
       ["Export", exportFile],
       ...(this.#isOwn ? own : []),
     ];
@@ -294,15 +358,20 @@ export class SamplingPanel {
   async #save() {
     if (!this.#isOwn) return this.#saveAs();
     try {
-      await this.#adopt(await post("preset", { name: this.#presetName, sampling: this.#values, replace: true }));
+      const { name, revision } = this.#preset;
+      await this.#adopt(await post("preset", { name, ...this.#content, replace: true, revision }));
     } catch (error) {
-      this.#showNotes(error.message);
+      if (error.code === "stale_save") this.#saveAs(error);
+      else this.#showNotes(error.message);
     }
   }
 
-  #saveAs() {
-    const name = this.#isOwn ? `${this.#presetName} 2` : `My ${this.#presetName ?? "preset"}`;
-    askToSave(name, this.#values, (preset) => this.#adopt(preset));
+  /** `stale` is the refusal of a save over a file that has changed, or that is gone. */
+  #saveAs(stale) {
+    const isGone = this.#isGone || stale?.param === "name";
+    const name = isGone ? this.#presetName : this.#isOwn ? `${this.#presetName} 2` : `My ${this.#presetName ?? "preset"}`;
+    const advice = isGone ? "Save your settings as a new preset." : "Choose another name to keep both, or the same name to replace it.";
+    askToSave(name, this.#content, (preset) => this.#adopt(preset), stale && `${stale.message} ${advice}`);
   }
 
   async #adopt(preset, sampling = preset.sampling) {

@@ -5,13 +5,15 @@ import { post, remove } from "../server.js";
 
 const REPLACE = "Replace it";
 
-export function askToSave(name, sampling, onSaved) {
+/** `content` has `sampling` and `output`. */
+export function askToSave(name, content, onSaved, explanation) {
   ask({
     title: "Save these settings as a preset",
+    explanation,
     action: "Save",
     name,
     onConfirm: async (name, action) => {
-      const preset = await post("preset", { name, sampling, replace: action === REPLACE }).catch((error) => {
+      const preset = await post("preset", { name, ...content, replace: action === REPLACE }).catch((error) => {
         throw Object.assign(error, error.code === "already_exists" && { action: REPLACE });
       });
       await onSaved(preset);
