@@ -1,9 +1,10 @@
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from modules.api.server import build_api
-from modules.auth import throttle
+from modules.auth import sessions, throttle
 from modules.chat.compare.comparison import Variant
 from modules.chat.compare.service import REMEMBERED_COMPARISONS
 from modules.chat.cursor import ChatCursor
@@ -130,6 +131,23 @@ def test_a_full_disk_keeps_nobody_out_or_in(shared, monkeypatch):
         assert (titles(client), client.post("/page/account/sign-out").status_code) == ([], 200)
         client.cookies = cookies
         assert titles(client) == 401
+
+
+def test_sessions_that_a_full_disk_kept_in_memory_expire_and_are_dropped(shared, monkeypatch):
+    def full(*_):
+        raise StorageFailed("The disk is full.")
+
+    for name in ("open_session", "close_session"):
+        monkeypatch.setattr(AccountStore, name, full)
+    signed = shared.accounts.sessions
+    monkeypatch.setattr(sessions, "time", SimpleNamespace(time=lambda: 0))
+    old = signed.open("bob", "hash")
+    assert signed.find(old) == ("bob", "hash")
+    monkeypatch.setattr(sessions, "time", SimpleNamespace(time=lambda: sessions.SESSION_SECONDS))
+    assert signed.find(old) is None
+    signed.close(signed.open("bob", "hash"))
+    signed.close("never opened")
+    assert signed._unsaved == {}
 
 
 def test_people_and_the_api_share_no_cache_and_no_comparisons(shared, launcher):
