@@ -60,7 +60,7 @@ def _sign_in_form(
     """Returns the sign-in page. `query` is the query string to return to afterwards."""
     fields = {"problem": escape(problem), "name": escape(name), "place": escape(query)}
     page = Template(read_markup("sign-in.html")).substitute(fields)
-    return HTMLResponse(page, status, {"Cache-Control": "no-store"})
+    return HTMLResponse(page, status)
 
 
 def page_auth_policy(app: App) -> AuthPolicy:

@@ -63,6 +63,20 @@ def test_two_people_share_a_browser_and_nothing_else(app, url, visit):
 
 
 @pytest.mark.long
+def test_back_after_signing_out_asks_to_sign_in(app, url, visit):
+    app.accounts.add("ada", "ada's password", is_admin=True)
+    tab = signed_in(visit(url, is_open=False), "ada", "ada's password")
+    tab.send("Ada's secret")
+    tab.go().button("Settings").click()
+    tab.button("Sign out").click()
+    tab.button("Sign in").wait_for()
+    tab.page.go_back()
+    assert "chat=" in tab.page.url
+    signed_in(tab, "ada", "ada's password")
+    expect(tab.bodies.first).to_have_text("Ada's secret")
+
+
+@pytest.mark.long
 def test_a_tab_never_writes_for_someone_else_and_loses_nothing(app, url, visit):
     for name in ("ada", "bob"):
         bob = app.accounts.add(name, f"{name}'s password", is_admin=False)
