@@ -21,11 +21,18 @@ class DownloadJob(Job):
 
     @property
     def note(self) -> str | None:
-        """What it is doing while no bytes arrive: waiting for a retry, or checking the files."""
+        """What it is doing while no bytes arrive: waiting for a retry, checking, or stopping."""
+        if self.is_running and self.cancelled.is_set():
+            return "Stopping"
         progress = self.progress
         if self.is_running and progress and not progress.stage.startswith(DOWNLOADING):
             return progress.stage
         return None
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether its files have arrived, even if the model has been deleted since."""
+        return self.has_ended and (not self.error or self.file_download.is_done)
 
     def run(self) -> None:
         self.file_download.run(self.report, self.cancelled)
@@ -41,15 +48,18 @@ class Downloads:
     def file_download(self, variant: ModelVariant) -> FileDownload:
         return FileDownload(variant, self._models_folder, self._adapters_folder)
 
-    def pending(self) -> dict[str, DownloadJob]:
-        """Returns the downloads that are running, have failed, or were left by an earlier run."""
+    def all(self) -> dict[str, DownloadJob]:
+        """Returns the downloads of this run, and those that an earlier run left unfinished."""
         left_over = {
             variant.name: DownloadJob(self.file_download(variant))
             for variant in unfinished(self._models_folder)
         }
         with self._lock:
-            own = {name: job for name, job in self._jobs.items() if not job.file_download.is_done}
-        return left_over | own
+            return left_over | self._jobs
+
+    def pending(self) -> dict[str, DownloadJob]:
+        """Returns the downloads that are running, have failed, or were left by an earlier run."""
+        return {name: job for name, job in self.all().items() if not job.is_complete}
 
     def start(self, variant: ModelVariant) -> DownloadJob:
         """Starts a download, or returns the one that is running already."""
@@ -61,7 +71,7 @@ class Downloads:
             if job.file_download.is_done:
                 raise AlreadyExists(f"{variant.name} is here already.")
             self._jobs[variant.name] = job
-            job.start(self._forget_if_complete)
+            job.start()
             return job
 
     def fetch(
@@ -98,8 +108,3 @@ class Downloads:
         if job is None:
             raise NotFound(f"{name} is not being downloaded.")
         return job
-
-    def _forget_if_complete(self, job: DownloadJob) -> None:
-        if not job.error:
-            with self._lock:
-                self._jobs.pop(job.file_download.variant.name, None)

@@ -24,17 +24,18 @@ def router(app: App) -> APIRouter:
     downloads = app.library.downloads
 
     @routes.get("")
-    def pending(caller: CurrentOwner) -> list[Json]:
+    def every_download(caller: CurrentOwner) -> list[Json]:
         return [
             {
                 "name": name,
                 "size": job.file_download.variant.size,
                 "received": job.file_download.received,
                 "isRunning": job.is_running,
+                "isComplete": job.is_complete,
                 "note": job.note,
                 "error": None if isinstance(job.error, Cancelled | None) else str(job.error),
             }
-            for name, job in downloads.pending().items()
+            for name, job in downloads.all().items()
         ]
 
     @routes.post("")

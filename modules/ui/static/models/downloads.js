@@ -6,33 +6,46 @@ import { toast, toastError } from "../toast.js";
 import { action, bytes, drawRows, hint, more, row } from "./rows.js";
 
 const POLL_MS = 500;
+const RETRY_MS = 2000;
 
 export class Downloads {
-  #running = [];
+  #pending = [];
   #timer = null;
-  #onArrival;
+  #requests = 0;
+  #onChanged;
 
-  constructor(onArrival) {
-    this.#onArrival = onArrival;
+  /** `onChanged` is called when a download has arrived, or has been stopped or resumed here. */
+  constructor(onChanged) {
+    this.#onChanged = onChanged;
   }
 
   /** It goes on behind other pages too, so that the model joins the dropdown when it is here. */
   async refresh() {
-    const jobs = await get("downloads");
-    const arrived = this.#running.filter((name) => !jobs.some((job) => job.name === name));
-    this.#running = jobs.filter(({ isRunning }) => isRunning).map(({ name }) => name);
-    drawRows(byId("download-rows"), jobs.map((job) => this.#jobRow(job)));
+    const number = ++this.#requests;
+    const running = this.#pending.filter(({ isRunning }) => isRunning).map(({ name }) => name);
+    const jobs = await get("downloads").catch((error) => {
+      if (running.length === 0) throw error;
+      return null;
+    });
+    if (number !== this.#requests) return;
     clearTimeout(this.#timer);
-    if (this.#running.length > 0) this.#timer = setTimeout(() => this.refresh().catch(toastError), POLL_MS);
-    for (const name of arrived) toast(`${name} is here.`);
-    if (arrived.length > 0) this.#onArrival();
+    if (jobs) this.#pending = jobs.filter(({ isComplete }) => !isComplete);
+    const note = jobs ? {} : { note: "not connected" };
+    drawRows(byId("download-rows"), this.#pending.map((job) => this.#jobRow({ ...job, ...note })));
+    if (this.#pending.some(({ isRunning }) => isRunning)) {
+      this.#timer = setTimeout(() => this.refresh(), jobs ? POLL_MS : RETRY_MS);
+    }
+    const watched = (jobs ?? []).filter(({ name }) => running.includes(name));
+    const arrived = watched.filter(({ isComplete }) => isComplete);
+    for (const { name } of arrived) toast(`${name} is here.`);
+    if (arrived.length > 0) this.#onChanged();
+    // Its row says so, but that may be on another page.
+    const failed = byId("download-rows").offsetParent ? [] : watched.filter(({ error }) => error);
+    for (const { name, error } of failed) toast(`The download of ${name} has stopped. ${error}`);
   }
 
   #jobRow({ name, size, received, isRunning, note, error }) {
-    const act = (request) => () => {
-      this.#running = this.#running.filter((each) => each !== name);
-      request().then(this.#onArrival).catch(toastError);
-    };
+    const act = (request) => () => request().then(this.#onChanged).catch(toastError);
     return row(
       [
         make("strong", {}, name),
@@ -42,7 +55,7 @@ export class Downloads {
       ],
       isRunning
         ? action("Cancel", name, act(() => post("downloads/stop", { name })))
-        : action("Resume", name, () => post("downloads/resume", { name }).then(this.#onArrival, toastError)),
+        : action("Resume", name, act(() => post("downloads/resume", { name }))),
       more(`the download of ${name}`, [["Discard", act(() => remove("downloads", { name }))]]),
     );
   }
