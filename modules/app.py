@@ -74,7 +74,12 @@ class App:
             self.planner, launch, settings.load.parallel, self._remember_model, self.speeds.learn
         )
         self.model_service = ModelService(
-            self.library, self.remotes, self.planner, self.models, self._preferences
+            self.library,
+            self.remotes,
+            self.planner,
+            self.models,
+            self._preferences,
+            self._forget_model,
         )
         idle_seconds = 60 * settings.idle_minutes
         if idle_seconds:
@@ -155,3 +160,7 @@ class App:
     def _remember_model(self, name: str) -> None:
         with contextlib.suppress(StorageFailed):  # the model has loaded even if this fails
             self._preferences.set(LOCAL_OWNER, LAST_MODEL, name)
+
+    def _forget_model(self, name: str) -> None:
+        self.templates.forget(name)
+        self.model_presets.forget(name)

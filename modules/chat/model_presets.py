@@ -46,6 +46,14 @@ class ModelPresets:
             renamed = {model: new_name for model, preset in presets.items() if preset == name}
             self._save(owner, presets | renamed)
 
+    def forget(self, model: str) -> None:
+        """Forgets every user's preset for a model."""
+        with self._lock:
+            for owner in self._preferences.owners(PREFERENCE):
+                presets = self._remembered(owner)
+                presets.pop(model, None)
+                self._save(owner, presets)
+
     def _remembered(self, owner: Owner) -> dict[str, str]:
         return dict(json.loads(self._preferences.get(owner, PREFERENCE) or "{}"))
 

@@ -37,8 +37,9 @@ def device_configs(machine: Machine, options: LoadOptions, stored_dtype: str) ->
     """Returns the configurations to try, best first: every dtype of one device, then the next."""
     if options.device and options.device not in machine.half_dtypes:
         raise BadInput(
-            f"--device {options.device} was asked for, but torch {torch.__version__} finds no such "
-            f"device here. It finds: {', '.join(machine.half_dtypes)}."
+            f"its device is set to {options.device.upper()}, but torch {torch.__version__} finds "
+            f"no such device here. It finds: {', '.join(machine.half_dtypes)}.",
+            "device",
         )
     configs = []
     for device in [options.device] if options.device else machine.half_dtypes:

@@ -20,3 +20,14 @@ class Preferences:
     def set(self, owner: Owner, name: str, value: str) -> None:
         with self._database.transaction() as sql:
             sql.execute("REPLACE INTO preferences VALUES (?, ?, ?)", [owner, name, value])
+
+    def owners(self, name: str) -> list[Owner]:
+        """Returns the owners who have a preference of this name."""
+        with self._database.transaction() as sql:
+            rows = sql.execute("SELECT owner FROM preferences WHERE name = ?", [name])
+            return [row["owner"] for row in rows]
+
+    def delete(self, name: str) -> None:
+        """Deletes a preference for every owner."""
+        with self._database.transaction() as sql:
+            sql.execute("DELETE FROM preferences WHERE name = ?", [name])

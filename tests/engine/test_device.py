@@ -66,7 +66,7 @@ def test_on_a_cpu_the_kernels_are_tried_before_torch(choices):
 
 
 def test_a_missing_device_is_an_error_that_lists_the_others(choices):
-    with pytest.raises(BadInput, match=r"--device cuda .* It finds: mps, cpu"):
+    with pytest.raises(BadInput, match=r"set to CUDA, .* It finds: mps, cpu"):
         choices("new Mac", device="cuda")
 
 

@@ -218,4 +218,4 @@ def test_weights_that_are_quantised_at_load_stay_close_on_a_real_model(bits, lim
 
 
 def test_8_bit_without_the_kernels_says_that_it_has_no_effect(tiny_llama):
-    assert "--load-in-8bit has no effect" in engines.load(tiny_llama, load_in_8bit=True)[1].notes[0]
+    assert "8-bit quantisation has no" in engines.load(tiny_llama, load_in_8bit=True)[1].notes[0]

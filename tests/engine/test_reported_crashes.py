@@ -106,8 +106,9 @@ def test_a_lack_of_memory_is_not_remembered(mac, gptj):
 @on_posix
 @pytest.mark.usefixtures("forked_workers")
 def test_a_placement_that_was_insisted_on_is_not_replaced(mac, gptj):
-    with pytest.raises(BrokenModel, match=r"on MPS · fp16, the engine crashed.*Leave out --device"):
+    with pytest.raises(BrokenModel, match=r"on MPS · fp16, the engine crashed") as failure:
         mac.load(gptj, {"mps float16": "abort"}, device="mps", dtype="float16")
+    assert failure.value.field == "dtype"
 
 
 @pytest.mark.parametrize("moved", ["", "transformer.wte"], ids=["all weights", "split"])

@@ -144,7 +144,7 @@ def test_the_default_context_is_the_trained_one_only_on_our_engine(make, models_
 def test_asking_for_our_engine_where_it_cannot_run_is_an_error(make):
     app = make()
     assert "granite" in plan(app, "granite.gguf").loader.reason
-    with pytest.raises(BrokenModel, match=r"architecture, granite\. Leave out --loader"):
+    with pytest.raises(BrokenModel, match=r"architecture, granite\."):
         app.model_service.save_settings("granite.gguf", ModelSettings(loader="inglenook"))
     flagged = make(model="granite.gguf", load=LoadOptions(loader="inglenook"))
     with pytest.raises(BrokenModel, match="architecture, granite"):

@@ -31,8 +31,8 @@ WORKER_MODULE = f"{ENGINE}.worker.main"
 class EngineFailed(BrokenModel):
     """The engine crashed, or failed its check, on the last device and dtype that it could try."""
 
-    def __init__(self, reason: str, remedy: str) -> None:
-        super().__init__(f"{reason}. {remedy}")
+    def __init__(self, reason: str, remedy: str, option: str | None = None) -> None:
+        super().__init__(f"{reason}. {remedy}", option)
         self.reason = reason
 
 
@@ -75,7 +75,7 @@ class NativeLauncher:
                 notes.append(without_fast_gpu(outcome.reason))
                 continue
             if trying.is_last:
-                raise EngineFailed(f"on {config}, {outcome.reason}", self._remedy(path))
+                raise self._failure(f"on {config}, {outcome.reason}", path)
             log.warning("%s failed: %s. Trying the next choice.", config, outcome.reason)
             failures[config] = outcome.reason
             # The kernels are always tried again: what stopped them is seldom the model.
@@ -90,12 +90,15 @@ class NativeLauncher:
         ]
         return NativeBackend(worker, replace(outcome.info, notes=(*notes, *outcome.info.notes)))
 
-    def _remedy(self, path: Path) -> str:
+    def _failure(self, reason: str, path: Path) -> EngineFailed:
+        details = "start with --verbose to see the details"
         if path.is_file():
-            return "Try the loader llama.cpp, or start with --verbose to see the details."
-        if self.options.dtype or self.options.device not in (None, "cpu"):
-            return "Leave out --device and --dtype to let Inglenook find a pair that works."
-        return "Choose another model, or start with --verbose to see the details."
+            return EngineFailed(reason, f"Try the loader llama.cpp, or {details}.")
+        if self.options.dtype:
+            return EngineFailed(reason, "Another precision may work.", "dtype")
+        if self.options.device not in (None, "cpu"):
+            return EngineFailed(reason, "Another device may work.", "device")
+        return EngineFailed(reason, f"Choose another model, or {details}.")
 
 
 def _model_key(path: Path) -> str:

@@ -34,6 +34,10 @@ class TemplateChoices:
     def default_mode(self, owner: Owner, model: str, info: ModelInfo) -> Mode:
         return "instruct" if info.chat_template or self.chosen(owner, model) else "chat"
 
+    def forget(self, model: str) -> None:
+        """Forgets every owner's choice for a model."""
+        self._preferences.delete(f"template:{model}")
+
     def chat_format(
         self, owner: Owner, model: str, info: ModelInfo, options: PromptOptions
     ) -> ChatFormat:

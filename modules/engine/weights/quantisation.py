@@ -48,7 +48,7 @@ def notes(options: LoadOptions, device_config: DeviceConfig) -> list[str]:
         return []
     if options.load_in_4bit:
         needs = "CUDA, or a model that the fused CPU step runs"
-        return [f"--load-in-4bit has no effect here: it needs {needs}. Use a 4-bit GGUF copy."]
+        return [f"4-bit quantisation has no effect here: it needs {needs}. Use a 4-bit GGUF copy."]
     if options.load_in_8bit and not device_config.kernels:
-        return ["--load-in-8bit has no effect here: it needs CUDA or the CPU kernels. Try --cpu."]
+        return ["8-bit quantisation has no effect here: it needs CUDA or the CPU kernels."]
     return []

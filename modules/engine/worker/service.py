@@ -124,7 +124,7 @@ def load(channel: Channel, request: Load) -> tuple[WorkerService, Ready] | None:
             model, info = with_draft_model(model, info, request.options, channel.send)
     except InglenookError as error:
         log.debug("Loading failed", exc_info=True)
-        channel.send(Failed(BrokenModel(str(error))))
+        channel.send(Failed(BrokenModel(str(error), error.field)))
     except Exception as error:
         log.debug("Loading failed", exc_info=True)
         channel.send(DeviceConfigFailed(summarise(error), lasting=not is_out_of_memory(error)))

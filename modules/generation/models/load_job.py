@@ -35,7 +35,7 @@ class LoadJob(Job):
         self.name = name
         self.overrides = overrides
         self.is_choice = is_choice
-        # The name of the model that it loaded. It stays None if that one was loaded already.
+        # The model's name in the library, once it is ready.
         self.loaded_name: str | None = None
         # The model that was unloaded to make room.
         self.displaced: ResidentModel | None = None
@@ -49,6 +49,7 @@ class LoadJob(Job):
         if self._is_loaded(name):
             with self._slot.launch_lock:  # an earlier load may be about to unload it
                 if self._is_loaded(name):
+                    self.loaded_name = name
                     return
         plan = self._planner.plan(name, self.overrides, self._slot.free_memory())
         with self._slot.launch_lock:
@@ -63,7 +64,8 @@ class LoadJob(Job):
         if isinstance(error, BrokenModel) and not isinstance(error, ModelTooLarge):
             # Not all of Ollama's changes to GGUF can be seen before a load.
             way_out = f" {ollama.WAY_OUT}" if self._is_from_ollama else ""
-            return BrokenModel(f"{self.name} cannot be loaded: {error}{way_out}")
+            problem = self._planner.settings_store.with_remedy(self.name, error)
+            return BrokenModel(f"{self.name} cannot be loaded: {problem}{way_out}")
         if isinstance(error, InglenookError):
             return error
         return BrokenModel(f"{self.name} cannot be loaded: {summarise(error)}.")

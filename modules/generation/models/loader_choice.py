@@ -102,22 +102,28 @@ def device_notes(choice: LoaderChoice, options: LoadOptions) -> tuple[str, ...]:
 
     Any other model fails to load then.
     """
-    if options.device == "cpu" or not (options.device or options.gpu_layers > 0):
-        return ()
-    gpus = gpus_for_gguf(choice, options)
-    if gpus:
-        if options.device and device_name(gpus[0]) not in LLAMA_CPP_DEVICES[options.device]:
-            return (f"The model runs on {gpus[0]}: llama.cpp finds no {options.device} device.",)
-        return ()
+    reason = cpu_reason(choice, options)
+    if reason:
+        return (f"The model runs on the CPU: {reason}.",)
+    if options.device in LLAMA_CPP_DEVICES:
+        gpu = gpus_for_gguf(choice, options)[0]
+        if device_name(gpu) not in LLAMA_CPP_DEVICES[options.device]:
+            return (f"The model runs on {gpu}: llama.cpp finds no {options.device} device.",)
+    return ()
+
+
+def cpu_reason(choice: LoaderChoice, options: LoadOptions) -> str | None:
+    """Returns why a GGUF model runs on the CPU although a GPU was asked for, or None."""
+    asks_for_gpu = options.device != "cpu" and (options.device or options.gpu_layers > 0)
+    if not asks_for_gpu or gpus_for_gguf(choice, options):
+        return None
     if options.gpu_layers == 0:
-        reason = "its GPU layers are set to 0"
-    elif choice.name == options.loader == "inglenook":
-        reason = "only llama.cpp runs GGUF files on a GPU"
-    elif options.llama_server:
-        reason = "your --llama-server finds no GPU"
-    else:
-        reason = "the installed llama.cpp finds no GPU"
-    return (f"The model runs on the CPU: {reason}.",)
+        return "its GPU layers are set to 0"
+    if choice.name == options.loader == "inglenook":
+        return "only llama.cpp runs GGUF files on a GPU"
+    if options.llama_server:
+        return "your --llama-server finds no GPU"
+    return "the installed llama.cpp finds no GPU"
 
 
 def fused_obstacle(path: Path, metadata: ModelMetadata) -> str | None:
@@ -171,9 +177,7 @@ def _options_obstacle(options: LoadOptions) -> str | None:
 def _as_asked(options: LoadOptions, obstacle: str | None, is_required: bool) -> LoaderChoice:
     """Returns the choice for a GGUF file when the user has asked for Inglenook's engine."""
     if obstacle and is_required:
-        raise BrokenModel(
-            f"{obstacle}. Leave out --loader, and choose the loader Automatic in its settings."
-        )
+        raise BrokenModel(f"{obstacle}.", "loader")
     if obstacle:
         note = f"--loader inglenook does not apply to this model, because {obstacle}."
         return LoaderChoice("llama.cpp", obstacle, notes=(note,))

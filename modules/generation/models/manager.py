@@ -123,9 +123,19 @@ class ModelManager:
         overrides = changes or {}
         with self._changed:
             if self._load and self._load.name == name and self._load.overrides == overrides:
+                self._load.is_choice |= is_choice
                 return self._load.future
             self._failed_load = None
             return self._start_load(name, overrides, is_choice).future
+
+    def choose(self, name: str) -> None:
+        """Makes a model the user's choice, and loads it unless it is ready."""
+        status = self.status()
+        if status.ready and status.name == name:
+            self.dismiss_error()
+            self._on_chosen(name)
+        else:
+            self.switch(name)
 
     def ensure_loaded(self, name: str) -> Future[None] | None:
         """Starts or joins a model's load. Returns None if it is loaded, whatever its options."""
@@ -165,8 +175,11 @@ class ModelManager:
                 self._load = None
                 self._changed.notify_all()
 
-    def dismiss_error(self) -> None:
-        self._failed_load = None
+    def dismiss_error(self, only: str | None = None) -> None:
+        """Forgets why the last load failed, or only if that was of the named model."""
+        with self._changed:
+            if self._failed_load and only in (None, self._failed_load.name):
+                self._failed_load = None
 
     def require_model(self) -> None:
         """Raises NoModel unless one is loaded or loading."""

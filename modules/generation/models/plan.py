@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ... import memory
 from ...backends.base import ModelSource
 from ...errors import BrokenModel, ModelTooLarge
 from ...library.models.fit_estimate import FreeMemory, MemoryEstimate, estimate, fit_advice
@@ -123,6 +124,9 @@ class Planner:
             require_text_model(source)
             if not requested.llama_server:  # the user's own build may have Ollama's patches
                 require_standard_gguf(source)
+        elif "device" not in self.settings_store.flags(name):
+            # A flag is left to the worker, which may find a GPU that is not detected here.
+            _require_torch_device(requested.device)
         projector = None
         if is_gguf and requested.vision:
             projector = requested.mmproj or find_projector(source)
@@ -189,7 +193,7 @@ class Planner:
             if path.is_dir() == is_gguf:
                 needed = "a GGUF file" if path.is_dir() else "a folder in peft's format"
                 raise BrokenModel(
-                    f"the LoRA {name} is in another format. This model needs {needed}."
+                    f"the LoRA {name} is in another format. This model needs {needed}.", "loras"
                 )
             paths.append(str(path))
         return tuple(paths)
@@ -201,7 +205,13 @@ class Planner:
         if may_be_path and os.path.exists(name):  # noqa: PTH110 - unlike Path's, it never raises
             return Path(name).absolute()
         known = f"Installed: {', '.join(adapters)}." if adapters else "None is installed."
-        raise BrokenModel(f"there is no LoRA named {name!r}. {known}")
+        raise BrokenModel(f"there is no LoRA named {name!r}. {known}", "loras")
+
+
+def _require_torch_device(device: str | None) -> None:
+    if device and device not in ("cpu", memory.torch_gpu_device()):
+        problem = f"its device is set to {device.upper()}, and PyTorch has no such GPU here."
+        raise BrokenModel(problem, "device")
 
 
 def _remote_plan(name: str, source: ModelSource, requested: LoadOptions) -> Plan:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
@@ -21,7 +22,10 @@ PROBE_WAIT_SECONDS = 1
 class RemoteServerService:
     """Changes the list of remote servers. A server is saved only if it answers."""
 
-    def __init__(self, remotes: RemoteServers, models: ModelManager) -> None:
+    def __init__(
+        self, remotes: RemoteServers, models: ModelManager, on_removed: Callable[[str], None]
+    ) -> None:
+        self._on_removed = on_removed
         self._remotes = remotes
         self._models = models
         # By the server's name: the latest probe, and the result of the latest one that ended.
@@ -65,9 +69,12 @@ class RemoteServerService:
             self._models.switch(str(status.name))
 
     def remove(self, name: str) -> None:
-        for model in self._models_of(name):
+        models = self._models_of(name)
+        for model in models:
             self._models.unload(model)
         self._remotes.remove(name)
+        for model in models:
+            self._on_removed(model)
 
     def _models_of(self, server: str) -> list[str]:
         return [

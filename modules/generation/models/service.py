@@ -1,9 +1,10 @@
 """Saves model settings, deletes models, locks the choice of model, and picks the first to load."""
 
 import contextlib
+from collections.abc import Callable
 from concurrent.futures import Future
 
-from ...errors import Forbidden, NotFound
+from ...errors import BrokenModel, Forbidden, NotFound
 from ...library.models.library import ModelLibrary
 from ...library.models.recommended import DEFAULT_MODEL
 from ...library.models.remotes import RemoteServers
@@ -11,8 +12,9 @@ from ...owners import LOCAL_OWNER
 from ...settings import Settings
 from ...store.preferences import Preferences
 from .manager import ModelManager
-from .plan import Planner
+from .plan import Plan, Planner
 from .remote_service import RemoteServerService
+from .setting_checks import require_workable
 from .settings import ModelSettings
 
 LOCKED_PREFERENCE = "model_locked"
@@ -28,8 +30,11 @@ class ModelService:
         planner: Planner,
         models: ModelManager,
         preferences: Preferences,
+        on_removed: Callable[[str], None],
     ) -> None:
-        self.servers = RemoteServerService(remotes, models)
+        """`on_removed` is called with the name of each model that is deleted or removed."""
+        self.servers = RemoteServerService(remotes, models, self._forget)
+        self._on_removed = on_removed
         self._library = library
         self._remotes = remotes
         self._planner = planner
@@ -91,19 +96,36 @@ class ModelService:
         if is_admin or (not self.is_locked and name in self._planner.names()):
             self._models.switch(name)
 
+    def check_settings(self, name: str, settings: ModelSettings) -> Plan:
+        """Returns the plan that unsaved settings would give, or raises if they cannot work."""
+        flags = self._planner.settings_store.flags(name)
+        source = self._planner.source(name)
+        free_memory = self._models.slot.free_memory()
+        try:
+            plan = self._planner.estimate_plan(name, source, dict(settings) | flags, free_memory)
+        except BrokenModel as error:
+            raise BrokenModel(f"It cannot be loaded: {error}", error.field) from None
+        require_workable(plan, flags)
+        return plan
+
     def save_settings(self, name: str, settings: ModelSettings) -> None:
-        """Saves a model's settings if they give a valid plan, and reloads it if it is loaded."""
-        self._planner.estimate_plan(
-            name, self._planner.source(name), dict(settings), self._models.slot.free_memory()
-        )
+        """Saves a model's settings if they can work here, and reloads it if it is loaded."""
+        self.check_settings(name, settings)
         self._planner.settings_store.save(name, settings)
+        self._models.dismiss_error(name)
         self._reload_if_current(name)
 
     def delete(self, name: str) -> None:
-        """Unloads a model and deletes its files."""
+        """Unloads a model and deletes its files and its settings."""
         self._library.require_deletable(name)  # raises before anything is unloaded
         self._models.unload(name)
         self._library.delete(name)
+        self._forget(name)
+
+    def _forget(self, name: str) -> None:
+        self._models.dismiss_error(name)
+        self._planner.settings_store.forget(name)
+        self._on_removed(name)
 
     def _reload_if_current(self, name: str) -> None:
         """Loads a model again if it is the one that is loaded or loading."""

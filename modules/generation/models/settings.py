@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import fields, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ...errors import InglenookError
 from ...library.models.hub import HubRef
 from ...owners import LOCAL_OWNER
 from ...settings import Settings
@@ -22,6 +23,27 @@ LOADER_SPELLINGS = {
     "inglenook": "inglenook",
     "llamacpp": "llama.cpp",
     "llamacpphf": "llama.cpp",
+}
+
+
+class OptionName(NamedTuple):
+    """What a load option is called in a model's settings, and on the command line."""
+
+    label: str
+    flag: str
+
+
+# The options that an error may blame, as its `field`.
+OPTION_NAMES = {
+    "device": OptionName("Device", "--device"),
+    "dtype": OptionName("Precision", "--dtype"),
+    "threads": OptionName("CPU threads", "--threads"),
+    "load_in_8bit": OptionName("Quantisation", "--load-in-8bit"),
+    "load_in_4bit": OptionName("Quantisation", "--load-in-4bit"),
+    "gpu_layers": OptionName("GPU layers", "--gpu-layers"),
+    "cache_type": OptionName("KV cache type", "--cache-type"),
+    "loras": OptionName("LoRA adapters", "--lora"),
+    "loader": OptionName("Loader", "--loader"),
 }
 
 
@@ -69,6 +91,21 @@ class ModelSettingsStore:
     def save(self, model: str, settings: ModelSettings) -> None:
         text = settings.model_dump_json(exclude_defaults=True)
         self._preferences.set(LOCAL_OWNER, f"load:{model}", text)
+
+    def forget(self, model: str) -> None:
+        self._preferences.delete(f"load:{model}")
+
+    def with_remedy(self, model: str, error: InglenookError) -> str:
+        """Returns an error's message, and where to change the load option that it blames."""
+        option = error.field or ""
+        if option not in OPTION_NAMES:
+            return str(error)
+        label, flag = OPTION_NAMES[option]
+        if option in self.flags(model):
+            return f"{error} Change or leave out {flag}."
+        if option in self.saved(model).model_fields_set:
+            return f"{error} Change {label} in the model's settings under Models."
+        return str(error)
 
     def flags(self, model: str) -> LoadOverrides:
         """Returns the load options that the command line sets for a model."""

@@ -10,7 +10,8 @@ from ...client_requests.base import Body
 from ...errors import BrokenModel, ModelTooLarge
 from ...generation.models.draft_choice import draft_candidates
 from ...generation.models.loader_choice import LoaderChoice, fused_obstacle
-from ...generation.models.settings import LoadOverrides, ModelSettings
+from ...generation.models.plan import Plan
+from ...generation.models.settings import ModelSettings
 from ...generation.models.unused_gpu import UnusedGpu, unused_gpu
 from ...generation.models.workloads import planned_demands
 from ...library.models.fit_estimate import FreeMemory
@@ -39,6 +40,7 @@ class NamedSettings(ModelChoice):
 def router(app: App) -> APIRouter:
     routes = APIRouter(prefix="/models")
     settings_store = app.planner.settings_store
+    servers = app.model_service.servers
 
     @routes.get("")
     def status(caller: CurrentOwner, is_admin: IsAdmin) -> Json:
@@ -56,6 +58,7 @@ def router(app: App) -> APIRouter:
             loaded = {
                 "name": status.name,
                 "alive": status.alive,
+                "isReachable": bool(status.loading) or servers.is_reachable(status.name),
                 "placement": str(replace(status.info.device_config, kernels=False)),
                 "method": status.info.method,
                 "loader": _loader_view(status.loader),
@@ -91,9 +94,7 @@ def router(app: App) -> APIRouter:
         app.model_service.require_may_choose(is_admin)
         if not (is_admin and is_suggested(body.name)):
             app.planner.source(body.name)  # raises if there is no such model
-        current = app.models.status()
-        if not (current.ready and current.name == body.name):
-            app.models.switch(body.name)
+        app.models.choose(body.name)
         return status(caller, is_admin)
 
     @routes.post("/load-anyway")
@@ -131,7 +132,7 @@ def router(app: App) -> APIRouter:
         free_memory = app.models.slot.free_memory()
         local = [
             {"name": name, "keeper": None if origin == OWN else origin, "isLink": path.is_symlink()}
-            | _estimate_view(app, name, path, {}, free_memory)
+            | _installed_view(app, name, path, free_memory)
             for name, (path, origin) in app.library.with_origins().items()
         ]
         remote = [
@@ -171,9 +172,8 @@ def router(app: App) -> APIRouter:
     @routes.post("/estimate")
     def estimate(admin: Admin, body: NamedSettings) -> Json:
         """Returns a model's memory estimate with settings that are not saved yet."""
-        changes = dict(body.settings) | settings_store.flags(body.name)
-        path = app.library.require(body.name)
-        return _estimate_view(app, body.name, path, changes, app.models.slot.free_memory())
+        app.library.require(body.name)  # raises for a remote model, which has no estimate
+        return _plan_view(app, app.model_service.check_settings(body.name, body.settings))
 
     @routes.post("/settings")
     def save_settings(admin: Admin, body: NamedSettings) -> None:
@@ -186,19 +186,27 @@ def router(app: App) -> APIRouter:
     return routes
 
 
-def _estimate_view(
-    app: App, name: str, path: Path, changes: LoadOverrides, free_memory: FreeMemory
-) -> Json:
-    """Returns a model's metadata, its fit in memory and its speed, or why it cannot be loaded."""
+def _installed_view(app: App, name: str, path: Path, free_memory: FreeMemory) -> Json:
+    """Returns what a model's saved settings lead to, or why it cannot be loaded."""
     try:
-        plan = app.planner.estimate_plan(name, path, changes, free_memory)
+        plan = app.planner.estimate_plan(name, path, {}, free_memory)
     except BrokenModel as error:
-        return {"problem": f"It cannot be loaded: {error}"}
+        problem = app.planner.settings_store.with_remedy(name, error)
+        return {"problem": f"It cannot be loaded: {problem}"}
+    return _plan_view(app, plan)
+
+
+def _plan_view(app: App, plan: Plan) -> Json:
+    """Returns a model's metadata, its fit in memory and its speed."""
     demands = planned_demands(plan)
     assert demands
     loader = plan.loader
     status = app.models.status()
-    if status.alive and status.loader and (status.name, status.options) == (name, plan.requested):
+    if (
+        status.alive
+        and status.loader
+        and (status.name, status.options) == (plan.name, plan.requested)
+    ):
         loader = status.loader  # it differs after a fallback
     return {
         "facts": plan.metadata,

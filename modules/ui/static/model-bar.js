@@ -9,6 +9,8 @@ import { showUnusedGpu } from "./unused-gpu.js";
 
 const POLL_MS = 300;
 const RETRY_MS = 2000;
+// A model can be unloaded, and a server can die, while nobody touches this tab.
+const IDLE_POLL_MS = 10_000;
 const IS_HERE = ["127.0.0.1", "localhost", "[::1]"].includes(location.hostname);
 
 function choices({ installed, offer, selected }) {
@@ -24,6 +26,7 @@ function summary({ progress, loaded }) {
   if (progress) return ["loading", describeProgress(progress)];
   if (!loaded) return ["idle", "not loaded"];
   if (!loaded.alive) return ["idle", "starts with your next message"];
+  if (!loaded.isReachable) return ["failed", "its server does not answer"];
   return ["ready", `${loaded.placement} · ready`];
 }
 
@@ -47,6 +50,8 @@ export class ModelBar {
   #firstRun = new FirstRun((reference) => this.choose(reference));
   #status = null;
   #dismissed = null;
+  // Why the server refused this tab's last action.
+  #refusal = null;
   #timer = null;
   #requests = 0;
   // Whether this tab asked for the load that is under way.
@@ -86,24 +91,30 @@ export class ModelBar {
     return this.#ask(post(route, { name }));
   }
 
-  async #ask(request) {
+  async #ask(request, isPoll = false) {
     const number = ++this.#requests;
+    clearTimeout(this.#timer);
     let refusal = null;
     const status = await request.catch((error) => {
       refusal = error.code && error.message;
       return null;
     });
     if (number !== this.#requests) return;
-    clearTimeout(this.#timer);
     const isNew = status && readiness(status) !== readiness(this.#status ?? {});
+    if (refusal || isNew || !isPoll) this.#refusal = refusal;
     if (isNew) this.#onLoaded(status.loaded, this.#isChosenHere);
     if (!status?.progress) this.#isChosenHere = false;
     this.#status = status ?? this.#status;
-    if (this.#status) this.#draw({ ...this.#status, error: refusal || this.#status.error });
+    if (this.#status) this.#draw({ ...this.#status, error: this.#refusal || this.#status.error });
     if (!status && !refusal) this.#showState("idle", "not connected");
-    if (status ? status.progress : !refusal) {
-      this.#timer = setTimeout(() => this.refresh(), status ? POLL_MS : RETRY_MS);
-    }
+    if (status?.progress) this.#pollAfter(POLL_MS);
+    else this.#pollAfter(status || refusal ? IDLE_POLL_MS : RETRY_MS);
+  }
+
+  /** A hidden tab leaves an idle model alone, and is refreshed when it is shown again. */
+  #pollAfter(delay) {
+    const poll = () => (document.hidden && delay === IDLE_POLL_MS) || this.#ask(get("models"), true);
+    this.#timer = setTimeout(poll, delay);
   }
 
   #draw(status) {

@@ -53,10 +53,10 @@ export async function editSettings(name, onSaved) {
   const showEstimate = async () => {
     const number = ++requests;
     if (kind === "remote" || !form.checkValidity()) return;
-    const { fit, speed, loader, notes, problem } = await post("models/estimate", body()).catch(({ message }) => ({ problem: message }));
+    const { fit, speed, loader, notes, refusal } = await post("models/estimate", body()).catch(({ message }) => ({ refusal: message }));
     if (number !== requests) return;
     if (fit) estimate.replaceChildren(hint([loader.explanation, ...notes].join(" ")), fitLine(fit, true), speedLine(speed) ?? "");
-    else estimate.replaceChildren(make("span", { className: "fault" }, problem));
+    else estimate.replaceChildren(make("span", { className: "fault" }, refusal));
   };
   const setter = (key) => (value) => {
     values[key] = value;

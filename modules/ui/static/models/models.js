@@ -38,7 +38,11 @@ export class Models {
   /** `page` has `models`, the bar at the top, and `showTitle(title)`. */
   constructor(page) {
     this.#page = page;
-    byId("model-lock").onchange = ({ target }) => post("models/lock", { is_locked: target.checked }).catch(toastError);
+    byId("model-lock").onchange = ({ target }) =>
+      post("models/lock", { is_locked: target.checked }).catch((error) => {
+        target.checked = !target.checked;
+        toastError(error);
+      });
   }
 
   async open() {
@@ -83,7 +87,7 @@ export class Models {
     const { name, keeper, server } = model;
     const [bar, isLoaded] = [this.#page.models, loaded?.name === name && loaded.alive];
     const isAdmin = this.#page.library.visitor.is_admin;
-    const tag = progress && selected === name ? "Loading…" : isLoaded && "Loaded";
+    const tag = progress && selected === name ? "Loading…" : isLoaded && (loaded.isReachable ? "Loaded" : "Not answering");
     return row(
       [make("strong", {}, name, tag && make("span", { className: "tag" }, tag)), ...description(model)],
       isLoaded ? isAdmin && action("Unload", name, () => bar.unload()) : mayChoose && !tag && action("Load", name, () => bar.choose(name)),
@@ -95,10 +99,10 @@ export class Models {
   }
 
   #askToDelete({ name, facts, isLink }) {
-    const files = `Its files${facts ? `, ${bytes(facts.size)},` : ""} are removed for good. Folders inside it stay`;
+    const files = `Its files${facts ? `, ${bytes(facts.size)},` : ""} and its settings are removed for good. Folders inside it stay`;
     ask({
       title: `Delete ${name}?`,
-      explanation: `${isLink ? "Only the link to it is removed. The files stay" : files}, and so do your chats.`,
+      explanation: `${isLink ? "Only the link to it and its settings are removed. The files stay" : files}, and so do your chats.`,
       action: "Delete",
       onConfirm: () => remove("models", { name }).then(() => this.#changed()),
     });
