@@ -99,14 +99,18 @@ class Notebooks:
         seen: int | None,
         text: str,
         settings: ChatSettings,
+        origin: str | None = None,
     ) -> str:
         """Saves a typed text, and returns the notebook's id.
 
-        `seen` is the id of the step that the text was typed over.
+        `seen` is the id of the step that the text was typed over. A new notebook is known by its
+        `origin`, so that saving it again after a lost answer makes no second one.
         """
         with self._store.transaction():
-            if notebook_id:
-                chat = _require_notebook(self._store.get(owner, notebook_id))
+            earlier = self._store.find_message(owner, origin) if origin else None
+            known_id = notebook_id or (earlier.chat_id if earlier else None)
+            if known_id:
+                chat = _require_notebook(self._store.get(owner, known_id))
             else:
                 chat = self._store.create(owner, settings, kind="notebook")
             tree = self._store.tree(chat)
@@ -124,10 +128,17 @@ class Notebooks:
             ):
                 parent_id = steps[-1].parent_id
                 tree.remove([steps[-1].id])
-            tree.append(parent_id, Content(role="user", parts=text_parts(text)))
+            content = Content(role="user", parts=text_parts(text))
+            tree.append(parent_id, content, None if known_id else origin)
             if chat.title in ("", title_for(steps[0].text if steps else "")):
                 self._store.change(chat, title=title_for(text))
         return chat.id
+
+    def is_stale(self, owner: Owner, notebook_id: str, seen: int, text: str) -> bool:
+        """Returns whether `text` lacks something that has been saved since the step `seen`."""
+        with self._store.opened(owner, notebook_id) as (chat, tree):
+            current = _text(self._steps(tree, chat.head_id))
+        return chat.head_id != seen and _removed_length(current, text) > 0
 
     def go_to(self, owner: Owner, notebook_id: str, step_id: int) -> None:
         """Makes a step the current one, for Undo, Redo or choosing another version."""

@@ -59,10 +59,12 @@ class ChatService:
         text: str,
         reply_start: str = "",
         attachments: tuple[Part, ...] = (),
+        origin: str | None = None,
     ) -> str:
         """Adds a message and starts the reply. Returns the chat's id.
 
-        Without a text or attachments, the model just takes a turn.
+        Without a text or attachments, the model just takes a turn. `chat_with_message` finds the
+        message again by its `origin`.
         """
         self._check_can_reply(settings)
         context = self._resolver.context_at(owner, cursor, settings)
@@ -73,10 +75,19 @@ class ChatService:
         parts = (*attachments, self._resolver.user_text(context, text))
         with self.open_at(owner, cursor, settings) as (chat, tree, parent_id):
             if has_message:
-                parent_id = self.add_message(chat, parent_id, "user", parts).id
-            reply = tree.append(parent_id, empty_reply(settings, reply_start))
+                parent_id = self.add_message(chat, parent_id, "user", parts, origin).id
+            reply_origin = None if has_message else origin
+            reply = tree.append(parent_id, empty_reply(settings, reply_start), reply_origin)
         self._start_reply(chat, reply, settings)
         return chat.id
+
+    def chat_with_message(self, owner: Owner, origin: str | None) -> str | None:
+        """Returns the id of the chat to which a message with this origin was added, if any."""
+        if origin is None:
+            return None
+        find = self._store.find_message
+        found = find(owner, origin) or find(owner, origin, temporary=True)
+        return found.chat_id if found else None
 
     def begin(self, owner: Owner, cursor: ChatCursor, settings: ChatSettings) -> str:
         """Stores a chat that has only its greetings, so that they can be edited. Returns its id."""
@@ -91,6 +102,7 @@ class ChatService:
         role: Role,
         text: str,
         attachments: tuple[Part, ...] = (),
+        origin: str | None = None,
     ) -> str:
         """Adds a message that gets no reply. Returns the chat's id."""
         if not attachments:
@@ -102,11 +114,17 @@ class ChatService:
             context = self._resolver.context_at(owner, cursor, settings)
             part = self._resolver.user_text(context, text)
         with self.open_at(owner, cursor, settings) as (chat, _, parent_id):
-            self.add_message(chat, parent_id, role, (*attachments, part))
+            self.add_message(chat, parent_id, role, (*attachments, part), origin)
         return chat.id
 
     def resend(
-        self, owner: Owner, chat_id: str, message_id: int, settings: ChatSettings, text: str
+        self,
+        owner: Owner,
+        chat_id: str,
+        message_id: int,
+        settings: ChatSettings,
+        text: str,
+        origin: str | None = None,
     ) -> None:
         """Adds another version of a message, with its own reply. The old one keeps its branch."""
         require_text(text)
@@ -117,7 +135,8 @@ class ChatService:
         part = self._resolver.user_text(context, text)
         with self.open_at(owner, cursor, settings) as (chat, tree, _):
             old = tree[message_id]
-            new = self.add_message(chat, old.parent_id, old.role, (*old.non_text_parts, part))
+            parts = (*old.non_text_parts, part)
+            new = self.add_message(chat, old.parent_id, old.role, parts, origin)
             reply = tree.append(new.id, empty_reply(settings))
         self._start_reply(chat, reply, settings, replaced=old)
 
@@ -187,7 +206,12 @@ class ChatService:
             yield chat, tree, head_id
 
     def add_message(
-        self, chat: Chat, parent_id: int | None, role: Role, parts: tuple[Part, ...]
+        self,
+        chat: Chat,
+        parent_id: int | None,
+        role: Role,
+        parts: tuple[Part, ...],
+        origin: str | None = None,
     ) -> Message:
         """Appends a message, inside `open_at`. The first one gives the chat its title."""
         content = Content(role=role, parts=parts)
@@ -196,7 +220,7 @@ class ChatService:
             file_name = documents[0].name if documents else ""
             self._store.change(chat, title=title_for(content.text.strip() or file_name))
         self._retriever.assign_to_chat(chat.id, documents)
-        return self._store.tree(chat).append(parent_id, content)
+        return self._store.tree(chat).append(parent_id, content, origin)
 
     def _start_reply(
         self,

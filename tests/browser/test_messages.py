@@ -28,6 +28,7 @@ def test_a_reply_is_copied_edited_continued_and_deleted_with_undo(tab, launcher)
     expect(tab.box).to_be_focused()
     tab.button("Undo").click()
     expect(tab.bodies).to_have_text(["One", "Better", "Two", HELLO])
+    expect(tab.box).to_be_focused()
 
     launcher.script = [" still", "."]
     tab.act(1, "Continue")

@@ -1,8 +1,9 @@
 """The request bodies and responses that several groups of routes share."""
 
+from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import Response
+from fastapi import Depends, Header, Response
 
 from ...app import App
 from ...client_requests.base import Body
@@ -13,6 +14,18 @@ from ...types import Json
 from ..views import chat_view
 
 MESSAGE_PATH = "/{chat_id}/messages/{message_id}"
+
+
+def origin_of(key: str | None) -> str | None:
+    """Returns the origin of the message that an action with this idempotency key stores."""
+    return f"page:{key}" if key else None
+
+
+def _request_origin(idempotency_key: Annotated[str | None, Header()] = None) -> str | None:
+    return origin_of(idempotency_key)
+
+
+Origin = Annotated[str | None, Depends(_request_origin)]
 
 
 class WithSettings(Body):

@@ -13,7 +13,7 @@ from ...types import Json
 from ...web.dependencies import CurrentOwner, IsAdmin
 from ...web.sse import EventStream
 from ..streaming import impersonation_updates
-from .common import WithSettings, open_chat_view
+from .common import Origin, WithSettings, open_chat_view, origin_of
 
 MAX_DOCUMENTS = 50
 
@@ -39,30 +39,33 @@ def router(app: App) -> APIRouter:
     chat_service = app.chat_service
 
     @routes.post("/send")
-    def send(caller: CurrentOwner, is_admin: IsAdmin, body: ComposerRequest) -> Json:
-        app.model_service.ensure_model_loaded(is_admin)
-        chat_id = chat_service.send(
-            caller,
-            body.cursor,
-            body.settings,
-            body.text,
-            body.start,
-            _attachments(app, caller, body),
-        )
+    def send(
+        caller: CurrentOwner, is_admin: IsAdmin, origin: Origin, body: ComposerRequest
+    ) -> Json:
+        chat_id = chat_service.chat_with_message(caller, origin)
+        if not chat_id:
+            app.model_service.ensure_model_loaded(is_admin)
+            attachments = _attachments(app, caller, body)
+            chat_id = chat_service.send(
+                caller, body.cursor, body.settings, body.text, body.start, attachments, origin
+            )
         return open_chat_view(app, caller, chat_id)
 
     @routes.post("/insert")
-    def insert(caller: CurrentOwner, body: InsertRequest) -> Json:
+    def insert(caller: CurrentOwner, origin: Origin, body: InsertRequest) -> Json:
         """Adds a message without starting a reply."""
-        chat_id = chat_service.insert(
-            caller,
-            body.cursor,
-            body.settings,
-            body.role,
-            body.text,
-            _attachments(app, caller, body),
-        )
+        chat_id = chat_service.chat_with_message(caller, origin)
+        if not chat_id:
+            attachments = _attachments(app, caller, body)
+            chat_id = chat_service.insert(
+                caller, body.cursor, body.settings, body.role, body.text, attachments, origin
+            )
         return open_chat_view(app, caller, chat_id)
+
+    @routes.get("/sent")
+    def find_sent(caller: CurrentOwner, key: str) -> str | None:
+        """Returns the id of the chat that has the message sent with this key, if it arrived."""
+        return chat_service.chat_with_message(caller, origin_of(key))
 
     @routes.post("/image")
     async def prepare_image(request: Request, caller: CurrentOwner, name: str) -> str:

@@ -7,17 +7,23 @@ from ...app import App
 from ...chat.replies.job import ReplyJob
 from ...client_requests.base import Body
 from ...errors import NotFound
-from ...store.records import ReasoningPart, TextPart
+from ...owners import Owner
+from ...store.records import Message, ReasoningPart, TextPart
 from ...types import Json
 from ...web.dependencies import CurrentOwner, IsAdmin
 from ...web.sse import EventStream
 from ..streaming import already_finished, reply_updates
 from ..views import message_view
-from .common import MESSAGE_PATH, WithSettings, open_chat_view
+from .common import MESSAGE_PATH, Origin, WithSettings, open_chat_view
 
 
 class WithText(WithSettings):
     text: str
+
+
+class Revision(WithText):
+    # The message's text when the editing began.
+    based_on: str | None = None
 
 
 class TokenChoice(WithSettings):
@@ -33,12 +39,22 @@ class Decision(Body):
 def router(app: App) -> APIRouter:
     routes = APIRouter(prefix="/chats" + MESSAGE_PATH)
 
+    @routes.get("")
+    def read(caller: CurrentOwner, chat_id: str, message_id: int) -> Json:
+        return message_view(_message(app, caller, chat_id, message_id))
+
     @routes.post("/resend")
     def resend(
-        caller: CurrentOwner, is_admin: IsAdmin, chat_id: str, message_id: int, body: WithText
+        caller: CurrentOwner,
+        is_admin: IsAdmin,
+        origin: Origin,
+        chat_id: str,
+        message_id: int,
+        body: WithText,
     ) -> Json:
-        app.model_service.ensure_model_loaded(is_admin)
-        app.chat_service.resend(caller, chat_id, message_id, body.settings, body.text)
+        if not app.chat_service.chat_with_message(caller, origin):
+            app.model_service.ensure_model_loaded(is_admin)
+            app.chat_service.resend(caller, chat_id, message_id, body.settings, body.text, origin)
         return open_chat_view(app, caller, chat_id)
 
     @routes.post("/retry")
@@ -71,8 +87,7 @@ def router(app: App) -> APIRouter:
     @routes.get("/tokens")
     def tokens(caller: CurrentOwner, chat_id: str, message_id: int) -> Json:
         """Returns a reply's recorded tokens, and the text that was given before them."""
-        found = app.chats.message(caller, chat_id, message_id)
-        message = found.message if isinstance(found, ReplyJob) else found
+        message = _message(app, caller, chat_id, message_id)
         if not message.trace:
             raise NotFound("No tokens were recorded for this message.")
         given_parts = message.as_written().parts[: message.trace.given_parts]
@@ -85,8 +100,7 @@ def router(app: App) -> APIRouter:
     def image(
         caller: CurrentOwner, chat_id: str, message_id: int, number: NonNegativeInt
     ) -> Response:
-        found = app.chats.message(caller, chat_id, message_id)
-        message = found.message if isinstance(found, ReplyJob) else found
+        message = _message(app, caller, chat_id, message_id)
         if number >= len(message.images):
             raise NotFound("This message has no such image.")
         picture = message.images[number]
@@ -94,9 +108,13 @@ def router(app: App) -> APIRouter:
         return Response(picture.data, headers=headers, media_type=picture.media_type)
 
     @routes.post("/revise")
-    def revise(caller: CurrentOwner, chat_id: str, message_id: int, body: WithText) -> Json:
-        app.editor.edit(caller, chat_id, message_id, body.text)
-        return open_chat_view(app, caller, chat_id, message_id)
+    def revise(caller: CurrentOwner, chat_id: str, message_id: int, body: Revision) -> Json:
+        """Saves an edit. The text that it replaces stays as a version, even if that is newer."""
+        old_text = _message(app, caller, chat_id, message_id).text
+        if body.text != old_text:
+            app.editor.edit(caller, chat_id, message_id, body.text)
+        was_stale = body.based_on is not None and old_text not in (body.based_on, body.text)
+        return {**open_chat_view(app, caller, chat_id, message_id), "wasStale": was_stale}
 
     @routes.post("/delete")
     def delete(caller: CurrentOwner, chat_id: str, message_id: int) -> Json:
@@ -135,3 +153,8 @@ def router(app: App) -> APIRouter:
         return EventStream(reply_updates(found, app.models, app.settings.stream, as_markdown))
 
     return routes
+
+
+def _message(app: App, caller: Owner, chat_id: str, message_id: int) -> Message:
+    found = app.chats.message(caller, chat_id, message_id)
+    return found.message if isinstance(found, ReplyJob) else found

@@ -66,6 +66,7 @@ def router(app: App) -> APIRouter:
                 "unavailable": status.info.unsupported_params,
                 "notes": status.info.notes,
                 "canSee": status.info.supports_vision,
+                "canContinue": status.info.can_continue,
                 "isRemote": status.info.device_config.device == REMOTE,
             }
         may_load_anyway = is_admin and isinstance(status.error, ModelTooLarge)

@@ -8,7 +8,7 @@ from ...owners import Owner
 from ...types import Json
 from ...web.dependencies import CurrentOwner, IsAdmin
 from ..views import summary_view
-from .common import WithSettings
+from .common import WithSettings, origin_of
 
 
 class NotebookText(WithSettings):
@@ -16,6 +16,8 @@ class NotebookText(WithSettings):
     id: str | None = None
     # The id of the step that the text was typed over.
     seen: int | None = None
+    # The same for every try at saving one new notebook.
+    key: str | None = None
 
 
 def router(app: App) -> APIRouter:
@@ -24,8 +26,14 @@ def router(app: App) -> APIRouter:
 
     @routes.post("")
     def save(caller: CurrentOwner, body: NotebookText) -> Json:
-        notebook_id = notebooks.save(caller, body.id, body.seen, body.text, body.settings)
-        return _notebook_view(app, caller, notebook_id)
+        """Saves a text. What it replaces stays as the step before it, if that was not seen."""
+        was_stale = False
+        if body.id and body.seen:
+            was_stale = notebooks.is_stale(caller, body.id, body.seen, body.text)
+        notebook_id = notebooks.save(
+            caller, body.id, body.seen, body.text, body.settings, origin_of(body.key)
+        )
+        return {**_notebook_view(app, caller, notebook_id), "wasStale": was_stale}
 
     @routes.post("/count")
     def count(caller: CurrentOwner, body: NotebookText) -> TokenCount | None:

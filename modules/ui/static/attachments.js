@@ -7,7 +7,9 @@ import { get, post, remove } from "./server.js";
 const MOST_IMAGES = 8;
 const BLIND = "This model cannot see images. Choose one that can.";
 const IMAGE = /^image\/(png|jpeg|webp|gif)$/;
-const DOCUMENT = /^application\/pdf$|wordprocessingml/;
+const ARCHIVE = /\.(zip|charx)$/i;
+// What Import reads, besides archives and the pictures of character cards.
+const IMPORTED_TEXT = /\.(jsonl?|presets|settings|ya?ml|jinja2?|j2|txt)$/i;
 
 export class Attachments {
   /** Null while no model is loaded. */
@@ -20,7 +22,10 @@ export class Attachments {
   #timer = null;
   #listeners;
 
-  /** `listeners` has `changed()` and `problem(text)`. */
+  /**
+   * `listeners` has `changed()`, `problem(text)` and `adder()`. That returns a function which adds an
+   * item to the present draft, even if another chat is open by the time the upload ends.
+   */
   constructor(listeners) {
     this.#listeners = listeners;
     const input = byId("attach-input");
@@ -37,6 +42,7 @@ export class Attachments {
       this.#add([...files]);
     });
     for (const name of ["dragover", "drop"]) addEventListener(name, (event) => this.#dragged(event), { capture: true });
+    addEventListener("dragleave", () => delete byId("composer").dataset.dropping);
   }
 
   get items() {
@@ -84,31 +90,41 @@ export class Attachments {
     const asked = this.#items.filter(({ progress }) => progress);
     const lost = (item) => (error) => (error.code ? { ...item, error: `${item.name}: ${error.message}` } : item);
     const news = await Promise.all(asked.map((item) => get(`documents/${item.id}`).catch(lost(item))));
-    const items = this.#items.map((item) => news[asked.indexOf(item)] ?? item);
+    const items = this.#items.map((item) => news.find(({ id }) => id === item.id) ?? item);
     const ended = items.filter((item) => news.includes(item) && (item.error || !item.progress));
     const words = ended.map(({ name, error, note }) => error ?? (note && `${name}: ${note}`)).filter(Boolean);
     this.#change(items.filter(({ error }) => !error));
     if (words.length > 0) this.#listeners.problem(words.join(" "));
   }
 
-  /** Anything else is for Import, which takes texts and character cards too. */
+  /** A file's name is not known until it is dropped, so over a chat Import waits until then. */
   #dragged(event) {
-    const files = [...event.dataTransfer.items].filter(({ kind }) => kind === "file");
+    const items = [...event.dataTransfer.items].filter(({ kind }) => kind === "file");
     const isChatting = byId("shell").dataset.shows === "chat" && !byId("sheet").open;
-    const isOurs = ({ type }) => DOCUMENT.test(type) || (this.canSee && IMAGE.test(type));
-    if (!isChatting || files.length === 0 || !files.every(isOurs)) return;
+    if (!isChatting || items.length === 0) return;
+    const isOnBox = Boolean(event.target.closest?.(".dock"));
+    byId("composer").toggleAttribute("data-dropping", isOnBox && event.type === "dragover");
+    if (event.type === "drop" && !items.every((item) => this.#takes(item, isOnBox))) return;
     event.preventDefault();
     event.stopPropagation();
     if (event.type === "drop") this.#add([...event.dataTransfer.files]);
   }
 
+  #takes(item, isOnBox) {
+    const { name, type } = item.getAsFile();
+    if (item.webkitGetAsEntry()?.isDirectory || ARCHIVE.test(name)) return false;
+    if (IMAGE.test(type)) return this.canSee;
+    return isOnBox || !IMPORTED_TEXT.test(name);
+  }
+
   #add(files) {
+    const [add, temporary] = [this.#listeners.adder(), this.isTemporary];
     this.#listeners.problem("");
     for (const file of files) {
       const take = async () => {
-        const item = IMAGE.test(file.type) ? await this.#image(file) : await upload(file, { temporary: this.isTemporary });
+        const item = IMAGE.test(file.type) ? await this.#image(file) : await upload(file, { temporary });
         // One that has ended already is asked about once more, for what there is to say of it.
-        this.#change([...this.#items, item.id ? { ...item, error: null, progress: { stage: "Reading", fraction: null } } : item]);
+        add(item.id ? { ...item, error: null, progress: { stage: "Reading", fraction: null } } : item);
       };
       this.settled = this.settled.then(take).catch(({ message }) => this.#listeners.problem(message));
     }

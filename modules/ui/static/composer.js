@@ -1,32 +1,49 @@
 // The message box. A draft is kept for each chat until the server has accepted it.
 
 import { Attachments } from "./attachments.js";
-import { byId, count, growWithText, isPlainEnter, showText } from "./dom.js";
-import { recall, remember } from "./memory.js";
+import { byId, count, growWithText, isPlainEnter, isTouchScreen, quote, showText } from "./dom.js";
+import { onChangeElsewhere } from "./memory.js";
 import { openMenu } from "./menu.js";
+import { MessageDraft } from "./message-draft.js";
+import { get } from "./server.js";
 
 const STILL_REPLYING = "Wait for the reply to end, or stop it with Escape.";
 const NOT_KEPT = "These images are too large for the browser to keep, so send them before you reload.";
 const STILL_INDEXING = "Wait until the files are read, or remove them.";
+const HAD_ARRIVED = "Your last message had arrived after all. What is in the box now has not been sent.";
 const PAUSE_MS = 600;
 
 export class Composer {
+  /** Whether the model can go on from given words. */
+  canContinue = true;
   #box = byId("composer").querySelector("textarea");
   #start = byId("reply-start").querySelector("input");
-  #attachments = new Attachments({ changed: () => this.#setAttached(this.#attachments.items), problem: (text) => this.showProblem(text) });
-  #draftKey = null;
+  #attachments = new Attachments({
+    changed: () => this.#keepAttached(this.#draft, this.#attachments.items),
+    adder: () => {
+      const draft = this.#draft;
+      return (item) => this.#keepAttached(draft, [...draft.attached, item]);
+    },
+    problem: (text) => this.showProblem(text),
+  });
+  // Null until the first chat is opened.
+  #draft = null;
   #pauseTimer = null;
-  #sending = false;
+  // The ids of the chats whose drafts are on their way.
+  #sending = new Set();
   #replying = false;
   // While the model writes the draft, this stops it.
   #writing = null;
+  #actions;
 
   /**
-   * `actions` has `send(draft, onStored)`, `insert(draft, onStored)`, `impersonate(text, signal)`,
-   * `viewPrompt()`, `stop()`, and `paused()` for when typing has paused.
+   * `actions` has `send(message, key, onStored)`, `insert(message, key, onStored)`, `impersonate(text, signal)`,
+   * `viewPrompt()`, `stop()`, and `paused()` for when typing has paused. `ready()` resolves to whether
+   * the chat can take a message, and `showStored(chatId)` shows one whose answer was lost.
    */
   constructor(actions) {
-    const send = () => this.#attachments.settled.then(() => this.#isEmpty || this.#submit(actions.send));
+    this.#actions = actions;
+    const send = () => this.#submit(actions.send);
     const insert = (role) => () => this.#submit(actions.insert, { role, start: "" });
     for (const field of [this.#box, this.#start]) {
       field.addEventListener("input", () => {
@@ -46,7 +63,7 @@ export class Composer {
     });
     byId("composer-menu").onclick = ({ target }) =>
       openMenu(target, [
-        ["Start the reply with…", () => this.#offerStart()],
+        ...(this.canContinue ? [["Start the reply with…", () => this.#offerStart()]] : []),
         ["Write my message for me", () => this.#impersonate(actions.impersonate)],
         ["Let the model speak next", () => this.#submit(actions.send, { text: "", images: [], documents: [] })],
         null,
@@ -57,7 +74,8 @@ export class Composer {
         ["View the prompt", actions.viewPrompt],
       ]);
     byId("reply-start").querySelector("button").onclick = () => {
-      this.#setStart("");
+      this.#showStart("");
+      this.#edited();
       this.focus();
     };
     byId("stop").addEventListener("click", () => {
@@ -65,6 +83,9 @@ export class Composer {
       this.focus();
     });
     addEventListener("resize", () => growWithText(this.#box));
+    // Another tab may have changed its own draft, or taken over this one.
+    onChangeElsewhere((key) => this.#draft && key.includes(`draft.${this.#draft.chatId}`) && this.#draw());
+    addEventListener("pageshow", () => this.#draft && this.#draw());
   }
 
   get draft() {
@@ -75,32 +96,51 @@ export class Composer {
     this.#attachments.canSee = value;
   }
 
-  /** With `keepText`, what is in the box moves along to that chat. */
-  useDraftOf(chatId, { keepText = false } = {}) {
-    const key = `draft.${chatId}`;
-    if (key === this.#draftKey) return;
-    this.stopWriting();
-    const [previous, typedWhileLoading] = [this.#draftKey, this.#draftKey ? "" : this.#box.value];
-    this.#draftKey = key;
-    this.#attachments.isTemporary = chatId.startsWith("temporary");
-    if (keepText) for (const old of [previous, `${previous}.start`, `${previous}.attached`]) remember(old, null);
-    else this.#box.value = (recall(key) ?? "") + typedWhileLoading;
-    this.#setStart(keepText ? this.#start.value : (recall(`${key}.start`) ?? ""));
-    this.#setAttached(keepText ? this.#attachments.items : (recall(`${key}.attached`) ?? []));
+  get isEmpty() {
+    const { text, start } = this.draft;
+    return !(text + start).trim() && this.#attachments.items.length === 0;
   }
 
-  /** Bring along the draft of a chat that no longer exists. */
+  useDraftOf(chatId) {
+    if (chatId === this.#draft?.chatId) return;
+    this.stopWriting();
+    const typedWhileLoading = this.#draft ? "" : this.#box.value;
+    this.#draft = new MessageDraft(chatId);
+    if (this.#draft.isEmpty) this.#draft.takeFromClosedTabs();
+    if (typedWhileLoading) this.#draft.write({ text: this.#draft.text + typedWhileLoading });
+    this.#showStart(this.#draft.start);
+    this.#draw();
+  }
+
+  /** What is in the box moves along to that chat. */
+  moveDraftTo(chatId) {
+    if (chatId === this.#draft.chatId) return;
+    this.#draft.moveTo(chatId);
+    this.#draw();
+  }
+
+  /** Bring along the drafts of a chat that no longer exists. */
   rescueDraftOf(chatId) {
-    const drafts = [this.#box.value, recall(`draft.${chatId}`)];
-    this.#box.value = drafts.filter(Boolean).join("\n\n");
-    this.#edited();
-    remember(`draft.${chatId}`, null);
+    const orphan = new MessageDraft(chatId);
+    orphan.takeFromClosedTabs();
+    orphan.write({ attempt: null });
+    this.#draft.take(orphan);
+    this.#draw();
+  }
+
+  append(text) {
+    this.#draft.write({ text: [this.#draft.text, text].filter(Boolean).join("\n\n") });
+    this.#draw();
+  }
+
+  /** If a message whose answer was lost has arrived, takes it out of the draft and resolves to its chat's id. */
+  async findStored() {
+    return this.#sending.has(this.#draft.chatId) ? null : this.#findStored(this.#draft);
   }
 
   focus() {
     // On a touch screen this would raise the keyboard over the reply.
-    if (matchMedia("(pointer: coarse)").matches) return;
-    this.#box.focus();
+    if (!isTouchScreen()) this.#box.focus();
   }
 
   setReplying(replying) {
@@ -136,27 +176,47 @@ export class Composer {
     return this.#replying || this.#writing !== null;
   }
 
-  get #isEmpty() {
-    const { text, start } = this.draft;
-    return !(text + start).trim() && this.#attachments.items.length === 0;
+  #draw() {
+    const { chatId, text, start, attached } = this.#draft;
+    if (this.#box.value !== text) this.#box.value = text;
+    if (this.#start.value !== start) this.#showStart(start);
+    this.#attachments.isTemporary = chatId.startsWith("temporary");
+    this.#attachments.items = attached;
+    if (!this.#attachments.isIndexing) this.withdrawProblem(STILL_INDEXING);
+    this.#fit();
+    this.#offerOtherDraft();
   }
 
-  #setAttached(items) {
-    this.#attachments.items = items;
-    const isKept = !this.#draftKey || remember(`${this.#draftKey}.attached`, items.length > 0 ? items : null);
-    if (isKept || items.length === 0) this.withdrawProblem(NOT_KEPT);
+  #offerOtherDraft() {
+    const [other] = this.#draft.inOtherTabs;
+    const [label, button] = byId("other-draft").children;
+    byId("other-draft").hidden = !other;
+    if (!other) return;
+    label.textContent = `Draft in another tab: ${quote(other.text || other.start) ?? "an attachment"}`;
+    button.onclick = () => this.#moveHere(other).catch((error) => this.showProblem(error.message));
+  }
+
+  async #moveHere(other) {
+    const draft = this.#draft;
+    await this.#findStored(other);
+    draft.take(other);
+    this.#draw();
+  }
+
+  #keepAttached(draft, attached) {
+    const isKept = draft.write({ attached });
+    if (isKept || attached.length === 0) this.withdrawProblem(NOT_KEPT);
     else this.showProblem(NOT_KEPT);
-    if (!this.#attachments.isIndexing) this.withdrawProblem(STILL_INDEXING);
-    this.#edited();
+    this.#draw();
   }
 
   #edited() {
-    const { text, start } = this.draft;
-    if (this.#draftKey) {
-      remember(this.#draftKey, text || null);
-      remember(`${this.#draftKey}.start`, start || null);
-    }
-    byId("send").classList.toggle("idle", this.#isEmpty);
+    this.#draft?.edit(this.#box.value, this.#start.value);
+    this.#fit();
+  }
+
+  #fit() {
+    byId("send").classList.toggle("idle", this.isEmpty);
     growWithText(this.#box);
   }
 
@@ -165,27 +225,52 @@ export class Composer {
     this.#start.focus();
   }
 
-  #setStart(text) {
+  #showStart(text) {
     this.#start.value = text;
     byId("reply-start").hidden = !text;
-    this.#edited();
   }
 
   async #submit(action, changes) {
-    const [draft, key] = [{ ...this.draft, ...changes }, this.#draftKey];
-    if (this.#sending) return;
+    const [draft, { chatId }] = [this.#draft, this.#draft];
+    if (this.#sending.has(chatId)) return;
+    this.#sending.add(chatId);
+    try {
+      await this.#attachments.settled;
+      if (draft !== this.#draft || (!changes && this.isEmpty)) return;
+      const message = { ...this.draft, ...changes };
+      if (await this.#actions.ready()) await this.#deliver(action, draft, message);
+    } catch (error) {
+      if (draft === this.#draft) this.showProblem(error.message);
+    } finally {
+      this.#sending.delete(chatId);
+    }
+  }
+
+  async #deliver(action, draft, message) {
+    // The server knows an unchanged message by its key. A changed one may begin with what it has.
+    const storedIn = !draft.isLastAttempt(message) && (await this.#findStored(draft));
+    if (draft !== this.#draft) return;
+    if (storedIn) return this.#actions.showStored(storedIn).then(() => this.showProblem(HAD_ARRIVED));
     if (this.#isBusy) return this.showProblem(STILL_REPLYING);
     if (this.#attachments.isIndexing) return this.showProblem(STILL_INDEXING);
-    this.#sending = true;
-    this.showProblem("");
-    try {
-      await action(draft, () => this.#forget(draft, key));
-      this.focus();
-    } catch (error) {
-      this.showProblem(error.message);
-    } finally {
-      this.#sending = false;
+    const key = draft.beginAttempt(message);
+    await action(message, key, () => {
+      draft.removeSent(key);
+      this.#draw();
+    });
+    if (draft === this.#draft) this.focus();
+  }
+
+  async #findStored(draft) {
+    const key = draft.attempt?.key;
+    const chatId = key && (await get("composer/sent", { key }));
+    if (chatId) {
+      draft.removeSent(key);
+      this.#draw();
+    } else if (key && draft.isEmpty && draft.attempt?.key === key) {
+      draft.write({ attempt: null });
     }
+    return chatId;
   }
 
   /** The model goes on from whatever is typed already. */
@@ -213,21 +298,6 @@ export class Composer {
     } finally {
       this.#writing = null;
       setWriting(false);
-    }
-  }
-
-  /** Drop the text that was sent, but not what was typed since. */
-  #forget({ text: sent, start, images, documents }, key) {
-    const wasSent = ({ url, id }) => images.includes(url) || documents.includes(id);
-    const without = (draft) => (draft.startsWith(sent) ? draft.slice(sent.length) : draft);
-    if (key === this.#draftKey) {
-      this.#box.value = without(this.#box.value);
-      this.#setStart(start ? "" : this.#start.value);
-      this.#setAttached(this.#attachments.items.filter((item) => !wasSent(item)));
-    } else {
-      if (recall(`${key}.attached`)?.every(wasSent)) remember(`${key}.attached`, null);
-      if (start) remember(`${key}.start`, null);
-      remember(key, without(recall(key) ?? "") || null);
     }
   }
 }

@@ -3,15 +3,18 @@
 import { go, showPlace } from "./address.js";
 import { Composer } from "./composer.js";
 import { ask } from "./dialog.js";
-import { byId, plural } from "./dom.js";
+import { byId, isTouchScreen, plural, quote } from "./dom.js";
+import { adoptEdits, keepEdit } from "./edit-drafts.js";
 import { ReplyStreams } from "./reply-streams.js";
-import { NOT_ANSWERING, events, get, post } from "./server.js";
+import { NOT_ANSWERING, events, get, post, postWithKey } from "./server.js";
 import { showPrompt, showReplyDetails } from "./sheets.js";
 import { dismissToasts, toast } from "./toast.js";
 import { Transcript } from "./transcript.js";
 
 const WRITING_ACTIONS = ["retry", "continue", "resend", "branch"];
-const QUOTED_CHARACTERS = 30;
+
+const isGone = (error) => error.code === "not_found";
+const draftName = (id, temporary) => id ?? (temporary ? "temporary" : "new");
 
 export class Conversation {
   /** A new chat has no `id` until its first message. Its greetings have the ids -1, -2 and so on. */
@@ -19,22 +22,29 @@ export class Conversation {
   // Counts changes of chat and actions, so that a slow answer cannot undo a newer one.
   #turn = 0;
   #visit = 0;
+  // "closed", "loading", "unreachable" or "open". Only while it is open is `chat` the one in the address.
+  #state = "closed";
+  // Steps through versions take turns, so that each starts where the last one ended.
+  #stepping = Promise.resolve();
   #model = null;
   // The token that is selected in an inspector: its `message_id` and `position`.
   #selected = null;
   #page;
 
   #composer = new Composer({
-    send: (draft, onStored) => this.#compose("send", draft, onStored),
-    insert: (draft, onStored) => this.#compose("insert", draft, onStored),
-    impersonate: (text, signal) => events("composer/impersonate", this.#body({ text }), signal),
+    ready: () => this.#settle(),
+    send: (message, key, onStored) => this.#compose("send", message, key, onStored),
+    insert: (message, key, onStored) => this.#compose("insert", message, key, onStored),
+    showStored: (id) => this.#showStored(id),
+    impersonate: (text, signal) => this.#impersonate(text, signal),
     viewPrompt: () => this.viewPrompt(),
     stop: () => this.stop(),
     paused: () => this.#select(null),
   });
   #transcript = new Transcript({
     act: (action, id) => this.#reporting(this.#actOn(action, id)),
-    edit: (action, id, text) => this.#actOn(action, id, { text }),
+    step: (versions, offset) => (this.#stepping = this.#reporting(this.#stepping.then(() => this.#step(versions, offset)))),
+    edit: (action, id, text, basedOn) => this.#saveEdit(action, id, text, basedOn),
     branch: (id, position, token) => this.#reporting(this.#actOn("branch", id, { position, token })),
     decide: (id, call_id, allowed) => this.#reporting(post(this.#path(id, "decide"), { call_id, allowed })),
     tokensOf: (id) => this.#reporting(get(this.#path(id, "tokens"))),
@@ -50,7 +60,7 @@ export class Conversation {
     reload: () => this.#load().then(() => this.#page.refreshLists()),
   });
 
-  /** `page` has `settings`, `sampling`, `library`, `prompt`, `chart`, `shown(chat)` and `refreshLists()`. */
+  /** `page` has `settings`, `sampling`, `library`, `prompt`, `chart`, `opening`, `openAddress()`, `shown(chat)` and `refreshLists()`. */
   constructor(page) {
     this.#page = page;
     byId("temporary-notice").querySelector("button").onclick = () => this.#reporting(this.#keep());
@@ -60,7 +70,7 @@ export class Conversation {
   get chartSubject() {
     const [last, draft] = [this.#transcript.messages.at(-1), this.#composer.draft];
     const about = (title, body) => ({ title, body: this.#body(body) });
-    if (this.#growing.length > 0) return null;
+    if (!this.isOpen || this.#growing.length > 0) return null;
     if (this.#transcript.view(this.#selected?.message_id)) {
       return about(`Token ${this.#selected.position + 1} of the reply`, this.#selected);
     }
@@ -71,14 +81,39 @@ export class Conversation {
     return { hint: "Type a message to see how the settings shape the first token of its reply." };
   }
 
+  get isOpen() {
+    return this.#state === "open";
+  }
+
+  /** From now on, what is typed is for the chat at this place, however long that takes to load. */
+  prepareFor({ chat: id, temporary }) {
+    this.#state = "loading";
+    this.#transcript.isLeaving = true;
+    this.#composer.useDraftOf(draftName(id, temporary));
+    this.#composer.setReplying(false);
+    this.#composer.showProblem("");
+  }
+
+  /** The server did not answer. With `mayGoBack`, the last chat returns unless there is a draft for this one. */
+  giveUpOpening(mayGoBack) {
+    if (this.isOpen) return;
+    this.#state = "unreachable";
+    if (!mayGoBack || !this.#composer.isEmpty) return;
+    this.#arriveAt(draftName(this.chat.id, this.chat.temporary));
+    this.#show({ ...this.chat, messages: this.#transcript.messages });
+  }
+
   startNew(character, temporary = false) {
-    this.#leaveFor(temporary ? "temporary" : "new");
+    this.#arriveAt(draftName(null, temporary));
     this.#showGreeting({ id: null, kind: "chat", character, temporary }, -1);
+    this.#checkLostSend();
   }
 
   startNewInPlaceOf(deletedId) {
+    this.close();
     this.startNew(null, deletedId.startsWith("temporary"));
     this.#composer.rescueDraftOf(deletedId);
+    for (const edit of adoptEdits(deletedId)) this.#moveToComposer(edit);
   }
 
   /** Resolves to the chat, or to null if another was opened in the meantime. */
@@ -89,8 +124,10 @@ export class Conversation {
     const found = hit && (await post(`${path}/messages/${hit.id}/show`).catch(() => null));
     const chat = found || latest;
     if (turn !== this.#turn) return null;
-    this.#leaveFor(id);
+    this.#arriveAt(id);
     this.#show(chat);
+    this.#checkLostSend();
+    this.#checkHiddenEdits();
     if (found) this.#transcript.pointOut(hit.id, hit.words);
     if (chat.head !== latest.head) {
       const back = () => this.#actOn("show", latest.head).then(() => this.#load());
@@ -101,6 +138,7 @@ export class Conversation {
 
   /** Something else goes on show. */
   close() {
+    this.#state = "closed";
     this.#turn++;
     this.#visit++;
     this.#streams.follow(null, []);
@@ -111,14 +149,18 @@ export class Conversation {
 
   /** Catch up with what other tabs have done. */
   async refresh() {
+    if (this.#state === "unreachable") return this.#page.openAddress();
+    if (!this.isOpen) return;
     this.#composer.withdrawProblem(NOT_ANSWERING);
-    if (this.chat.id && this.#transcript.reachesEnd) await this.#load();
+    await this.#checkLostSend();
+    // Another tab's branch would take the place of a message that is being edited.
+    if (this.chat.id && this.#transcript.reachesEnd && !this.#transcript.hasEditor) await this.#load();
   }
 
   /** Greetings may name the user, until the chat is stored. */
   async greetAgain() {
     const { id, character } = this.chat;
-    if (id || !character) return;
+    if (id || !character || !this.isOpen) return;
     const turn = this.#turn;
     const query = { name: character.id, ...this.#page.prompt.greetingQuery };
     const fresh = await get("characters/greetings", query);
@@ -127,16 +169,17 @@ export class Conversation {
 
   stop() {
     const reply = this.#growing.at(-1);
-    if (!this.#composer.stopWriting() && reply) this.#reporting(post(this.#path(reply.id, "stop")));
+    if (!this.#composer.stopWriting() && reply && this.isOpen) this.#reporting(post(this.#path(reply.id, "stop")));
   }
 
-  viewPrompt() {
-    this.#reporting(post("composer/prompt", this.#body(this.#composer.draft)).then(showPrompt));
+  async viewPrompt() {
+    if (await this.#settle()) this.#reporting(post("composer/prompt", this.#body(this.#composer.draft)).then(showPrompt));
   }
 
   setModel(model) {
     this.#model = model;
     this.#composer.canSee = model?.canSee ?? null;
+    this.#composer.canContinue = this.#transcript.canContinue = model?.canContinue ?? true;
     this.#showUsage();
   }
 
@@ -146,6 +189,11 @@ export class Conversation {
 
   focus() {
     this.#composer.focus();
+  }
+
+  recoverFocus() {
+    if (isTouchScreen()) byId("scroller").focus({ preventScroll: true });
+    else this.focus();
   }
 
   get #growing() {
@@ -169,10 +217,10 @@ export class Conversation {
     this.#page.chart.refresh();
   }
 
-  #leaveFor(draftName) {
-    this.close();
-    this.#composer.useDraftOf(draftName);
-    this.#composer.showProblem("");
+  #arriveAt(name) {
+    this.#state = "open";
+    this.#transcript.isLeaving = false;
+    this.#composer.useDraftOf(name);
     this.#transcript.followNewest();
     CSS.highlights?.clear();
   }
@@ -185,22 +233,52 @@ export class Conversation {
     this.#show({ ...chat, head: id, messages: greeting ? [{ ...common, ...greeting }] : [] });
   }
 
-  /** Waits for the settings to be complete, and returns whether this chat is still open. */
+  /** Waits for the chat and its settings to be complete, and returns whether it is still open. */
   async #settle() {
+    if (this.#state === "unreachable") this.#page.openAddress();
     const visit = this.#visit;
+    await this.#page.opening;
     await this.#page.sampling.settled;
-    return visit === this.#visit;
+    return visit === this.#visit && this.isOpen;
   }
 
-  async #compose(action, draft, onStored) {
-    if (!(await this.#settle())) return;
-    await this.#change(`composer/${action}`, this.#body(draft), { onStored, follow: true });
+  #compose(action, message, key, onStored) {
+    return this.#change(`composer/${action}`, this.#body(message), { key, onStored, follow: true });
   }
 
+  async *#impersonate(text, signal) {
+    if (await this.#settle()) yield* events("composer/impersonate", this.#body({ text }), signal);
+  }
+
+  /** A message whose answer was lost may be stored, and then it must not stay in the box. */
+  async #checkLostSend() {
+    const visit = this.#visit;
+    const id = await this.#composer.findStored().catch(() => null);
+    if (!id || visit !== this.#visit) return;
+    if (id === this.chat.id) await this.#reporting(this.#showStored(id));
+    else toast("Your last message had arrived after all.", async () => go({ chat: id }), "Open its chat");
+  }
+
+  async #showStored(id) {
+    const visit = this.#visit;
+    const chat = await get(`chats/${id}`);
+    if (visit === this.#visit) this.#showChanged(chat, true);
+    this.#page.refreshLists();
+  }
+
+  async #step(versions, offset) {
+    const shown = versions.findIndex((id) => this.#transcript.view(id));
+    const [from, to] = [versions[shown], versions[shown + offset]];
+    if (!from || !to || !this.isOpen) return;
+    const around = (draw) => this.#transcript.keepArrowsInPlace(from, to, draw);
+    if (this.chat.id) await this.#change(this.#path(to, "show"), {}, { around });
+    else around(() => this.#showGreeting(this.chat, to));
+  }
+
+  /** Resolves to the changed chat, or to nothing if it is no longer open. */
   async #actOn(action, messageId, body) {
     if (!(await this.#settle())) return;
     if (!this.chat.id) {
-      if (action === "show") return this.#showGreeting(this.chat, messageId);
       const stored = await this.#change("composer/begin", this.#body());
       if (stored !== this.chat) return;
       messageId = stored.head;
@@ -211,6 +289,37 @@ export class Conversation {
     const chat = await this.#change(path, { ...body, settings: this.#page.settings }, { follow });
     if (action === "branch") this.#transcript.view(chat.head)?.inspectOnceWhole();
     else if (follow) this.focus();
+    return chat;
+  }
+
+  async #saveEdit(action, id, text, basedOn) {
+    const chat = await this.#actOn(action, id, action === "revise" ? { text, based_on: basedOn } : { text });
+    if (!chat) throw new Error("This edit has not been saved yet.");
+    if (chat.wasStale) toast("This message had been changed elsewhere. That text is kept as another version.");
+  }
+
+  /** An unsaved edit whose message is not on show would never be seen again. */
+  async #checkHiddenEdits() {
+    const visit = this.#visit;
+    for (const edit of adoptEdits(this.chat.id).filter(({ message }) => !this.#transcript.view(message.id))) {
+      const { chatId, id } = edit.message;
+      const isDeleted = await get(`chats/${chatId}/messages/${id}`).then(() => false, isGone);
+      if (visit !== this.#visit) return;
+      if (isDeleted) {
+        this.#moveToComposer(edit);
+        toast("The message that you were editing has been deleted. Your text is in the message box.");
+      } else if (this.#transcript.messages.some(({ text }) => text === edit.text)) {
+        // It was resent, and the answer was lost.
+        keepEdit(edit.message, null);
+      } else {
+        toast(`You have an unsaved edit: ${quote(edit.text) ?? "“”"}`, async () => go({ chat: chatId, message: id }), "Show it");
+      }
+    }
+  }
+
+  #moveToComposer({ message, text }) {
+    this.#composer.append(text);
+    keepEdit(message, null);
   }
 
   #askToDelete(id) {
@@ -226,36 +335,51 @@ export class Conversation {
 
   async #delete(id) {
     const byKeyboard = document.activeElement.matches(".turn :focus-visible");
-    const words = [...this.#transcript.view(id).message.text.trim()];
-    const quote = words.slice(0, QUOTED_CHARACTERS).join("") + (words.length > QUOTED_CHARACTERS ? "…" : "");
+    const quoted = quote(this.#transcript.view(id).message.text) ?? "a message";
     const [restore, visit] = [this.#path(id, "restore"), this.#visit];
     const { deleted } = await this.#change(this.#path(id, "delete"));
     if (visit !== this.#visit) return;
     const rest = deleted > 1 ? ` and ${plural(deleted - 1, "message")} after it` : "";
-    const note = toast(`Deleted ${quote ? `“${quote}”` : "a message"}${rest}.`, () => this.#change(restore));
+    const note = toast(`Deleted ${quoted}${rest}.`, () => this.#change(restore));
     if (byKeyboard) note.querySelector("button").focus();
     else this.focus();
   }
 
-  async #change(path, body, { onStored, follow } = {}) {
+  /** `around` gets the function that draws the answer, and must call it. */
+  async #change(path, body, { key, onStored, follow, around = (draw) => draw() } = {}) {
     const visit = this.#visit;
     this.#composer.showProblem("");
-    const chat = await post(path, body);
+    const chat = await (key ? postWithKey(path, body, key) : post(path, body)).catch(async (error) => {
+      if (isGone(error) && visit === this.#visit && this.chat.id) await this.#load().then(() => this.#checkHiddenEdits(), () => {});
+      throw error;
+    });
     onStored?.();
-    if (visit === this.#visit) {
-      this.#turn++;
-      this.#composer.useDraftOf(chat.id, { keepText: true });
-      if (follow) this.#transcript.followNewest();
-      this.#show(chat);
-    }
+    if (visit === this.#visit) around(() => this.#showChanged(chat, follow));
+    // It was left and opened again, perhaps before this change was stored.
+    else if (chat.id === this.chat.id) this.#reporting(this.#load());
     this.#page.refreshLists();
     return chat;
   }
 
+  #showChanged(chat, follow) {
+    this.#turn++;
+    this.#composer.moveDraftTo(chat.id);
+    if (follow) this.#transcript.followNewest();
+    this.#show(chat);
+  }
+
   async #load(around) {
+    if (!this.isOpen || !this.chat.id) return;
     const turn = this.#turn;
-    const chat = await get(`chats/${this.chat.id}`, { around });
-    if (turn === this.#turn) this.#show(chat);
+    try {
+      const chat = await get(`chats/${this.chat.id}`, { around });
+      if (turn === this.#turn) this.#show(chat);
+    } catch (error) {
+      const hasTyped = !this.#composer.isEmpty || adoptEdits(this.chat.id).length > 0;
+      // Opening a chat that has been deleted brings what was typed for it to a new one.
+      if (isGone(error) && hasTyped && turn === this.#turn) await this.#page.openAddress();
+      throw error;
+    }
   }
 
   async #loadEarlier(id) {
@@ -265,7 +389,7 @@ export class Conversation {
 
   async #keep() {
     const id = await post(`chats/${this.chat.id}/keep`);
-    this.#composer.useDraftOf(id, { keepText: true });
+    this.#composer.moveDraftTo(id);
     showPlace({ chat: id });
     go({ chat: id });
     await this.#page.refreshLists();

@@ -18,6 +18,15 @@ export const count = (number) => number.toLocaleString("en");
 
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+const QUOTED_CHARACTERS = 30;
+
+/** The start of a text in quotation marks, or null if it is blank. */
+export function quote(text) {
+  const characters = [...text.trim()];
+  const start = characters.slice(0, QUOTED_CHARACTERS).join("");
+  return start ? `“${start}${characters.length > QUOTED_CHARACTERS ? "…" : ""}”` : null;
+}
+
 export const shortName = (model) => model.split("/").at(-1);
 
 /** Show the element with this text, or hide it if there is none. */

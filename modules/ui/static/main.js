@@ -8,6 +8,8 @@ import { Controls } from "./controls.js";
 import { Conversation } from "./conversation.js";
 import { Collections } from "./documents/collections.js";
 import { byId, isComposing, showText } from "./dom.js";
+import { startDrafts } from "./drafts.js";
+import { onFocusLost } from "./focus.js";
 import { Importer } from "./importer.js";
 import { Library } from "./library/library.js";
 import { rememberFor } from "./memory.js";
@@ -26,8 +28,12 @@ import { Settings } from "./settings/settings.js";
 
 const SAVE_SETTINGS_MS = 250;
 const RETRY_MS = 1500;
+// An address with none of these parameters is a chat's.
+const OTHER_VIEWS = ["shelf", "documents", "models", "settings", "compare", "notebook"];
 
 class Page {
+  /** Resolves once what the address names is on show, with its settings, or has failed to open. */
+  opening = null;
   // The newest change of settings: it is saved after a pause, or before anything else is opened.
   #saveTimer = null;
   #save = null;
@@ -90,6 +96,7 @@ class Page {
     byId("open-notebook").onclick = () => this.#reporting(this.#goToLastNotebook());
     byId("view-prompt").onclick = () => this.conversation.viewPrompt();
     followLinksInPage();
+    onFocusLost(() => this.view.recoverFocus?.());
     addEventListener("popstate", () => this.openAddress());
     addEventListener("focus", () => this.catchUp());
     document.addEventListener("visibilitychange", () => document.hidden || this.catchUp());
@@ -100,12 +107,18 @@ class Page {
     });
   }
 
-  async openAddress() {
+  openAddress() {
+    return (this.opening = this.#openAddress());
+  }
+
+  async #openAddress() {
     const place = currentPlace();
     const visit = ++this.#visits;
     panels.closeCoveringPanels();
     const focused = document.activeElement;
+    const mayGoBack = Boolean(place.chat) && this.conversation.isOpen;
     this.view.close();
+    if (!OTHER_VIEWS.some((name) => place[name])) this.#prepareForChat(place);
     const saved = this.#flushSettings();
     try {
       if (place.chat || place.notebook) await saved;
@@ -120,6 +133,7 @@ class Page {
     } catch (error) {
       if (visit !== this.#visits) return;
       if (error.code) await this.#startAnew(place.chat);
+      else if (this.view === this.conversation) this.conversation.giveUpOpening(mayGoBack);
       else if (this.view.chat) this.shown(this.view.chat);
       this.view.showProblem(error.message);
     }
@@ -177,8 +191,14 @@ class Page {
     return (this.view = view);
   }
 
+  #prepareForChat(place) {
+    this.#enter("chat", this.conversation).prepareFor(place);
+    this.chats.markCurrent(place.chat ?? null);
+    this.conversation.focus();
+  }
+
   async #openChat({ chat: id, message, character, temporary }, isStillWanted) {
-    const conversation = this.#enter("chat", this.conversation);
+    const { conversation } = this;
     if (id) {
       const hit = message && { id: +message, words: this.chats.wordsFoundIn(id, +message) };
       const chat = await conversation.open(id, hit);
@@ -220,7 +240,7 @@ class Page {
   #saveSettings() {
     this.chart.refresh();
     const [id, settings] = [this.view.chat?.id, this.settings];
-    if (!id) return;
+    if (!id || this.view.isOpen === false) return;
     this.#save = () => post(`chats/${id}/settings`, { settings });
     clearTimeout(this.#saveTimer);
     this.#saveTimer = setTimeout(() => this.#flushSettings(), SAVE_SETTINGS_MS);
@@ -253,6 +273,7 @@ export async function start(askGradioToCollect) {
   const library = await firstAnswer();
   actFor(library.visitor);
   rememberFor(library.visitor.owner);
+  startDrafts();
   document.body.toggleAttribute("data-admin", library.visitor.is_admin);
   ignoreDoublePresses();
   panels.startThemeSwitch();
@@ -261,6 +282,7 @@ export async function start(askGradioToCollect) {
   const page = new Page(new Controls(askGradioToCollect), library);
   await Promise.all([page.openAddress(), page.refreshLists()]);
   page.listen();
+  page.notebook.saveOtherDrafts();
   document.body.dataset.ready = "";
   page.view.focus();
   await applyAdditions().catch(() => {});

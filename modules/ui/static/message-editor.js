@@ -1,13 +1,9 @@
 // Edits a message in place. What is typed is remembered until the server has it.
 
 import { fromTemplate, growWithText, isComposing, isPlainEnter, showText } from "./dom.js";
-import { recall, remember } from "./memory.js";
+import { editOf, keepEdit } from "./edit-drafts.js";
 
-const keyOf = ({ chatId, id }) => `edit.${chatId}.${id}`;
-
-export const hasUnsavedEdit = (message) => recall(keyOf(message)) !== null;
-
-/** `onSubmit` gets "revise" or "resend", and the text. Returns the form. */
+/** `onSubmit` gets "revise" or "resend", the text, and the text that it was based on. Returns the form. */
 export function messageEditor(message, { onSubmit, onClose }) {
   const form = fromTemplate("editor");
   const box = form.querySelector("textarea");
@@ -18,15 +14,16 @@ export function messageEditor(message, { onSubmit, onClose }) {
     onClose();
   };
   const close = () => {
-    remember(keyOf(message), null);
+    keepEdit(message, null);
     putAside();
   };
 
   resend.hidden = isReply;
   save.classList.toggle("primary", isReply);
-  box.value = recall(keyOf(message)) ?? message.text;
+  const { text, basedOn = message.text } = editOf(message) ?? { text: message.text };
+  box.value = text;
   box.oninput = () => {
-    remember(keyOf(message), box.value);
+    keepEdit(message, { text: box.value, basedOn });
     growWithText(box);
   };
   box.onkeydown = (event) => {
@@ -40,13 +37,15 @@ export function messageEditor(message, { onSubmit, onClose }) {
     event.preventDefault();
     const action = event.submitter.value;
     if (action === "revise" && box.value === message.text) return close();
-    save.disabled = resend.disabled = true;
+    if (box.readOnly) return;
+    // The editor closes with the answer, and would take along what was typed until then.
+    box.readOnly = true;
     try {
-      await onSubmit(action, box.value);
+      await onSubmit(action, box.value, basedOn);
       close();
     } catch (error) {
       showText(form.querySelector(".problem"), error.message);
-      save.disabled = resend.disabled = false;
+      box.readOnly = false;
     }
   };
   requestAnimationFrame(() => growWithText(box));

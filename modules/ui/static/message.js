@@ -10,24 +10,26 @@ import {
   showText,
   showVersions,
 } from "./dom.js";
-import { hasUnsavedEdit, messageEditor } from "./message-editor.js";
+import { editOf } from "./edit-drafts.js";
+import { messageEditor } from "./message-editor.js";
 import * as parts from "./message-parts.js";
 import { inspector } from "./sampling/inspector.js";
 import { speed } from "./sheets.js";
+
+const STEPS = { previous: -1, next: 1 };
 
 export class MessageView {
   element = fromTemplate("message");
   message = null;
   #body = this.#part(".message-body");
   #reasoning = this.#part(".reasoning");
-  #neighbours = {};
   #drawnParts = {};
   #inspectsOnceWhole = false;
   #actions;
 
   /**
-   * `actions` has `act(name, id)`, `edit(name, id, text)`, `decide(id, call, allowed)` and
-   * `showDetails(message)`; and for the inspector `tokensOf(id)`, `select(id, position)` and `branch(id, position, token)`.
+   * `actions` has `act(name, id)`, `step(versions, offset)`, `edit(name, id, text, basedOn)`,
+   * `decide(id, call, allowed)` and `showDetails(message)`; and for the inspector `tokensOf(id)`, `select(id, position)` and `branch(id, position, token)`.
    */
   constructor(actions) {
     this.#actions = actions;
@@ -55,9 +57,9 @@ export class MessageView {
     this.#action("continue").hidden = !text && reasoning.length === 0;
     for (const name of ["edit", "retry", "delete"]) this.#action(name).hidden = isGrowing;
     this.#action("inspect").hidden = isGrowing || !details.completion_tokens || details.edited || details.is_remote;
-    this.#neighbours = showVersions(this.#part(".versions"), message.versions, id);
+    showVersions(this.#part(".versions"), message.versions, id);
     this.#showStats();
-    if (!previous && hasUnsavedEdit(message)) this.#openEditor();
+    if (!previous && editOf(message)) this.#openEditor();
   }
 
   grow({ body: [kept, blocks], reasoning, progress, details, calls }) {
@@ -157,7 +159,7 @@ export class MessageView {
     else if (action === "edit") this.#openEditor().querySelector("textarea").focus();
     else if (action === "inspect") this.#toggleInspector();
     else if (action === "details") this.#actions.showDetails(this.message);
-    else if (action in this.#neighbours) this.#actions.act("show", this.#neighbours[action]);
+    else if (action in STEPS) this.#actions.step(this.message.versions, STEPS[action]);
     else if (action) this.#actions.act(action, id);
   }
 
@@ -175,7 +177,7 @@ export class MessageView {
 
   #openEditor() {
     const form = messageEditor(this.message, {
-      onSubmit: (action, text) => this.#actions.edit(action, this.message.id, text),
+      onSubmit: (action, text, basedOn) => this.#actions.edit(action, this.message.id, text, basedOn),
       onClose: () => this.#action("edit").focus(),
     });
     this.#body.after(form);

@@ -2,8 +2,8 @@
 // until the server has it.
 
 import { go } from "./address.js";
-import { byId, count, describeProgress, isComposing, plural, showText, showVersions } from "./dom.js";
-import { recall, remember } from "./memory.js";
+import { byId, count, describeProgress, isComposing, isTouchScreen, plural, showText, showVersions } from "./dom.js";
+import { adoptNotebookDrafts, draftOf, keepDraft, saveDraft } from "./notebook-drafts.js";
 import { ReplyStreams } from "./reply-streams.js";
 import { selectRange } from "./select-text.js";
 import { get, post } from "./server.js";
@@ -11,10 +11,13 @@ import { speed } from "./sheets.js";
 import { toast } from "./toast.js";
 
 const SAVE_MS = 500;
+const RETRY_MS = 2000;
+const GENERATING_ACTIONS = ["generate", "retry"];
 const NEAR_BOTTOM_PIXELS = 48;
 const BLANK = { id: null, kind: "notebook", title: "Notebook", text: "", step: null, versions: [] };
 
-const draftKey = ({ id }) => `notebook.${id ?? "new"}`;
+// The server is away, or its disk is full.
+const mayPass = (error) => !error.code || error.code === "storage_failed";
 
 export class Notebook {
   /** Null while something else is on show. */
@@ -25,6 +28,9 @@ export class Notebook {
   // By step: the one after it that was on show last.
   #followers = new Map();
   #saveTimer = null;
+  #retryTimer = null;
+  // The actions that have been asked for, and not answered yet.
+  #waiting = [];
   // Saving and stepping take turns, because each builds on the step that the last one left.
   #queue = Promise.resolve();
   #visit = 0;
@@ -45,8 +51,8 @@ export class Notebook {
     this.#page = page;
     this.#box.oninput = () => {
       // The browser's own undo reaches even a read-only box.
-      if (!this.chat) return;
-      remember(draftKey(this.chat), this.#box.value);
+      if (this.#box.readOnly) return;
+      keepDraft(this.chat, this.#box.value);
       this.#saveSoon();
     };
     this.#box.onkeydown = (event) => {
@@ -54,7 +60,7 @@ export class Notebook {
       if (isShortcut && !isComposing(event) && !this.#isGrowing) this.#act("generate");
       // The browser's own undo knows only what was typed.
       const isUndo = event.key === "z" && (event.ctrlKey || event.metaKey) && !event.shiftKey;
-      if (!isUndo || this.chat?.step?.role !== "assistant" || recall(draftKey(this.chat)) !== null) return;
+      if (!isUndo || this.chat?.step?.role !== "assistant" || draftOf(this.chat.id)) return;
       event.preventDefault();
       this.#act("undo");
     };
@@ -66,6 +72,7 @@ export class Notebook {
     if (!this.chat || this.#isGrowing) return null;
     if (!text) return { hint: "Write some text to see how the settings shape the next token." };
     const onPick = (piece) => {
+      if (this.#box.readOnly) return;
       this.#setText(text + piece);
       this.#box.oninput();
       this.#page.chart.refresh();
@@ -79,7 +86,8 @@ export class Notebook {
   async open(id, { message, at }) {
     const visit = this.#visit;
     await this.#queue;
-    const notebook = id === "new" ? BLANK : await get(`notebooks/${encodeURIComponent(id)}`);
+    adoptNotebookDrafts();
+    const notebook = id === "new" ? BLANK : await this.#fetch(id);
     if (visit !== this.#visit) return null;
     this.showProblem("");
     this.#show(notebook);
@@ -92,10 +100,7 @@ export class Notebook {
 
   /** For a search hit that is no longer in the text. */
   async #showFoundStep({ id, step }, found) {
-    const show = (stepId) => {
-      this.#enqueue(() => post(`notebooks/${id}/steps/${stepId}/show`));
-      return this.#queue;
-    };
+    const show = (stepId) => this.#replaceText("show", () => post(`notebooks/${id}/steps/${stepId}/show`));
     await show(found);
     const back = async () => this.chat?.id === id && show(step.id);
     toast("This is in another state of the notebook.", back, "Back to the one I was in");
@@ -103,10 +108,7 @@ export class Notebook {
 
   close() {
     clearTimeout(this.#saveTimer);
-    const [notebook, settings] = [this.chat, this.#page.settings];
-    const save = () => store(notebook, settings).then(() => this.#page.refreshLists());
-    // If this fails, the draft is still there for the next visit.
-    if (notebook) this.#queue = this.#queue.then(save).catch(() => null);
+    if (this.chat) this.saveOtherDrafts({ [this.chat.id]: this.#page.settings });
     this.#visit++;
     this.chat = null;
     // What was typed before the next notebook has loaded would be lost.
@@ -114,10 +116,28 @@ export class Notebook {
     this.#streams.follow(null, []);
   }
 
+  /** Saves the drafts of the notebooks that are not on show, and keeps trying while that fails. */
+  saveOtherDrafts(settingsById = {}) {
+    clearTimeout(this.#retryTimer);
+    const save = async () => {
+      for (const id of adoptNotebookDrafts()) {
+        if (this.chat?.id === id) continue;
+        this.#announce(await saveDraft(id, settingsById[id]));
+        await this.#page.refreshLists();
+      }
+    };
+    this.#queue = this.#queue.then(save).catch((error) => {
+      if (mayPass(error)) this.#retryTimer = setTimeout(() => this.saveOtherDrafts(settingsById), RETRY_MS);
+    });
+  }
+
   async refresh() {
     const before = this.chat;
-    const notebook = before?.id && (await get(`notebooks/${before.id}`));
-    if (notebook && this.chat === before && recall(draftKey(before)) === null) this.#show(notebook);
+    // The answer to its save will bring the news.
+    const hasDraft = () => !this.#isGrowing && draftOf(before.id);
+    if (!before?.id || hasDraft()) return;
+    const notebook = await get(`notebooks/${before.id}`);
+    if (this.chat === before && !hasDraft()) this.#show(notebook);
   }
 
   stop() {
@@ -141,7 +161,12 @@ export class Notebook {
   }
 
   focus() {
-    if (!matchMedia("(pointer: coarse)").matches) this.#box.focus();
+    if (!isTouchScreen()) this.#box.focus();
+  }
+
+  recoverFocus() {
+    if (isTouchScreen()) this.#button(this.#isGrowing ? "stop" : "generate").focus();
+    else this.focus();
   }
 
   get #isGrowing() {
@@ -152,20 +177,63 @@ export class Notebook {
     return this.#bar.querySelector(`[data-action=${action}]`);
   }
 
-  #saveSoon() {
-    byId("notebook-state").textContent = "Saving…";
+  /** If the notebook has been deleted, its draft takes its place. */
+  async #fetch(id) {
+    try {
+      return await get(`notebooks/${encodeURIComponent(id)}`);
+    } catch (error) {
+      if (error.code !== "not_found" || !draftOf(id)) throw error;
+      const rescued = await saveDraft(id);
+      this.#announce(rescued);
+      this.#page.refreshLists();
+      return rescued;
+    }
+  }
+
+  #saveSoon(state = "Saving…", delay = SAVE_MS) {
+    byId("notebook-state").textContent = state;
     clearTimeout(this.#saveTimer);
-    this.#saveTimer = setTimeout(() => this.#enqueue(), SAVE_MS);
+    this.#saveTimer = setTimeout(() => this.#enqueue(), delay);
+  }
+
+  async #save() {
+    const saved = this.#isGrowing ? null : await saveDraft(this.chat.id, this.#page.settings);
+    this.#announce(saved);
+    return saved;
+  }
+
+  #announce(saved) {
+    if (saved?.isRescued) toast("That notebook had been deleted, so your text is saved as a new one.");
+    if (!saved?.wasStale) return;
+    const showOther = async () => {
+      await post(`notebooks/${saved.id}/steps/${saved.step.parent_id}/show`);
+      go({ notebook: saved.id });
+    };
+    toast("The notebook had been changed elsewhere. That text is kept, one Undo before yours.", showOther, "Show it");
+  }
+
+  /** The answer to `request` replaces the text, so nothing can be typed until it has arrived. */
+  async #replaceText(action, request) {
+    this.#waiting.push(action);
+    this.#lock();
+    await this.#enqueue(request);
+    this.#waiting.shift();
+    this.#lock();
+  }
+
+  #lock() {
+    this.#box.readOnly = !this.chat || this.#isGrowing || this.#waiting.length > 0;
   }
 
   #act(action) {
     if (action === "new") return go({ notebook: "new" });
     if (action === "stop") return this.stop();
-    if (!action || !this.chat) return;
-    this.#enqueue(() => {
+    const generates = GENERATING_ACTIONS.includes(action);
+    if (!action || !this.chat || (generates && this.#waiting.includes(action))) return;
+    this.#replaceText(action, () => {
       if (!this.chat.id) throw new Error("Write a beginning first, for the model to continue.");
       const step = this.#targets[action];
-      const verb = ["generate", "retry"].includes(action) ? "generate" : "show";
+      const verb = generates ? "generate" : "show";
       return step && post(`notebooks/${this.chat.id}/steps/${step}/${verb}`, { settings: this.#page.settings });
     });
     if (action === "generate") this.focus();
@@ -176,24 +244,31 @@ export class Notebook {
     const visit = this.#visit;
     const run = async () => {
       if (request) await this.#page.sampling.settled;
-      for (const step of [() => store(this.chat, this.#page.settings), request]) {
+      for (const step of [() => this.#save(), request]) {
         const notebook = visit === this.#visit && (await step?.());
         if (!notebook || visit !== this.#visit) continue;
         this.showProblem("");
         this.#show(notebook);
       }
-      await this.#page.refreshLists();
+      this.#page.refreshLists();
     };
-    this.#queue = this.#queue.then(run).catch((error) => this.showProblem(error.message));
+    const report = (error) => {
+      if (visit !== this.#visit) return;
+      this.showProblem(error.message);
+      if (!draftOf(this.chat?.id)) return;
+      if (mayPass(error)) this.#saveSoon("Not saved yet. Trying again…", RETRY_MS);
+      else byId("notebook-state").textContent = "Not saved";
+    };
+    return (this.#queue = this.#queue.then(run).catch(report));
   }
 
   #show(notebook) {
     const isSameReply = this.#isGrowing && this.chat.step.id === notebook.step?.id;
     this.chat = notebook;
     const { step, versions, redo } = notebook;
-    const [isGrowing, draft] = [this.#isGrowing, recall(draftKey(notebook))];
-    if (!(isGrowing && isSameReply)) this.#setText(isGrowing ? notebook.text : (draft ?? notebook.text));
-    this.#box.readOnly = isGrowing;
+    const [isGrowing, draft] = [this.#isGrowing, draftOf(notebook.id)];
+    if (!(isGrowing && isSameReply)) this.#setText(isGrowing ? notebook.text : (draft ?? notebook).text);
+    this.#lock();
     this.#streams.follow(notebook.id, isGrowing ? [step.id] : []);
 
     const isReply = step?.role === "assistant";
@@ -213,7 +288,7 @@ export class Notebook {
     byId("notebook-state").textContent = isGrowing ? "Writing…" : ending || (step ? "Saved" : "");
     this.#page.shown(notebook);
     if (isGrowing) return;
-    if (draft !== null) this.#saveSoon();
+    if (draft) this.#saveSoon();
     this.count();
   }
 
@@ -235,15 +310,4 @@ export class Notebook {
     const state = progress ? describeProgress(progress) : speed(details.tokens_per_second);
     showText(byId("notebook-state"), state || "Writing…");
   }
-}
-
-/** Resolves to the saved notebook, or to null if it had no draft. */
-async function store(notebook, settings) {
-  const text = recall(draftKey(notebook));
-  if (text === null || notebook.step?.state === "streaming") return null;
-  const saved = await post("notebooks", { id: notebook.id, seen: notebook.step?.id, text, settings });
-  const typedSince = recall(draftKey(notebook));
-  remember(draftKey(notebook), null);
-  if (typedSince !== text) remember(draftKey(saved), typedSince);
-  return saved;
 }

@@ -30,10 +30,11 @@ async function request(address, options) {
 
 const call = async (address, options) => (await request(address, options)).json();
 
+const callWithKey = (address, options, key) => call(address, { ...options, headers: { ...options.headers, "Idempotency-Key": key } });
+
 function act(address, options) {
   if (options.signal) return call(address, options);
-  const send = (key) => call(address, { ...options, headers: { ...options.headers, "Idempotency-Key": key } });
-  return once(address.href, options.body, send);
+  return once(address.href, options.body, (key) => callWithKey(address, options, key));
 }
 
 function posting(body) {
@@ -44,6 +45,8 @@ function posting(body) {
 
 export const get = (path, query) => call(url(path, query), {});
 export const post = (path, body = {}, query = {}, signal = null) => act(url(path, query), { ...posting(body), signal });
+/** For a caller that keeps the idempotency key itself, so that it outlasts a reload. */
+export const postWithKey = (path, body, key) => callWithKey(url(path), posting(body), key);
 export const remove = (path, query) => act(url(path, query), { method: "DELETE" });
 
 /** The events that answer a POST, which EventSource cannot send. */

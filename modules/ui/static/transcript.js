@@ -2,6 +2,7 @@
 // newest text only while the reader is at the bottom.
 
 import { byId } from "./dom.js";
+import { adoptEdits } from "./edit-drafts.js";
 import { MessageView } from "./message.js";
 
 const NEAR_BOTTOM_PIXELS = 32;
@@ -44,6 +45,19 @@ export class Transcript {
     return this.#views.size === 0 || this.#views.has(this.#chat.head);
   }
 
+  get hasEditor() {
+    return this.#list.querySelector(".editor") !== null;
+  }
+
+  /** While another chat loads, these messages take no clicks. */
+  set isLeaving(value) {
+    this.#scroller.inert = value;
+  }
+
+  set canContinue(value) {
+    this.#list.toggleAttribute("data-cannot-continue", !value);
+  }
+
   view(id) {
     return this.#views.get(id);
   }
@@ -56,6 +70,7 @@ export class Transcript {
       this.#list.replaceChildren();
     }
     this.#chat = chat;
+    adoptEdits(editsName(chat));
     const known = this.#views;
     // At the bottom, nobody sees the old ones go, and a long sitting stays as light as a new chat.
     const isAtEnd = this.#following && chat.messages.at(-1)?.id === chat.head;
@@ -74,6 +89,25 @@ export class Transcript {
     if (!this.reachesEnd) this.#following = false;
     this.#watchEnds();
     if (focused && !focused.isConnected) refocus(added[0], focused.dataset.action);
+  }
+
+  /** Calls `draw`, which shows another version of a message, and keeps the arrows under the pointer. */
+  keepArrowsInPlace(fromId, toId, draw) {
+    const arrowsTop = (id) => this.#views.get(id)?.element.querySelector(".versions").getBoundingClientRect().top;
+    const [scroller, list, before] = [this.#scroller, this.#list, arrowsTop(fromId)];
+    this.#following = false;
+    draw();
+    this.#removeBlankSpace();
+    const wanted = arrowsTop(toId) - before + scroller.scrollTop;
+    if (Number.isNaN(wanted)) return;
+    // Where the chat is too short to scroll that far, blank space makes up for it.
+    const most = scroller.scrollHeight - scroller.clientHeight;
+    if (wanted < 0) list.style.marginTop = `${-wanted}px`;
+    else if (wanted > most) list.style.minHeight = `${wanted + scroller.clientHeight - list.offsetTop}px`;
+    scroller.scrollTop = wanted;
+    this.#lastScrollTop = scroller.scrollTop;
+    this.#following = this.reachesEnd && Math.abs(wanted - most) < 1;
+    this.#scrolled();
   }
 
   showEarlier({ id, messages }) {
@@ -96,6 +130,7 @@ export class Transcript {
   }
 
   followNewest() {
+    this.#removeBlankSpace();
     this.#following = true;
     this.#keepUp();
   }
@@ -108,14 +143,17 @@ export class Transcript {
   }
 
   #viewsOf(messages) {
-    const { id, character, temporary } = this.#chat;
-    const chatId = id ?? `${temporary ? "temporary" : "new"}.${character?.id}`;
+    const [{ character }, chatId] = [this.#chat, editsName(this.#chat)];
     const entries = messages.map((message) => {
       const view = this.#views.get(message.id) ?? new MessageView(this.#actions);
       view.show({ chatId, ...message }, character);
       return [message.id, view];
     });
     return new Map(entries);
+  }
+
+  #removeBlankSpace() {
+    Object.assign(this.#list.style, { marginTop: "", minHeight: "" });
   }
 
   #watchEnds() {
@@ -141,6 +179,9 @@ export class Transcript {
     byId("jump").hidden = this.#following || isAtBottom;
   }
 }
+
+/** What the unsaved edits of a chat's messages are kept under. */
+const editsName = ({ id, character, temporary }) => id ?? `${temporary ? "temporary" : "new"}.${character?.id}`;
 
 /** Stepping through versions replaces the button that was pressed. */
 function refocus(view, action) {
