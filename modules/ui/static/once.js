@@ -6,7 +6,7 @@ import { isTouchScreen } from "./dom.js";
 const REPEATS = "[data-repeats], [data-fold], [aria-pressed], [aria-expanded], [aria-haspopup]";
 const DOUBLE_KEY_MS = 500;
 const DOUBLE_TAP_MS = 300;
-const DOUBLE_TAP_PIXELS = 20;
+const SAME_SPOT_PIXELS = 20;
 // After this long, the same request is a new action, and not another try at the lost one.
 const RETRY_WINDOW_MS = 60_000;
 
@@ -87,13 +87,13 @@ export function ignoreDoublePresses() {
 
 function isSecondHalf(first, second) {
   const [before, now] = [first.event, second.event];
-  if (now.detail > 1) return true;
   const elapsed = now.timeStamp - before.timeStamp;
   // The clicks of a key have no count.
   if (now.detail === 0) {
     return before.detail === 0 && first.button === second.button && elapsed < DOUBLE_KEY_MS;
   }
-  // Not every browser counts taps.
+  // Some browsers count no taps, and others count those on two buttons that are far apart.
+  const isQuick = now.detail > 1 || (isTouchScreen() && elapsed < DOUBLE_TAP_MS);
   const distance = Math.hypot(now.clientX - before.clientX, now.clientY - before.clientY);
-  return isTouchScreen() && elapsed < DOUBLE_TAP_MS && distance < DOUBLE_TAP_PIXELS;
+  return isQuick && distance < SAME_SPOT_PIXELS;
 }
