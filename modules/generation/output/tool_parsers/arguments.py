@@ -2,7 +2,10 @@
 
 import contextlib
 import json
+from functools import partial
 from typing import Any
+
+from .literals import PYTHON_CONSTANTS
 
 
 class Schema:
@@ -40,7 +43,7 @@ class Schema:
 
 def as_json(text: str) -> str:
     """Returns the JSON of a JSON or Python literal. Any other text becomes a string."""
-    for parse in (_json_literal, _python_literal):
+    for parse in (partial(json.loads, strict=False), _python_literal):
         with contextlib.suppress(ValueError, RecursionError):
             result = json.dumps(parse(text), ensure_ascii=False, allow_nan=False)
             result.encode()  # this raises for half a surrogate pair
@@ -48,12 +51,10 @@ def as_json(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _json_literal(text: str) -> Any:
-    return json.loads(text, strict=False)
-
-
 def _python_literal(text: str) -> Any:
-    # Imported late, to keep the page's start quick. It does not need torch.
+    if not text.lstrip().startswith(("[", "{")):
+        return json.loads(PYTHON_CONSTANTS.get(text.strip(), text))
+    # Imported only now, because that takes most of a second. It does not need torch.
     from transformers.utils.chat_parsing.content_parsers import parse_content
 
     [call] = parse_content(f"[f(value={text})]", "python-call-list", {})

@@ -80,6 +80,9 @@ class JsonCalls:
                 yield from read_value(reader, lambda _: None)
             else:
                 raise ValueError(f"a call has no {key}")
+            is_whole = builder.call and builder.has_arguments and not self.is_strict
+            if is_whole and not (yield from reader.accept(r"(?=\s*[,}])")):
+                break  # small models often forget the last brace
         if self.is_strict and not builder.has_arguments:
             raise ValueError("the call has no arguments")
         builder.end()
