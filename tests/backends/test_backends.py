@@ -83,6 +83,19 @@ def test_a_reply_is_its_tokens_and_then_exact_usage(backend):
     assert (done.reason, done.usage.prompt_tokens) == ("length", expected)
 
 
+def test_an_end_token_has_no_text_even_if_it_is_watched_for(backend, kind):
+    if kind not in ("gguf", "llama.cpp"):
+        pytest.skip("it needs SmolLM2's own tokens")
+    watched = ("<|im_start|>", "<|im_end|>")
+    for token, text in zip(watched, ("<|im_start|>", ""), strict=True):
+        [token_id] = backend.encode(token, False)
+        sampling = Sampling(max_new_tokens=2, seed=5, logit_bias=f"{token_id}: 100")
+        stream = TokenStream()
+        prompt = backend.encode("Once", True)
+        backend.generate(BackendRequest(prompt, sampling, keep_special=watched), stream.put)
+        assert "".join(token.text for token in tokens(stream)) == text * 2
+
+
 def test_sync_and_async_readers_get_the_same_reply(backend):
     async def read():
         return [event async for event in start(backend, 20)]

@@ -76,13 +76,22 @@ class CompletionStream:
             return self.done("stop")
         await self._report_forced(forced)
         reason: FinishReason | None = None
+        # llama.cpp spells out a preserved token even if it is an end token, which only the next
+        # chunk tells.
+        preserved: Json | None = None
         async with contextlib.aclosing(self._chunks(body)) as chunks:
             async for chunk in chunks:
+                if preserved:
+                    is_end = chunk["stop"] and chunk["stop_type"] == "eos"
+                    await self._report_token(preserved | {"content": ""} if is_end else preserved)
+                    preserved = None
                 if chunk.get("prompt_progress"):
                     self._report_progress(chunk["prompt_progress"])
                 elif chunk["stop"]:
                     reason = "length" if chunk["stop_type"] == "limit" else "stop"
                     self._completion_tokens = chunk["tokens_predicted"]
+                elif chunk["content"] in body["preserved_tokens"]:
+                    preserved = chunk
                 else:
                     await self._report_token(chunk)
         if reason is None:
