@@ -14,11 +14,12 @@ from modules.callbacks import Done, Progress, Token, ToolCall, ToolCallDelta
 from modules.chat.pipeline import GenerationRequest
 from modules.chat.prompt.chat_template import ChatTemplate
 from modules.chat.prompt.request import ChatPromptRequest
+from modules.chat.prompt.tools_as_text import CALL_WRITERS
 from modules.chat.prompt.turns import Turn
 from modules.engine.tokenizer import IncrementalDetokenizer, Tokenizer
 from modules.generation.grammar.compiler import compile_grammar
 from modules.generation.grammar.tool_calls import call_grammar
-from modules.generation.output.reasoning import END_OF_CHANNEL, REASONING_TAGS
+from modules.generation.output.reasoning import END_OF_CHANNEL, FINAL_CHANNEL, REASONING_TAGS
 from modules.generation.output.tool_parsers.scanner import CallScanner
 from modules.generation.output.tool_parsers.syntaxes import BARE_SYNTAXES, CALL_TAGS, SYNTAXES
 from modules.params import Sampling
@@ -212,10 +213,56 @@ def test_python_calls_are_read_as_transformers_reads_them(calls):
         ("{'name': 'get_weather', 'arguments': {'a': [True, None,],}}", {"a": [True, None]}),
         (r'{"name": "get_weather", "arguments": {"a": "\d+ \ud83d"}}', {"a": r"\d+ \ud83d"}),
         ('{"name": "get_weather"}', {}),
+        (f"{WHOLE[:-1]}\n</tool_call>", ARGUMENTS),
     ],
 )
 def test_careless_json_is_read(call, arguments):
     assert scan(f"<tool_call>{call}") == ("", [("get_weather", arguments)])
+
+
+@pytest.mark.parametrize("cue", CALL_WRITERS)
+def test_a_template_that_prints_no_calls_keeps_its_tools_and_gets_calls_in_its_own_syntax(cue):
+    source = cue + "{{ tools | tojson }}{% for m in messages %}\n#{{ m.content }}{% endfor %}"
+    template = ChatTemplate(source, tools=[WEATHER])
+    calls = (ToolCall("one", *CALL),)
+    turns = [
+        Turn("user", "Cold?"),
+        Turn("assistant", "", calls=calls),
+        Turn("tool", "-5", calls=calls),
+    ]
+    first, _ = template.render(turns[:1])
+    second, _ = template.render(turns)
+    assert second.startswith(first)
+    written = second.split("#")[2]
+    assert written.startswith("<|tool_call")
+    assert scan(written) == ("", [CALL])
+
+
+def test_gpt_oss_can_call_a_tool_with_thinking_off():
+    source = "{{ tools }}{{ messages[0].content }}<|start|>assistant{# " + FINAL_CHANNEL + " #}"
+    question = [Turn("user", "Cold?")]
+    assert ChatTemplate(source, thinking=False).render(question)[0].endswith(FINAL_CHANNEL)
+    prompt, _ = ChatTemplate(source, thinking=False, tools=[WEATHER]).render(question)
+    assert prompt.endswith(f"analysis<|message|>{END_OF_CHANNEL}")
+
+
+def test_a_template_that_escapes_its_tools_still_gets_them():
+    source = "Own: {{ tools | string }}{% for m in messages %}{{ m.content }}{% endfor %}"
+    prompt, _ = ChatTemplate(source, tools=[WEATHER]).render([Turn("user", "Cold?")])
+    assert prompt == f"Own: {[WEATHER.document()]}Cold?"
+
+
+@pytest.mark.parametrize(
+    ("written", "place"),
+    [
+        ("{'zip': '12', 'floors': [1], 'lit': True}", {"zip": "12", "floors": [1], "lit": True}),
+        ('{"floors": [1}', '{"floors": [1}'),
+        ("None", None),
+    ],
+)
+def test_a_value_between_tags_is_json_or_python_or_else_a_string(written, place):
+    reply = f"<function=get_weather><parameter=place>{written}</parameter></function>"
+    assert scan(reply) == ("", [("get_weather", {"place": place})])
 
 
 def test_a_call_that_a_broken_call_quotes_is_not_made():

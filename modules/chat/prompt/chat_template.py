@@ -20,13 +20,15 @@ from ...generation.output.reasoning import end_of_thinking, left_open, reasoning
 from ...generation.templates.jinja import run_template
 from ...generation.templates.sandboxes import MODEL_TEMPLATES, OTHER_TEMPLATES, limits_for
 from ...types import Image, Tool
-from .tools_as_text import tools_as_text
+from .tools_as_text import calls_in_text, tools_as_text
 from .turns import NEW_REPLY, Turn, arrangements, leading_system_turns
 
 # Stands for the text of an unfinished turn. The prompt is cut where the template puts it.
 PLACEHOLDER = "\ue000"
 TURN_MARKER = re.compile(r"\(turn (\d+)\)")
 CALL_MARKER = "marked_argument"
+# It is ASCII, because some templates escape every other character.
+TOOL_MARKER = "marked_description"
 LEADING_TAG = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")
 PROBE_TURNS = [Turn("user", PLACEHOLDER), Turn("assistant", PLACEHOLDER), Turn("user", PLACEHOLDER)]
 
@@ -54,7 +56,7 @@ class ChatTemplate:
             return rendered.rpartition(PLACEHOLDER)[0] + unfinished.text, unfinished.text
         prompt = self._render_turns(list(turns), add_generation_prompt=True)
         if not self.thinking and not unfinished.reasoning:
-            prompt += end_of_thinking(prompt, self.source)
+            prompt += end_of_thinking(prompt, self.source, bool(self.tools))
         opened = left_open(prompt)
         if unfinished.reasoning and not opened:
             opened = reasoning_tags_of(self.source)
@@ -106,7 +108,8 @@ class ChatTemplate:
         if not (self.tools or any(turn.calls for turn in turns)):
             return self._render_first_arrangement(turns, add_generation_prompt)
         with contextlib.suppress(BadInput):
-            return self._render_first_arrangement(turns, add_generation_prompt)
+            own_turns = calls_in_text(turns, self.source)
+            return self._render_first_arrangement(own_turns, add_generation_prompt)
         plain_turns = tools_as_text(turns, self.tools)
         return replace(self, tools=())._render_first_arrangement(plain_turns, add_generation_prompt)
 
@@ -135,7 +138,7 @@ class ChatTemplate:
         """
         # Markers replace the texts, because a template may rightly trim one or strip reasoning.
         marked = [_with_marker(turn, f"(turn {index})") for index, turn in enumerate(turns)]
-        tools = [replace(tool, description=f"{tool.name}{PLACEHOLDER}") for tool in self.tools]
+        tools = [replace(tool, description=f"{tool.name} {TOOL_MARKER}") for tool in self.tools]
         text = replace(self, tools=tools)._run_jinja(marked, add_generation_prompt, as_parts)
         calls = sum(len(turn.calls) for turn in turns if turn.role == "assistant")
         if text.count(CALL_MARKER) < calls or any(tool.description not in text for tool in tools):

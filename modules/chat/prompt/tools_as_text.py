@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ...callbacks import ToolCall
 from ...types import Tool
 from .turns import Turn, leading_system_turns
 
@@ -26,6 +27,39 @@ def tools_as_text(turns: Sequence[Turn], tools: Sequence[Tool]) -> list[Turn]:
     start = leading_system_turns(plain)
     system = "\n\n".join([*(turn.text for turn in plain[:start]), tools_prompt])
     return [Turn("system", system), *plain[start:]]
+
+
+def calls_in_text(turns: list[Turn], template: str) -> list[Turn]:
+    """Moves calls into their turns' text, for a template that lists tools but prints no calls.
+
+    Its model then sees earlier calls in its own syntax, and the prompt's start stays the same.
+    """
+    writers = [write for cue, write in CALL_WRITERS.items() if cue in template]
+    if "tool_calls" in template or not writers:
+        return turns
+    return [
+        replace(turn, text=turn.text + writers[0](turn.calls), calls=())
+        if turn.role == "assistant" and turn.calls
+        else turn
+        for turn in turns
+    ]
+
+
+def _lfm_calls(calls: Sequence[ToolCall]) -> str:
+    written = []
+    for call in calls:
+        arguments = ", ".join(f"{key}={value!r}" for key, value in call.arguments.items())
+        written.append(f"{call.name}({arguments})")
+    return f"<|tool_call_start|>[{', '.join(written)}]<|tool_call_end|>"
+
+
+def _granite_calls(calls: Sequence[ToolCall]) -> str:
+    documents = [{"name": call.name, "arguments": call.arguments} for call in calls]
+    return f"<|tool_call|>{json.dumps(documents, ensure_ascii=False)}"
+
+
+# Each by a text that only its family's templates hold.
+CALL_WRITERS = {"List of tools: ": _lfm_calls, "<|tool_call|>": _granite_calls}
 
 
 def _as_plain_turn(turn: Turn) -> Turn:

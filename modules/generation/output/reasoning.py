@@ -20,6 +20,7 @@ THINK = Tags("<think>", "</think>")
 FINAL_CHANNEL = "<|channel|>final<|message|>"
 END_OF_CHANNEL = "<|end|><|start|>assistant"
 END_OF_MUSE_MESSAGE = "<|eom|><|start|>assistant"
+ANALYSIS = Tags("<|channel|>analysis<|message|>", END_OF_CHANNEL)
 APRIEL_ANSWER = "[BEGIN FINAL RESPONSE]"
 REASONING_TAGS = (
     Tags("Here are my reasoning steps:", APRIEL_ANSWER, cue=APRIEL_ANSWER),
@@ -27,7 +28,7 @@ REASONING_TAGS = (
     Tags("<thinking>", "</thinking>"),
     Tags("[THINK]", "[/THINK]"),  # Mistral
     Tags("<|channel>thought", "<channel|>"),  # Gemma 4
-    Tags("<|channel|>analysis<|message|>", END_OF_CHANNEL),
+    ANALYSIS,
     Tags("<seed:think>", "</seed:think>"),
     Tags("<|START_THINKING|>", "<|END_THINKING|>"),  # Command
     Tags("<mm:think>", "</mm:think>"),  # MiniMax M3
@@ -87,12 +88,15 @@ def left_open(prompt: str, among: tuple[Tags, ...] = REASONING_TAGS) -> Tags | N
     return None
 
 
-def end_of_thinking(prompt: str, template: str) -> str:
+def end_of_thinking(prompt: str, template: str, has_tools: bool) -> str:
     """Returns the text that makes a model skip its reasoning, if its template has no switch."""
     opened = left_open(prompt)
     if opened:
         return f"{opened.closing}\n\n"
-    return FINAL_CHANNEL if FINAL_CHANNEL in template else ""
+    if FINAL_CHANNEL not in template:
+        return ""
+    # No tool can be called from the final channel.
+    return ANALYSIS.opening + ANALYSIS.closing if has_tools else FINAL_CHANNEL
 
 
 class ReasoningSplitter:
