@@ -12,7 +12,7 @@ from ...chat.compare.comparison import Column, Comparison, Variant
 from ...chat.compare.text_metrics import repetition
 from ...chat.cursor import ChatCursor
 from ...errors import BadInput
-from ...library.content.presets import OutputFormat
+from ...library.content.presets import OUTPUT_KEYS
 from ...owners import Owner
 from ...params import PARAMS, RANDOM_SEED, parse_sampling
 from ...types import Json
@@ -153,7 +153,7 @@ def _column_view(comparison: Comparison, column: Column) -> Json:
     view = {"message": message_view(message), "repetition": repetition(message.text)}
     if not _is_hidden(comparison):
         settings = column.variant.settings
-        output = OutputFormat(settings.output_kind, settings.output_source)
+        output = settings.model_dump(include=set(OUTPUT_KEYS))
         return {
             **view,
             "label": column.variant.label,
