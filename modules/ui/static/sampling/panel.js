@@ -11,6 +11,7 @@ import { askToDelete, askToRename, askToSave } from "./presets.js";
 const CHECK_MS = 400;
 // Where the settings of a chat that is not stored yet are remembered.
 const DRAFT = "sampling.new";
+const THIS_TAB = ["sessionStorage"];
 
 export class SamplingPanel {
   #controls;
@@ -73,7 +74,7 @@ export class SamplingPanel {
 
   /** Forgets what was changed for a chat that was not stored yet, so that the next starts afresh. */
   forgetDraft() {
-    remember(DRAFT, null);
+    remember(DRAFT, null, THIS_TAB);
   }
 
   chatIsStored() {
@@ -89,7 +90,7 @@ export class SamplingPanel {
   async #use(own) {
     const isSet = own?.preset || Object.keys(own?.sampling ?? {}).length > 0;
     const use = ++this.#uses;
-    const settings = own ?? recall(DRAFT);
+    const settings = own ?? recall(DRAFT, THIS_TAB);
     this.#choices++;
     this.#isNewChat = !isSet;
     this.#isStored = Boolean(own);
@@ -246,7 +247,7 @@ export class SamplingPanel {
   #changed() {
     if (this.#outOfRange()) return;
     remember("settings", { preset: this.#presetName, model: this.#modelName });
-    if (!this.#isStored) remember(DRAFT, this.settings);
+    if (!this.#isStored) remember(DRAFT, this.settings, THIS_TAB);
     this.#onChange();
     clearTimeout(this.#checkTimer);
     this.#checkTimer = setTimeout(() => this.#check(), CHECK_MS);
