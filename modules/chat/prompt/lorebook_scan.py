@@ -54,23 +54,22 @@ class LoreScanner:
     def read(self, books: Sequence[Lorebook]) -> list[ActivatedEntry]:
         """Returns the activated entries, in the order in which they go into the prompt.
 
-        A text that several entries share, as in a book and its copy, goes in once.
+        A text that several books share, such as a book and its copy, goes in once.
         """
         share = int(self.context_length * LOREBOOK_SHARE)
         activated: list[tuple[float, ActivatedEntry]] = []
-        included_texts = set()
         left_for_all = 2 * share
         for book in books:
             left_for_book = book.token_budget or share
+            from_earlier_books = {result.text for _, result in activated if result.included}
             matches = sorted(self._matches(book), key=lambda match: _budget_order(match[0]))
             for entry, key in matches:
                 text = self.fill(entry.content).strip()
-                if text in included_texts:
+                if text in from_earlier_books:
                     continue
                 tokens = self.count_tokens(text)
                 included = tokens <= min(left_for_book, left_for_all)
                 if included:
-                    included_texts.add(text)
                     left_for_book -= tokens
                     left_for_all -= tokens
                 is_after = entry.position == AFTER
