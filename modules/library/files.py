@@ -65,8 +65,10 @@ class Decoded:
 
 def detect_and_decode(data: bytes, file_name: str, encodings: Sequence[str] = ENCODINGS) -> Decoded:
     """Decodes text in the encoding that chardet finds, and normalises the line ends."""
+    # It takes a log with a terminal's colour codes for a binary file.
+    sample = data.replace(b"\x1b[", b" [")
     # By default it would look at the start alone, and miss a first accent that comes later.
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=encodings)
+    found = chardet.detect(sample, max_bytes=len(data) + 1, include_encodings=encodings)
     encoding = found["encoding"]
     text = data.decode(encoding, "replace").lstrip("\N{BYTE ORDER MARK}") if encoding else ""
     if not encoding or "\0" in text:

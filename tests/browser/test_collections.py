@@ -40,3 +40,17 @@ def test_a_file_is_replaced_and_its_chat_follows_a_rename(url, visit, launcher):
     tab.send("And now, when is tea?")
     assert "at five" in launcher.last_prompt
     assert "at four" not in launcher.last_prompt
+
+
+@pytest.mark.long
+def test_a_file_that_a_restart_cut_off_is_named(tab):
+    busy = {"id": "a", "name": "Log.pdf", "collection": "Work", "createdAt": 0}
+    busy["progress"] = {"stage": "Reading", "fraction": 0.04}
+    tab.page.route("**/page/documents", lambda route: route.fulfill(json={"documents": [busy]}))
+    tab.open_view("Documents")
+    tab.shows("4% · Reading")
+    tab.page.route("**/page/documents", lambda route: route.abort())
+    tab.shows("Inglenook is not answering")
+    tab.page.unroute("**/page/documents")
+    tab.shows("add these again: Log.pdf")
+    expect(tab.page.locator(".collection li")).to_have_count(0)

@@ -25,6 +25,7 @@ OLDER = {
 }
 UNICODE = {
     "nothing": "",
+    "colour codes": "\x1b[31mFAILED\x1b[0m test_a",
     "one accent": "é",
     "a late accent": "word " * MEGABYTE + "é",
     "a stale declaration": '<meta charset="gb2312"><p>陶喆</p>',

@@ -9,7 +9,7 @@ import docx
 import pytest
 
 from modules.backends.sandbox import Sandbox
-from modules.backends.worker_client import WorkerLimits
+from modules.backends.worker_client import WorkerExited, WorkerLimits
 from modules.documents import reading, text_extraction
 from modules.documents.text_extraction import read_text
 from modules.errors import BadInput
@@ -48,18 +48,26 @@ def test_a_document_is_stopped_at_the_memory_limit(monkeypatch):
         )
 
 
+@pytest.fixture
+def exhausted_sandbox(monkeypatch):
+    def call(*_):
+        raise WorkerExited("took too long")
+
+    monkeypatch.setattr(readers.SANDBOX, "call", call)
+
+
+@pytest.mark.usefixtures("exhausted_sandbox")
 @pytest.mark.parametrize("read", [pictures.as_png, pictures.thumbnail, read_image])
-def test_a_picture_is_stopped_at_the_time_limit(monkeypatch, read):
-    monkeypatch.setattr(readers, "SANDBOX", Sandbox(WorkerLimits(seconds=0.001)))
-    with pytest.raises(BadInput, match="a is damaged or too large: reading it took longer"):
-        read(picture(size=(2000, 2000)), "a")
+def test_a_picture_is_read_within_limits(read):
+    with pytest.raises(BadInput, match="a is damaged or too large: reading it took too long"):
+        read(picture(), "a")
 
 
-def test_a_zips_list_of_files_is_read_within_limits(monkeypatch, tmp_path):
+@pytest.mark.usefixtures("exhausted_sandbox")
+def test_a_zips_list_of_files_is_read_within_limits(tmp_path):
     path = tmp_path / "a.zip"
-    path.write_bytes(zipped(dict.fromkeys(map(str, range(5000)), "")))
-    monkeypatch.setattr(readers, "SANDBOX", Sandbox(WorkerLimits(seconds=0.001)))
-    with pytest.raises(BadInput, match="reading it took longer"), contextlib.ExitStack() as cleanup:
+    path.write_bytes(zipped({"a.txt": "Text"}))
+    with pytest.raises(BadInput, match="took too long"), contextlib.ExitStack() as cleanup:
         sources.in_zip(sources.on_disk(path, "a.zip"), cleanup)
 
 

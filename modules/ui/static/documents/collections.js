@@ -7,6 +7,7 @@ import { get, post, remove } from "../server.js";
 import { addedOn, revisionRow } from "./revisions.js";
 import { POLL_MS, describe, upload } from "./uploads.js";
 
+const RETRY_MS = 2000;
 const KEPT = "Inglenook deletes its copy of the text. Your original file stays.";
 
 const byName = (one, other) => one.name.localeCompare(other.name) || one.createdAt - other.createdAt;
@@ -16,6 +17,7 @@ export class Collections {
   #sections = new Map();
   #documents = [];
   #timer = null;
+  #wasCutOff = false;
   #page;
 
   /** `page` has `catchUp()` and `showTitle(title)`. */
@@ -42,13 +44,23 @@ export class Collections {
   close() {}
 
   async refresh() {
-    const wasBusy = this.#documents.some(({ progress }) => progress);
-    const { documents, hasEmbedder } = await get("documents");
+    const busy = this.#documents.filter(({ progress }) => progress);
+    const wasBusy = busy.length > 0;
+    const { documents, hasEmbedder } = await get("documents").catch((error) => {
+      this.#wasCutOff = wasBusy && !error.code;
+      if (this.#wasCutOff) this.#pollIn(RETRY_MS);
+      throw error;
+    });
+    if (this.#wasCutOff) {
+      const lost = busy.filter(({ id }) => !documents.some((each) => each.id === id)).map(({ name }) => name);
+      this.showProblem(lost.length > 0 && `Inglenook stopped while reading, so add these again: ${lost.join(", ")}.`);
+      this.#wasCutOff = false;
+    }
     this.#documents = documents;
     byId("embedder-notice").hidden = hasEmbedder;
     this.#draw();
     clearTimeout(this.#timer);
-    if (documents.some(({ progress }) => progress)) this.#timer = setTimeout(() => this.#attempt(null, true), POLL_MS);
+    if (documents.some(({ progress }) => progress)) this.#pollIn(POLL_MS);
     else if (wasBusy) await this.#page.catchUp();
   }
 
@@ -57,6 +69,11 @@ export class Collections {
   }
 
   focus() {}
+
+  #pollIn(milliseconds) {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#attempt(null, true), milliseconds);
+  }
 
   #draw() {
     const names = [...new Set(this.#documents.map(({ collection }) => collection))].sort();
