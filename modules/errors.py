@@ -118,6 +118,10 @@ class GenerationFailed(InglenookError):
     code = "generation_failed"
 
 
+class ModelHung(GenerationFailed):
+    """The model's worker stopped answering, and was killed."""
+
+
 class StorageFailed(InglenookError):
     """A file or the database could not be read or written."""
 

@@ -121,7 +121,7 @@ def call_in_thread(function: Callable[[], Result]) -> Future[Result]:
     def run() -> None:
         try:
             future.set_result(function())
-        except Exception as error:
+        except BaseException as error:
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()

@@ -51,6 +51,14 @@ class AsyncBridge:
         """
         cancelled = asyncio.Event()
 
+        async def run_or_cancel(work: Awaitable[Done]) -> Done:
+            try:
+                return await work
+            except asyncio.CancelledError:
+                if self.close_reason:
+                    raise GenerationFailed(self.close_reason) from None
+                return on_cancel()
+
         async def reply() -> None:
             work = asyncio.ensure_future(run())
             stops = [asyncio.ensure_future(event.wait()) for event in (cancelled, self._ended)]
@@ -58,12 +66,7 @@ class AsyncBridge:
                 stop.add_done_callback(lambda _: work.cancel())
             ending: Done | Failed
             try:
-                ending = await work
-            except asyncio.CancelledError:
-                if self.close_reason:
-                    ending = Failed(GenerationFailed(self.close_reason))
-                else:
-                    ending = on_cancel()
+                ending = await run_or_cancel(work)
             except InglenookError as error:
                 ending = Failed(error)
             except Exception as error:

@@ -1,13 +1,16 @@
 """Takes a request from the page, an API or Python to a stream of tokens."""
 
 import threading
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import partial
 
-from ..errors import Cancelled
+from ..errors import Cancelled, ModelHung
 from ..generation.generate import Generation, GenerationOptions, generate
 from ..generation.models.handle import ModelHandle
 from ..generation.models.manager import ModelManager
 from ..generation.prompt import Prompt
+from ..jobs import call_in_thread, wait_unless_cancelled
 from .prompt.builder import PromptBuilder
 from .prompt.request import PromptRequest
 from .token_branching import wrong_model_for_tokens
@@ -34,7 +37,24 @@ class GenerationPipeline:
     def start(
         self, request: GenerationRequest, cancelled: threading.Event | None = None
     ) -> Generation:
-        """Starts a reply. It blocks while a model loads, which `cancelled` interrupts."""
+        """Starts a reply. `cancelled` interrupts the wait for the model and for the prompt."""
+        if cancelled is None:
+            return self._start_or_restart(request, None)
+        starting = call_in_thread(partial(self._start_or_restart, request, cancelled))
+        if not wait_unless_cancelled(starting, cancelled):
+            starting.add_done_callback(_cancel_if_started)
+            raise Cancelled("Stopped.")
+        return starting.result()
+
+    def _start_or_restart(
+        self, request: GenerationRequest, cancelled: threading.Event | None
+    ) -> Generation:
+        try:
+            return self._start(request, cancelled)
+        except ModelHung:  # nothing has been generated yet, and the next lease restarts the model
+            return self._start(request, cancelled)
+
+    def _start(self, request: GenerationRequest, cancelled: threading.Event | None) -> Generation:
         model = self._models.lease(cancelled).with_context_limit(request.context_limit)
         try:
             prompt = self._build_prompt(request, model)
@@ -53,6 +73,11 @@ class GenerationPipeline:
         prompt = self._builder.build(request.prompt, model)
         hook_context = replace(prompt.hook_context, sampling=request.sampling.model_dump())
         return _apply_prompt_hooks(replace(prompt, hook_context=hook_context), model)
+
+
+def _cancel_if_started(starting: Future[Generation]) -> None:
+    if not starting.exception():
+        starting.result().stream.cancel()
 
 
 def _check_model(request: GenerationRequest, model: ModelHandle) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..documents.retrieval import Retriever
-from ..errors import BadInput, ContextOverflow
+from ..errors import BadInput, ContextOverflow, ModelHung
 from ..generation.budget import reply_room
 from ..generation.models.manager import ModelManager
 from ..owners import Owner
@@ -254,8 +254,11 @@ class ChatService:
             return  # the reply waits for the model, and reports any problem itself
         alone = Conversation(owner, None, settings, context, [question])
         request = alone.prompt_request(Turn("assistant", reply_start), reply_tokens=1)
-        with self._models.lease() as model:
-            length = self._builder.shortest_length(request, model)
+        try:
+            with self._models.lease() as model:
+                length = self._builder.shortest_length(request, model)
+        except ModelHung:
+            return  # the reply starts the model again
         if reply_room(model.info, length) < 1:
             raise ContextOverflow(
                 f"This message is too long: it makes a prompt of {length:,} tokens, and the "

@@ -12,6 +12,7 @@ from modules.backends.remote.backend import connect
 from modules.backends.remote.server import with_models
 from modules.callbacks import Done, Token, TokenStream
 from modules.errors import Cancelled, GenerationFailed
+from modules.generation.reply_guard import ReplyGuard
 from modules.library.models.remotes import RemoteServer, RemoteSource
 from modules.params import Sampling
 from modules.store.database import Database
@@ -113,6 +114,25 @@ def test_a_cancel_is_acknowledged_and_touches_no_other_reply(backend):
     assert events[-1].reason == "cancelled"
     assert len(tokens(events)) == events[-1].usage.completion_tokens < 1000
     assert tokens(other) == alone
+
+
+def test_a_callback_that_raises_ends_its_reply_and_touches_no_other(backend):
+    stream = TokenStream()
+
+    def callback(event):
+        if isinstance(event, Token):
+            raise KeyError("odd")
+        stream.put(event)
+
+    request = BackendRequest(
+        backend.encode("Once", True),
+        Sampling(max_new_tokens=1000, seed=5),
+        prompt_input=PromptInput("Once"),
+    )
+    ReplyGuard(callback, stream.put).start(backend, request)
+    with pytest.raises(GenerationFailed, match="could not be read: 'odd'"):
+        list(stream)
+    assert len(tokens(start(backend, 3))) == 3
 
 
 def test_more_replies_than_run_at_once_all_finish(backend):

@@ -12,7 +12,9 @@ import pytest
 
 from benchmarks.servers import workers_of
 from modules.app import App
+from modules.backends.llama_cpp import admission
 from modules.backends.llama_cpp.requests import UNSUPPORTED_PARAMS, completion_body
+from modules.callbacks import Progress, Token, TokenStream
 from modules.chat.token_branching import forced_tokens
 from modules.errors import BrokenModel
 from modules.param_kinds import Number
@@ -126,6 +128,12 @@ def test_output_formats_hold(app):
     assert text("gbnf", 'root ::= "a\\u2028b"') == "a\u2028b"
 
 
+def test_a_reply_that_llama_cpp_lets_out_of_its_format_is_an_error(app):
+    reply = chatter(app, "gbnf", 'root ::= "It is" rest\nrest ::= rest').send(QUESTION).finished[-1]
+    assert reply.state == "error"
+    assert "has left the output format" in reply.details.ending
+
+
 def test_a_token_has_its_alternatives_and_one_can_be_taken(app):
     chat = chatter(app).send(QUESTION)
     tokens = with_trace(app, chat).trace.tokens
@@ -153,6 +161,29 @@ def test_replies_that_would_overfill_the_shared_context_take_turns(app):
     assert [chat.shown[-1].details.ending for chat in chats] == [
         "The reply ends here because Length is 3 tokens."
     ] * 2
+
+
+@pytest.mark.long
+def test_replies_that_outgrow_the_shared_context_together_go_on_in_turns(
+    make_app, smollm_gguf, monkeypatch
+):
+    monkeypatch.setattr(admission, "EXPECTED_REPLY_TOKENS", 8)
+    load = LoadOptions(device="cpu", context_length=256, loader="llama.cpp")
+    app = make_app(model=str(smollm_gguf), load=load)
+    app.load_first_model().result()
+    streams = [TokenStream(), TokenStream()]
+    with app.models.lease() as model:
+        for word, stream in zip(["tea", "rain"], streams, strict=True):
+            prompt = model.backend.encode(f" {word}" * 110, add_special_tokens=False)
+            sampling = Sampling(max_new_tokens=50, seed=1, logit_bias=f'" {word}": 100')
+            model.backend.generate(BackendRequest(prompt, sampling), stream.put)
+        replies = [list(stream) for stream in streams]
+    for word, (*events, done) in zip(["tea", "rain"], replies, strict=True):
+        text = "".join(event.text for event in events if isinstance(event, Token))
+        assert text == f" {word}" * 50
+        assert done.reason == "length"
+        assert (done.usage.prompt_tokens, done.usage.completion_tokens) == (110, 50)
+    assert any(Progress("Waiting in the queue") in reply for reply in replies)
 
 
 def test_its_server_is_on_loopback_and_needs_a_key(app):

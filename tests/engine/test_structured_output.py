@@ -136,8 +136,11 @@ def test_a_given_start_is_part_of_the_format_and_a_wrong_one_fails_alone(engine)
         ("regex", "ab(c", r"unclosed group, at character 3 of ab\(c"),
         ("gbnf", 'root ::= b\nb ::= ("x"', r"Expected '\)' at line 2"),
         ("gbnf", 'root ::= "b" c\nc ::= b', "line 2: there is no rule b"),
+        ("json_schema", '{"$ref": "#"}', "no text fits it"),
+        ("regex", r"[^\s\S]", "no text fits it"),
+        ("gbnf", "root ::= root", "no text fits it"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_broken_format_is_refused_with_its_place(kind, source, place):
     with pytest.raises(BadInput, match=place):

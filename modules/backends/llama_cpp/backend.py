@@ -1,34 +1,33 @@
 """The web process's end of llama.cpp's server."""
 
-import asyncio
-import contextlib
 import logging
 import threading
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
 import httpx
 
-from ...callbacks import Callback, Cancel, Done, Progress, TokenDistribution, Usage
+from ...callbacks import Callback, Cancel, Done, TokenDistribution, Usage
 from ...engine.sampling.top_tokens import TopTokens
 from ...engine.worker.messages import Serving
 from ...errors import GenerationFailed, check_token_ids, summarise
+from ...jobs import call_in_thread
 from ...types import BackendRequest, DeviceConfig, Image, ModelInfo, with_one_bos
 from ..base import UNLOADED
 from ..chart import ChartCache, first_token_request
 from ..http_streaming import AsyncBridge
+from ..watchdog import Watchdog
 from ..worker_client import EXIT_GRACE_SECONDS, WorkerClient, crash_message
 from . import chart
-from .completion_stream import CompletionStream, server_error
+from .admission import Admission, Reservation
+from .completion_stream import CompletionStream, ContextFull, server_error
 from .prefill_cost import PrefillCost
 from .requests import UNSUPPORTED_PARAMS
 
 log = logging.getLogger(__name__)
 
-# Replies share one KV cache. A reply starts once there is room for its prompt and this much more.
-EXPECTED_REPLY_TOKENS = 256
 # An estimate, because llama.cpp reports an image's tokens only after encoding it.
 EXPECTED_IMAGE_TOKENS = 512
 OLDER_IMAGE_MARK = "<__media__>"
@@ -41,14 +40,10 @@ class LlamaCppBackend:
 
     def __init__(self, worker: WorkerClient, serving: Serving, context: int, parallel: int) -> None:
         self.worker = worker
-        self._parallel = parallel
         self._has_llguidance = serving.has_llguidance
         self._closing = False
-        # The requests that context is reserved for.
-        self._running: list[BackendRequest] = []
-        self._queue_lock = asyncio.Lock()
-        self._reply_ended = asyncio.Event()
         self._prefill_cost = PrefillCost()
+        self._admission = Admission(context, parallel, self._prefill_cost)
         self._charts = ChartCache("llama.cpp", self._fetch_top_tokens, self._apply_samplers)
         remember = lru_cache(MAX_CACHED_LOOKUPS)
         self._word_tokens = remember(partial(self._tokenize, add_special_tokens=False))
@@ -65,6 +60,9 @@ class LlamaCppBackend:
         self._client = httpx.Client(**connection)
         self._async_client = httpx.AsyncClient(**connection)
         self._replies = AsyncBridge(self._async_client, self._explain)
+        # A cancel only closes the connection, so the server does not confirm it.
+        probe = partial(call_in_thread, lambda: self._client.get("/health"))
+        self._watchdog = Watchdog(worker, probe, answers_cancels=False)
         self._watcher = threading.Thread(target=self._watch, name="llama-watcher", daemon=True)
         self._watcher.start()
 
@@ -106,15 +104,29 @@ class LlamaCppBackend:
         return str(self._request_json("POST", "/detokenize", {"tokens": tokens})["content"])
 
     def generate(self, request: BackendRequest, callback: Callback) -> Cancel:
+        callback = self._watchdog.watch(callback)
         stream = CompletionStream(self._async_client, self._prefill_cost, request, callback)
+
+        async def run_with(reservation: Reservation) -> Done:
+            async with self._admission.reserve(reservation, callback):
+                return await stream.run(self.info, self._end_id, self._has_llguidance)
 
         async def run() -> Done:
             if request.distribution_mode:
                 return await self._charts.answer(request, callback)
-            async with self._reserve_context(request, callback):
-                return await stream.run(self.info, self._end_id, self._has_llguidance)
+            try:
+                # llama.cpp cannot take up a grammar in the middle of a reply.
+                return await run_with(Reservation(request, is_guaranteed=bool(request.grammar)))
+            except ContextFull:  # llama.cpp has dropped all running replies, which now take turns
+                if request.grammar:
+                    raise
+                return await run_with(Reservation(request, is_guaranteed=True))
 
-        return self._replies.start(run, lambda: stream.done("cancelled"), callback)
+        def on_cancel() -> Done:
+            self._watchdog.note_cancel()
+            return stream.done("cancelled")
+
+        return self._replies.start(run, on_cancel, callback)
 
     def close(self) -> None:
         self._closing = True
@@ -125,13 +137,12 @@ class LlamaCppBackend:
         request = first_token_request(request, chart.WHOLE_CHARACTER_BIAS)
         stream = CompletionStream(self._async_client, self._prefill_cost, request, lambda _: None)
         only_if_quick = request.distribution_mode == "if quick"
-        is_busy = (
-            self._queue_lock.locked() or self._must_wait(request) or self._using_cache_of(request)
-        )
+        reservation = Reservation(request)
+        is_busy = self._admission.is_busy_for(reservation)
         if only_if_quick and (is_busy or not self._prefill_cost.is_quick(request)):
             return None, stream.done("length").usage
 
-        async with self._reserve_context(request, lambda _: None):
+        async with self._admission.reserve(reservation, lambda _: None):
             answer = await stream.first_token(
                 self.info, {"n_probs": chart.TOP_TOKENS}, only_if_quick
             )
@@ -148,37 +159,6 @@ class LlamaCppBackend:
         pieces = dict(zip(top.ids, top.pieces, strict=True))
         tokens = chart.ServerTokens(end_ids, self._word_tokens, self._piece, pieces)
         return chart.apply_samplers(request, top, _text_tokens(request), tokens)
-
-    def _must_wait(self, request: BackendRequest) -> bool:
-        is_full = sum(map(_needed_context, [*self._running, request])) > self.info.context_length
-        return len(self._running) >= self._parallel or (is_full and bool(self._running))
-
-    def _using_cache_of(self, request: BackendRequest) -> list[BackendRequest]:
-        """Returns the running requests whose cache this one could use once they have ended."""
-        return [other for other in self._running if self._prefill_cost.overlap(other, request)]
-
-    @contextlib.asynccontextmanager
-    async def _reserve_context(
-        self, request: BackendRequest, callback: Callback
-    ) -> AsyncIterator[None]:
-        """Waits in the queue until a reply can run, and reserves its part of the context."""
-        # A message is often sent while its draft is being charted. Started beside the chart, its
-        # reply would have to prefill the whole chat again.
-        while any(other.distribution_mode for other in self._using_cache_of(request)):
-            self._reply_ended.clear()
-            await self._reply_ended.wait()
-        if self._queue_lock.locked() or self._must_wait(request):
-            callback(Progress("Waiting in the queue"))
-        async with self._queue_lock:
-            while self._must_wait(request):
-                self._reply_ended.clear()
-                await self._reply_ended.wait()
-            self._running.append(request)
-        try:
-            yield
-        finally:
-            self._running.remove(request)
-            self._reply_ended.set()
 
     def _tokenize(self, text: str, add_special_tokens: bool) -> list[int]:
         body = {"content": text, "add_special": add_special_tokens}
@@ -204,7 +184,7 @@ class LlamaCppBackend:
         reason.
         """
         self._watcher.join(EXIT_GRACE_SECONDS)
-        return GenerationFailed(
+        return self._watchdog.error(
             self._replies.close_reason or f"llama.cpp failed: {summarise(error)}. Try again."
         )
 
@@ -216,10 +196,6 @@ class LlamaCppBackend:
         if not self._closing:
             log.warning(self._replies.close_reason)
         self._client.close()
-
-
-def _needed_context(request: BackendRequest) -> int:
-    return len(request.prompt) + min(request.sampling.max_new_tokens, EXPECTED_REPLY_TOKENS)
 
 
 def _text_tokens(request: BackendRequest) -> list[int]:

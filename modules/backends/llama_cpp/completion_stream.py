@@ -1,5 +1,6 @@
 """Streams one reply from llama.cpp's server, and reports it as Inglenook's events."""
 
+import asyncio
 import contextlib
 import json
 import math
@@ -18,10 +19,12 @@ from ...callbacks import (
     TokenProb,
     Usage,
 )
-from ...errors import GenerationFailed
+from ...errors import BadInput, GenerationFailed
 from ...param_kinds import parse_words
 from ...types import BackendRequest, Json, ModelInfo
+from ..grammar_checks import GRAMMARS, follows
 from ..http_streaming import event_data
+from ..worker_client import WorkerExited
 from .prefill_cost import PrefillCost
 from .requests import completion_body, output_format, single_token
 
@@ -30,11 +33,15 @@ INCOMPLETE_CHARACTER = "\N{REPLACEMENT CHARACTER}"
 MAX_TOKENS_PER_CHARACTER = 4
 
 
+class ContextFull(GenerationFailed):
+    """The running replies have outgrown the context that they share."""
+
+
 def server_error(error: Json) -> GenerationFailed:
     """Turns an error from llama.cpp's server into the one that the user sees."""
     message = str(error.get("message")).rstrip(".")
     if "context size" in message.lower():
-        return GenerationFailed(
+        return ContextFull(
             "The replies that run at once have filled the context, which they share. Try again, "
             "or start with a larger --ctx-size."
         )
@@ -60,6 +67,12 @@ class CompletionStream:
         self._completion_tokens = 0
         # The tokens that llama.cpp has processed, and so has cached.
         self._processed: list[int] = []
+        # The tokens that have been reported, without the forced ones, and their text.
+        self._generated: list[int] = []
+        self._text = ""
+        # How many of those an earlier attempt has generated, so that they are now in the prompt.
+        self._resumed_tokens = 0
+        self._has_begun = False
 
     def done(self, reason: FinishReason) -> Done:
         """Returns the reply's last event, with the usage so far."""
@@ -67,14 +80,22 @@ class CompletionStream:
         return Done(reason, usage)
 
     async def run(self, info: ModelInfo, end_id: int | None, has_llguidance: bool) -> Done:
-        """Sends the request, reports progress and tokens, and returns the last event."""
+        """Sends the request, reports progress and tokens, and returns the last event.
+
+        After ContextFull, another call goes on from the last token.
+        """
         request = self._request
+        self._resumed_tokens = self._completion_tokens = len(self._generated)
+        if self._resumed_tokens >= request.sampling.max_new_tokens:
+            return self.done("length")
         body = await self._body(info) | output_format(request, has_llguidance)
         forced = request.forced_tokens
         if forced and forced[-1] == end_id:
             await self._report_forced(forced[:-1])
             return self.done("stop")
-        await self._report_forced(forced)
+        if not self._has_begun:
+            await self._report_forced(forced)
+            self._has_begun = True
         reason: FinishReason | None = None
         # llama.cpp spells out a preserved token even if it is an end token, which only the next
         # chunk tells.
@@ -89,13 +110,15 @@ class CompletionStream:
                     self._report_progress(chunk["prompt_progress"])
                 elif chunk["stop"]:
                     reason = "length" if chunk["stop_type"] == "limit" else "stop"
-                    self._completion_tokens = chunk["tokens_predicted"]
+                    self._completion_tokens = self._resumed_tokens + chunk["tokens_predicted"]
                 elif chunk["content"] in body["preserved_tokens"]:
                     preserved = chunk
                 else:
                     await self._report_token(chunk)
         if reason is None:
             raise GenerationFailed("llama.cpp broke off the reply. Try again.")
+        if has_llguidance:
+            await self._check_output_format()
         return self.done(reason)
 
     async def first_token(self, info: ModelInfo, fields: Json, only_if_quick: bool) -> Json | None:
@@ -120,9 +143,23 @@ class CompletionStream:
 
     async def _body(self, info: ModelInfo) -> Json:
         body = completion_body(self._request, info.context_length, await self._banned_ids())
+        body["prompt"] = self._request.prompt + self._generated
+        body["n_predict"] -= len(self._generated)
         if self._request.prompt_input.images:
             body["prompt"] = await self._multimodal_prompt(info)
         return body
+
+    async def _check_output_format(self) -> None:
+        """Raises BadInput if llama.cpp has given up the grammar, which it does without a word."""
+        grammar = self._request.grammar
+        if not grammar or grammar.kind == "json":
+            return
+        with contextlib.suppress(WorkerExited):  # then nothing is known against the reply
+            if not await asyncio.to_thread(GRAMMARS.call, follows, grammar.compiled, self._text):
+                raise BadInput(
+                    "The reply has left the output format, because no text fits it from some "
+                    "point on, or it is too complex."
+                )
 
     async def _chunks(self, body: Json) -> AsyncGenerator[Json]:
         try:
@@ -138,11 +175,11 @@ class CompletionStream:
             self._prefill_cost.record(self._request, self._processed)
 
     def _report_progress(self, progress: Json) -> None:
-        self._prompt_tokens = progress["total"]
-        self._cached_tokens = progress["cache"]
+        self._prompt_tokens = progress["total"] - self._resumed_tokens
+        self._cached_tokens = min(progress["cache"], self._prompt_tokens)
         # It counts from the end, because the prompt holds only an estimate of an image's tokens.
         remaining = progress["total"] - progress["processed"]
-        prompt = self._request.prompt
+        prompt = self._request.prompt + self._generated
         self._processed = prompt[: max(len(prompt) - remaining, 0)]
         prefilled = progress["processed"] - progress["cache"]
         self._prefill_cost.record_speed(prefilled, progress["time_ms"] / 1000)
@@ -156,8 +193,9 @@ class CompletionStream:
         """
         prompt_input = self._request.prompt_input
         text = prompt_input.text
-        if self._request.forced_tokens:
-            text += await self._decode(list(self._request.forced_tokens))
+        reply_tokens = [*self._request.forced_tokens, *self._generated]
+        if reply_tokens:
+            text += await self._decode(reply_tokens)
         adds_bos = bool((await self._post("/tokenize", content="", add_special=True))["tokens"])
         if adds_bos:
             text = text.removeprefix(info.special_tokens["bos_token"])
@@ -169,10 +207,11 @@ class CompletionStream:
     async def _report_token(self, chunk: Json) -> None:
         text = chunk["content"]
         [token] = chunk["tokens"]
-        skipped = chunk["tokens_predicted"] - self._completion_tokens - 1
+        completion_tokens = self._resumed_tokens + chunk["tokens_predicted"]
+        skipped = completion_tokens - self._completion_tokens - 1
         if skipped:
             await self._report_skipped(text, token, skipped)
-        self._completion_tokens = chunk["tokens_predicted"]
+        self._completion_tokens = completion_tokens
         sampled = None
         if self._request.logprobs:
             [chosen] = chunk["completion_probabilities"]
@@ -184,7 +223,12 @@ class CompletionStream:
             else:
                 probs = probs[: 1 + self._request.top_logprobs]
             sampled = SampledToken(text, tuple(probs))
+        self._add_token(token, text, sampled)
+
+    def _add_token(self, token: int, text: str, sampled: SampledToken | None) -> None:
         self._processed.append(token)
+        self._generated.append(token)
+        self._text += text
         self._callback(Token(text, token, sampled=sampled))
 
     async def _report_skipped(self, text: str, last: int, count: int) -> None:
@@ -200,8 +244,7 @@ class CompletionStream:
             sampled = None
             if self._request.logprobs:
                 sampled = SampledToken("", (TokenProb(token, "…", 1.0),))
-            self._processed.append(token)
-            self._callback(Token("", token, sampled=sampled))
+            self._add_token(token, "", sampled)
 
     async def _report_forced(self, tokens: tuple[int, ...]) -> None:
         """Reports the forced tokens at the end of the prompt as the reply's first tokens."""

@@ -2,6 +2,8 @@
 
 import itertools
 import logging
+import pickle
+import queue
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -19,10 +21,10 @@ from ...engine.worker.messages import (
     ProcessLogits,
     Report,
 )
-from ...errors import GenerationFailed
 from ...jobs import call_in_thread
 from ...types import BackendRequest, Image, LogitsProcessor, ModelInfo, PromptInput
 from ..base import UNLOADED
+from ..watchdog import Watchdog
 from ..worker_client import WorkerClient, crash_message
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,11 @@ class NativeBackend:
         self._receivers: dict[int, Callable[[Any], None]] = {}
         self._closing = False
         self._close_reason: str | None = None
+        # A worker that hangs reads nothing, so writing to it could block a cancel or the listener.
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        threading.Thread(target=self._send_outbox, name="worker-sender", daemon=True).start()
+        probe = partial(call_in_thread, lambda: self.encode("", add_special_tokens=False))
+        self._watchdog = Watchdog(worker, probe)
         self._listener = threading.Thread(target=self._listen, name="worker-listener", daemon=True)
         self._listener.start()
 
@@ -71,7 +78,7 @@ class NativeBackend:
             else:
                 callback(payload)
 
-        self._send(message, receive)
+        self._send(message, self._watchdog.watch(receive))
         return partial(self._cancel, message.call_id)
 
     def close(self) -> None:
@@ -82,7 +89,8 @@ class NativeBackend:
 
     def _cancel(self, call_id: int) -> None:
         if call_id in self._receivers:
-            self.worker.channel.send(CancelCall(call_id))
+            self._watchdog.note_cancel()
+            self._outbox.put(pickle.dumps(CancelCall(call_id)))
 
     def _process_logits(self, processor: LogitsProcessor, message: ProcessLogits) -> None:
         logits = processor(message.tokens, message.logits)
@@ -98,14 +106,19 @@ class NativeBackend:
 
     def _send(self, message: Encode | Decode | Generate, receiver: Callable[[Any], None]) -> None:
         """Sends a call. `receiver` gets all that comes back, or at once a failure."""
+        data = pickle.dumps(message)
         with self._lock:
             close_reason = self._close_reason
             if close_reason is None:
                 self._receivers[message.call_id] = receiver
         if close_reason is None:
-            self.worker.channel.send(message)
+            self._outbox.put(data)
         else:
-            receiver(Failed(GenerationFailed(close_reason)))
+            receiver(Failed(self._watchdog.error(close_reason)))
+
+    def _send_outbox(self) -> None:
+        while data := self._outbox.get():
+            self.worker.channel.send_pickled(data)
 
     def _listen(self) -> None:
         """Passes each message to its call's receiver, and fails the open calls at the end."""
@@ -114,8 +127,9 @@ class NativeBackend:
             receiver = self._receivers[message.call_id]
             if isinstance(payload, CallResult | Done | Failed):
                 del self._receivers[message.call_id]
-            receiver(payload)
+            _deliver(receiver, payload)
 
+        self._outbox.put(None)
         exit_reason = self.worker.reap()
         close_reason = UNLOADED
         if not self._closing:
@@ -126,4 +140,11 @@ class NativeBackend:
             unanswered = self._receivers
             self._receivers = {}
         for receiver in unanswered.values():
-            receiver(Failed(GenerationFailed(close_reason)))
+            _deliver(receiver, Failed(self._watchdog.error(close_reason)))
+
+
+def _deliver(receiver: Callable[[Any], None], payload: object) -> None:
+    try:
+        receiver(payload)
+    except Exception:  # the listener must go on, for the other calls
+        log.exception("A reply's callback failed")

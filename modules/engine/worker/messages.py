@@ -141,7 +141,9 @@ class Channel:
 
     def send(self, message: object) -> None:
         """Sends a message. If the other side is gone it does nothing, and `receive` shows that."""
-        data = pickle.dumps(message)
+        self.send_pickled(pickle.dumps(message))
+
+    def send_pickled(self, data: bytes) -> None:
         with self._sending:
             try:
                 self._outgoing.write(data)

@@ -8,6 +8,8 @@ from typing import Any
 
 from llguidance import LLMatcher
 
+from ...backends.grammar_checks import GRAMMARS, can_begin
+from ...backends.worker_client import WorkerExited
 from ...errors import BadInput
 from ...types import Grammar, OutputKind
 from .gbnf import as_lark
@@ -35,7 +37,7 @@ KIND_NAMES = {
 def compile_grammar(kind: OutputKind, source: str, field: str = "output") -> Grammar | None:
     """Returns the grammar for an output format, or None for free text.
 
-    Raises BadInput, for the request's `field`, if the source is invalid.
+    Raises BadInput, for the request's `field`, if the source is invalid. It blocks.
     """
     if kind == "text":
         return None
@@ -44,13 +46,22 @@ def compile_grammar(kind: OutputKind, source: str, field: str = "output") -> Gra
     try:
         if not 0 < len(source.strip()) <= MAX_CHARACTERS:
             raise ValueError(f"it must have from 1 to {MAX_CHARACTERS:,} characters")
-        compilers = {"json_schema": _compile_schema, "regex": _compile_regex, "gbnf": _compile_gbnf}
-        return Grammar(kind, source, compilers[kind](source))
-    except (ValueError, RecursionError) as error:
-        problem = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
-        raise BadInput(
-            f"{KIND_NAMES[kind]} cannot be used: {problem.rstrip('.')}.", field
-        ) from None
+        return Grammar(kind, source, GRAMMARS.call(_compile, kind, source))
+    except ValueError as error:
+        problem = str(error).rstrip(".")
+    except RecursionError:
+        problem = "it is nested too deeply"
+    except WorkerExited as exit_reason:
+        problem = f"compiling it {exit_reason}"
+    raise BadInput(f"{KIND_NAMES[kind]} cannot be used: {problem}.", field)
+
+
+def _compile(kind: OutputKind, source: str) -> str:
+    compilers = {"json_schema": _compile_schema, "regex": _compile_regex, "gbnf": _compile_gbnf}
+    grammar = compilers[kind](source)
+    if not can_begin(grammar):
+        raise ValueError("no text fits it, or it is too complex")
+    return grammar
 
 
 def _compile_schema(source: str) -> str:

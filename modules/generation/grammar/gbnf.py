@@ -16,7 +16,7 @@ def as_lark(source: str) -> str:
     try:
         rules = converter.GrammarParser().parse(source)
     except converter.GbnfToLarkError as error:
-        raise ValueError(error) from None
+        raise ValueError(str(error)) from None
     if ROOT not in rules:
         raise ValueError(f"it has no rule named {ROOT}")
     # Lark reserves some names and folds the case of others.

@@ -7,6 +7,7 @@ from ...callbacks import Callback, Cancel, Done, Event, Failed, HookError, Progr
 from ...types import BackendRequest
 from ..models.handle import ModelHandle
 from ..prompt import Prompt
+from ..reply_guard import ReplyGuard
 from .reasoning import ReasoningSplitter
 from .reply_parser import Parsed, ReplyParser
 from .stop_strings import StopScanner
@@ -35,7 +36,7 @@ class OutputProcessor:
     def start(self, request: BackendRequest) -> Cancel:
         """Sends the request to the backend, and returns the way to cancel it."""
         on_event = self._model.timed(request, self._on_event)
-        self._cancel = self._model.backend.generate(request, on_event)
+        self._cancel = ReplyGuard(on_event, self._callback).start(self._model.backend, request)
         if self._has_stopped:  # the stop came before there was a way to cancel
             self._cancel()
         return self._cancel
