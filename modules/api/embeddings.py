@@ -1,7 +1,10 @@
 """The embedding request that OpenAI's and Ollama's APIs share."""
 
+import asyncio
+import threading
 from typing import Annotated, Any
 
+from fastapi import Request as HttpRequest
 from pydantic import BeforeValidator, Field
 
 from ..backends.embedder import Embedded
@@ -33,9 +36,19 @@ class EmbeddingRequest(LenientBody):
     dimensions: int | None = None
 
 
-async def embed(body: EmbeddingRequest, runner: RequestRunner) -> Embedded:
-    """Embeds the texts. Raises BadInput if `dimensions` is not the model's own size."""
-    embedded = await runner.call(runner.app.embedder.embed, body.input)
+async def embed(http: HttpRequest, body: EmbeddingRequest, runner: RequestRunner) -> Embedded:
+    """Embeds the texts, unless the client leaves.
+
+    Raises BadInput if `dimensions` is not the model's own size.
+    """
+    cancelled = threading.Event()
+    # The body has been read, so the only message left to receive is the disconnect.
+    disconnect = asyncio.ensure_future(http.receive())
+    disconnect.add_done_callback(lambda _: cancelled.set())
+    try:
+        embedded = await runner.call(runner.app.embedder.embed, body.input, cancelled)
+    finally:
+        disconnect.cancel()
     size = embedded.vectors.shape[1]
     if body.dimensions not in (None, size):
         raise BadInput(f"dimensions must be {size} for this model.", "dimensions")

@@ -125,9 +125,9 @@ def router(runner: RequestRunner) -> APIRouter:
         return await _reply(runner, http, caller, body)
 
     @routes.post("/embed")
-    async def embed(caller: CurrentOwner, body: EmbedRequest) -> Json:
+    async def embed(http: Request, caller: CurrentOwner, body: EmbedRequest) -> Json:
         """Returns an embedding vector for each text."""
-        embedded = await embeddings.embed(body, runner)
+        embedded = await embeddings.embed(http, body, runner)
         return {
             "model": app.embedder.name,
             "embeddings": embedded.vectors.tolist(),
@@ -135,9 +135,10 @@ def router(runner: RequestRunner) -> APIRouter:
         }
 
     @routes.post("/embeddings")
-    def embed_one(caller: CurrentOwner, body: OlderEmbedRequest) -> Json:
+    async def embed_one(http: Request, caller: CurrentOwner, body: OlderEmbedRequest) -> Json:
         """Returns the embedding vector of one text. This is Ollama's older route."""
-        return {"embedding": app.embedder.embed([body.prompt]).vectors[0].tolist()}
+        embedded = await embeddings.embed(http, EmbedRequest(input=[body.prompt]), runner)
+        return {"embedding": embedded.vectors[0].tolist()}
 
     @routes.get("/tags")
     def tags(caller: CurrentOwner) -> Json:

@@ -52,9 +52,9 @@ def router(runner: RequestRunner) -> APIRouter:
         )
 
     @routes.post("/embeddings")
-    async def embeddings(caller: CurrentOwner, body: Embeddings) -> Json:
+    async def embeddings(http: Request, caller: CurrentOwner, body: Embeddings) -> Json:
         """Returns an embedding vector for each text."""
-        embedded = await embed(body, runner)
+        embedded = await embed(http, body, runner)
         vectors = embedded.vectors.tolist()
         if body.encoding_format == "base64":
             vectors = [

@@ -30,9 +30,9 @@ class Encoder:
         self._window = min(window or DEFAULT_WINDOW, self._tokenizer.model_max_length)
 
     def embed(self, texts: list[str]) -> tuple[Any, int]:
-        """Returns a unit vector for each text, and the number of tokens in all of them.
+        """Returns a vector for each text, and the number of tokens in all of them.
 
-        A text that is longer than the model's window gets the mean of its windows.
+        A vector is the sum of the text's windows, weighted by their lengths. It is not normalised.
         """
         import torch
 
@@ -48,7 +48,7 @@ class Encoder:
             for start in range(0, len(windows), BATCH):
                 ids, text_indexes = zip(*windows[start : start + BATCH], strict=True)
                 sums.index_add_(0, torch.tensor(text_indexes), self._weighted_embeddings(list(ids)))
-        return torch.nn.functional.normalize(sums).numpy(), sum(len(ids) for ids, _ in windows)
+        return sums.numpy(), sum(len(ids) for ids, _ in windows)
 
     def _weighted_embeddings(self, ids: list[list[int]]) -> Any:
         """Returns each window's pooled embedding, multiplied by its length in tokens."""
