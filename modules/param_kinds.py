@@ -8,14 +8,20 @@ from functools import lru_cache
 from typing import Any, ClassVar
 
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
 MAX_BIAS = 100
 MAX_ITEMS = 1000
+MAX_CHARACTERS = 200_000
 BIAS = re.compile(r'\s*(\d+|"(?:\\.|[^"\\])+")\s*:\s*([-+]?[\d.]+(?:e-?\d+)?)\s*(?:,|$)')
+BIAS_LIST = re.compile(f"(?:{BIAS.pattern})*")
 
 # A token's id, or a text.
 Word = int | str
+
+
+class LimitPassed(ValueError):
+    """A list is too long. The text follows the name of its parameter."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +109,23 @@ class ListParam(Param):
         return self.form
 
     def schema(self) -> CoreSchema:
-        return core_schema.no_info_plain_validator_function(self.spell)
+        return core_schema.no_info_plain_validator_function(self._validate)
+
+    def __get_pydantic_core_schema__(self, source: type, _: GetCoreSchemaHandler) -> CoreSchema:
+        return self.schema()
+
+    def _validate(self, value: Any) -> str:
+        try:
+            if isinstance(value, str):
+                _check_limit(len(value), MAX_CHARACTERS, "characters")
+            text = self.spell(value)
+            _check_limit(len(text), MAX_CHARACTERS, "characters")
+            return text
+        except LimitPassed as error:
+            reason = str(error)
+        except ValueError:
+            reason = f"must be {self.accepted}"
+        raise PydanticCustomError("out_of_range", "{reason}", {"reason": reason})
 
 
 @dataclass(frozen=True)
@@ -111,6 +133,11 @@ class SamplerOrder(ListParam):
     """The order in which the samplers run, which has its own control in the page."""
 
     kind = "order"
+
+
+def _check_limit(count: int, limit: int, unit: str) -> None:
+    if count > limit:
+        raise LimitPassed(f"has {count:,} {unit}, and the limit is {limit:,}")
 
 
 def _format_word(word: Any) -> str:
@@ -140,8 +167,7 @@ def _words(value: Any) -> Sequence[Any]:
         words = value if isinstance(value, list | tuple) else parse_words(str(value))
     except RecursionError:
         raise ValueError from None
-    if len(words) > MAX_ITEMS:
-        raise ValueError
+    _check_limit(len(words), MAX_ITEMS, "entries")
     return words
 
 
@@ -163,7 +189,9 @@ def format_texts(value: Any) -> str:
 @lru_cache(maxsize=64)
 def parse_biases(text: str) -> tuple[tuple[Word, float], ...]:
     """Parses a string of logit biases into pairs of a token id or text, and its bias."""
-    if BIAS.sub("", text).strip():
+    # A search that is not anchored would take minutes on a long run of digits or spaces.
+    text = text.strip()
+    if not BIAS_LIST.fullmatch(text):
         raise ValueError
     return tuple((json.loads(word, strict=False), float(bias)) for word, bias in BIAS.findall(text))
 
@@ -171,9 +199,11 @@ def parse_biases(text: str) -> tuple[tuple[Word, float], ...]:
 def format_biases(value: Any) -> str:
     """Returns logit biases as their canonical string, such as `12: -5, " the": 2`."""
     if isinstance(value, Mapping):
+        _check_limit(len(value), MAX_ITEMS, "entries")
         pairs = tuple((_as_id(word), float(str(bias))) for word, bias in value.items())
     else:
         pairs = parse_biases(str(value))
-    if len(pairs) > MAX_ITEMS or not all(abs(bias) <= MAX_BIAS for _, bias in pairs):
+        _check_limit(len(pairs), MAX_ITEMS, "entries")
+    if not all(abs(bias) <= MAX_BIAS for _, bias in pairs):
         raise ValueError
     return ", ".join(f"{_format_word(word)}: {bias:g}" for word, bias in pairs)

@@ -10,6 +10,7 @@ REASONS = {
     "too_short": "must not be empty",
     "extra_forbidden": "is not accepted here",
 }
+LIMIT_UNITS = {"too_long": "entries", "string_too_long": "characters"}
 
 
 def describe_validation_error(problems: Sequence[Mapping[str, Any]]) -> BadInput:
@@ -23,5 +24,8 @@ def describe_validation_error(problems: Sequence[Mapping[str, Any]]) -> BadInput
     reason = REASONS.get(problem["type"], reason)
     if problem["type"] == "literal_error":
         reason += f", not {ascii(problem['input'])[:60]}"
+    elif problem["type"] in LIMIT_UNITS:
+        limit = problem["ctx"]["max_length"]
+        reason = f"has more {LIMIT_UNITS[problem['type']]} than the limit of {limit:,}"
     separator = " " if reason[:1].islower() else ": "
     return BadInput(f"{field}{separator}{reason.rstrip('.')}.", field)

@@ -1,0 +1,29 @@
+"""A request that passes a limit on a length or a count is told which one."""
+
+import pytest
+
+from .conftest import HI
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "reason"),
+    [
+        ("logit_bias", dict.fromkeys(range(2000), 1), "has 2,000 entries, and the limit is 1,000"),
+        ("logit_bias", "1: 2, " * 1001, "has 1,001 entries, and the limit is 1,000"),
+        ("custom_token_bans", [5] * 1001, "has 1,001 entries, and the limit is 1,000"),
+        ("custom_stopping_strings", "a" * 200_001, "has 200,001 characters, and the limit is"),
+        ("dry_sequence_breakers", ["a" * 200_000], "has 200,002 characters, and the limit is"),
+        ("stop", ["a"] * 65, "has more entries than the limit of 64"),
+        ("stop", "a" * 1001, "has more characters than the limit of 1,000"),
+        ("logit_bias", {"1": 101}, "from -100 to 100"),
+        # A search that is not anchored takes minutes for these.
+        ("logit_bias", "1" * 200_000, "from -100 to 100"),
+        ("logit_bias", "1: 2," + " " * 199_000 + "x", "from -100 to 100"),
+    ],
+    ids=range(10),
+)
+def test_the_message_names_the_field_and_the_limit(api, field, value, reason):
+    response = api.post("/chat/completions", json={"messages": HI, field: value}, timeout=60)
+    assert response.status_code == 400
+    assert response.json()["error"]["message"].startswith(field)
+    assert reason in response.json()["error"]["message"]
