@@ -20,6 +20,7 @@ from modules.library.content.personas import Persona
 from modules.params import Sampling
 from modules.store.records import ChatSettings
 
+from ..conftest import long
 from ..support.chatting import HELLO, ME, Chatter
 from ..support.scripted import TEMPLATE, ScriptedBackend
 
@@ -224,6 +225,14 @@ def test_the_budget_leaves_out_the_least_important_and_says_so():
         ]
 
 
-def test_a_key_that_would_never_finish_is_named():
-    with pytest.raises(BadInput, match="takes too long"):
-        fired([{"keys": ["/(a|aa)+$/"]}], ["a" * 80 + "!"])
+@pytest.mark.parametrize("key", ["/(a|aa)+$/", long("/(a{9999}b){999999}/")])
+def test_a_key_that_would_never_finish_is_named(key):
+    with pytest.raises(BadInput, match=r"The key /\(a.* took .* Simplify it"):
+        fired([{"keys": [key]}], ["a" * 80 + "!"])
+
+
+def test_keys_that_take_too_long_together_are_refused(monkeypatch):
+    monkeypatch.setattr("modules.chat.prompt.regex_keys.TOTAL_CPU_SECONDS", 0.05)
+    keys = [f"/(a|aa)+{number}$/" for number in range(5000)]
+    with pytest.raises(BadInput, match="in all"):
+        fired([{"keys": keys}], ["0123456789" + "a" * 18 + "!"])

@@ -1,20 +1,18 @@
 """Activates the lorebook entries whose keys occur in the latest messages."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import regex
 
-from ...errors import BadInput
 from ...generation.budget import LOREBOOK_SHARE
 from ...library.content.lorebooks import AFTER, Entry, Lorebook
 from ...store.words import UNSPACED
+from .regex_keys import RegexKeys
 
 DEFAULT_SCAN_DEPTH = 2
-REGEX_KEY = regex.compile(r"/(.+)/([a-z]*)", regex.DOTALL)
-REGEX_SECONDS = 0.5
 # A letter of a script that puts spaces between its words.
 SPACED_LETTER = rf"[\w--[{UNSPACED}]]"
 # SillyTavern's `selectiveLogic`: whether an entry activates, given which secondary keys occur.
@@ -50,6 +48,7 @@ class LoreScanner:
     fill: Callable[[str], str]
     count_tokens: Callable[[str], int]
     context_length: int
+    regex_keys: RegexKeys = field(default_factory=RegexKeys)
 
     def read(self, books: Sequence[Lorebook]) -> list[ActivatedEntry]:
         """Returns the activated entries, in the order in which they go into the prompt.
@@ -109,7 +108,9 @@ class LoreScanner:
         text = "\n".join([*recent, *lore])
 
         def is_found(key: str) -> bool:
-            return _key_occurs(self.fill(key).strip(), text, entry)
+            key = self.fill(key).strip()
+            found = self.regex_keys.occurs(key, text, entry.title)
+            return _plain_key_occurs(key, text, entry) if found is None else found
 
         key = next(filter(is_found, entry.keys), None)
         if key and entry.selective and entry.secondary_keys:
@@ -135,33 +136,18 @@ def _is_set(entry: Entry, option: str) -> bool:
     return str(entry.extensions.get(option)).lower() == "true"
 
 
-def _key_occurs(key: str, text: str, entry: Entry) -> bool:
+def _plain_key_occurs(key: str, text: str, entry: Entry) -> bool:
     is_case_sensitive = entry.case_sensitive or _is_set(entry, "case_sensitive")
     # A book can have thousands of keys, and most are not there at all.
-    if not key or not (key.startswith("/") or key.casefold() in text.casefold()):
+    if not key or key.casefold() not in text.casefold():
         return False
     pattern = _compile_key(key, is_case_sensitive, _is_set(entry, "match_whole_words"))
-    try:
-        return pattern.search(text, timeout=REGEX_SECONDS) is not None
-    except TimeoutError:
-        raise BadInput(
-            f"The key {key} of the lorebook entry “{entry.title}” takes too long. Simplify it."
-        ) from None
+    return pattern.search(text) is not None
 
 
 @lru_cache(maxsize=4096)
 def _compile_key(key: str, is_case_sensitive: bool, whole_word: bool) -> regex.Pattern[str]:
-    """Compiles a key, which is either /a regular expression/ or plain text.
-
-    Plain text must start a word: "elf" is found in "elfin", but not in "shelf".
-    """
-    match = REGEX_KEY.fullmatch(key)
-    if match:
-        flags = "".join(flag for flag in "ims" if flag in match[2])
-        try:
-            return regex.compile(f"(?{flags}){match[1]}" if flags else match[1])
-        except regex.error:
-            pass  # it only looks like a regular expression
+    """Compiles a key, which must start a word: "elf" is found in "elfin", but not in "shelf"."""
     inside_word = f"(?<={SPACED_LETTER})(?={SPACED_LETTER})"
     plain = f"(?!{inside_word}){regex.escape(key)}"
     if whole_word:

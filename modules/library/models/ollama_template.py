@@ -10,6 +10,8 @@ from .gguf_files import read_gguf_header
 
 # An action, with the white space that a dash at either end removes.
 ACTION = re.compile(r"(?:\s*\{\{-\s|\{\{)(.*?)(?:\s-\}\}\s*|\}\})", re.DOTALL)
+# A template for one exchange is far shorter, and ACTION is slow on a long text.
+MAX_TRANSLATED_CHARACTERS = 4000
 VALUE = r"\.(System|Prompt|Response)"
 STATEMENTS = {
     VALUE: r"{{ \1 }}",
@@ -67,6 +69,8 @@ def ollama_template(path: Path) -> str | None:
 
 def _translate(source: str) -> str | None:
     """Translates a template for one exchange. Returns None if it does anything else."""
+    if len(source) > MAX_TRANSLATED_CHARACTERS:
+        return None
     if ".Response" not in source:
         source += "{{ .Response }}"
     pieces = ACTION.split(source)
