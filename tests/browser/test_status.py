@@ -5,7 +5,9 @@ from playwright.sync_api import expect
 
 from modules.library.models import hub
 
+from ..support.chatting import Chatter
 from ..support.pretend_remote import KEY, PretendServer
+from ..support.scripted import model_folder
 from ..support.servers import serving
 
 NAME = "maker/model"
@@ -61,6 +63,21 @@ def test_an_untouched_tab_notices_that_a_remote_server_has_died(make_app, serve,
         expect(tab.page.locator("#model-state")).to_contain_text("ready")
     tab.shows("its server does not answer", seconds=30)
     expect(tab.page.locator("#model-rows .tag")).to_have_text("Not answering")
+
+
+def test_models_with_one_short_name_are_told_apart(app, url, visit, models_dir):
+    for name in ("acme/big", "zeta/big", "acme/small"):
+        model_folder(models_dir / name)
+    app.models.switch("acme/big").result()
+    Chatter(app).send("Hi")
+    tab = visit(url)
+    tab.shows("Ask acme/big anything")
+    tab.link("Hi").click()
+    expect(tab.go().reply).to_contain_text("acme/big")
+    tab.open_view("Compare")
+    tab.dropdown("Compare by").select_option(label="Model")
+    options = tab.dropdown("Column 1").locator("option")
+    expect(options).to_have_text(["acme/big", "small", "alpha", "beta", "zeta/big"])
 
 
 @pytest.mark.long

@@ -27,8 +27,6 @@ export function quote(text) {
   return start ? `“${start}${characters.length > QUOTED_CHARACTERS ? "…" : ""}”` : null;
 }
 
-export const shortName = (model) => model.split("/").at(-1);
-
 /** Show the element with this text, or hide it if there is none. */
 export function showText(element, text) {
   element.hidden = !text;

@@ -14,6 +14,7 @@ import { Importer } from "./importer.js";
 import { Library } from "./library/library.js";
 import { rememberFor } from "./memory.js";
 import { ModelBar } from "./model-bar.js";
+import { fetchModelNames } from "./model-labels.js";
 import { Models } from "./models/models.js";
 import { Notebook } from "./notebook.js";
 import { ignoreDoublePresses } from "./once.js";
@@ -270,7 +271,7 @@ async function firstAnswer() {
 }
 
 export async function start(askGradioToCollect) {
-  const library = await firstAnswer();
+  const [library] = await Promise.all([firstAnswer(), fetchModelNames()]);
   actFor(library.visitor);
   rememberFor(library.visitor.owner);
   startDrafts();

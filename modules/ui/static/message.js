@@ -6,12 +6,12 @@ import {
   fromTemplate,
   morphChildren,
   parseBlock,
-  shortName,
   showText,
   showVersions,
 } from "./dom.js";
 import { editOf } from "./edit-drafts.js";
 import { messageEditor } from "./message-editor.js";
+import { modelLabel } from "./model-labels.js";
 import * as parts from "./message-parts.js";
 import { inspector } from "./sampling/inspector.js";
 import { speed } from "./sheets.js";
@@ -147,7 +147,7 @@ export class MessageView {
 
   #showStats() {
     const { model, edited, tokens_per_second: rate } = this.message.details;
-    const facts = [speed(rate), model && shortName(model), model && edited && "edited"];
+    const facts = [speed(rate), model && modelLabel(model), model && edited && "edited"];
     showText(this.#action("details"), facts.filter(Boolean).join(" · "));
   }
 

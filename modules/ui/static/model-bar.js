@@ -1,6 +1,7 @@
 // The Model dropdown, what it says about the model, and the welcome text that depends on it.
 
-import { byId, describeProgress, shortName } from "./dom.js";
+import { byId, describeProgress } from "./dom.js";
+import { modelLabel, setModelNames } from "./model-labels.js";
 import { FirstRun } from "./models/first-run.js";
 import { ENGINES } from "./models/rows.js";
 import { get, post } from "./server.js";
@@ -13,11 +14,12 @@ const RETRY_MS = 2000;
 const IDLE_POLL_MS = 10_000;
 const IS_HERE = ["127.0.0.1", "localhost", "[::1]"].includes(location.hostname);
 
-function choices({ installed, offer, selected }) {
-  const names = new Set([...installed, offer?.name, selected].filter(Boolean));
-  const isUnique = (name) => [...names].filter((n) => shortName(n) === shortName(name)).length < 2;
-  return [...names].map((name) => {
-    const label = isUnique(name) ? shortName(name) : name;
+const namesIn = ({ installed, offer, selected }) => [...new Set([...installed, offer?.name, selected].filter(Boolean))];
+
+function choices(status) {
+  const { offer } = status;
+  return namesIn(status).map((name) => {
+    const label = modelLabel(name);
     return [name === offer?.name ? `${label} · get ${offer.size}` : label, name];
   });
 }
@@ -39,7 +41,7 @@ function welcome({ selected, offer, progress, loaded }) {
     );
   }
   const place = loaded?.isRemote ? "goes to that server" : `stays on ${IS_HERE ? "this computer" : location.hostname}`;
-  return `Ask ${shortName(selected)} anything.${loaded?.name === selected ? ` What you write ${place}.` : ""}`;
+  return `Ask ${modelLabel(selected)} anything.${loaded?.name === selected ? ` What you write ${place}.` : ""}`;
 }
 
 const readiness = ({ loaded, progress }) => JSON.stringify([loaded, !progress]);
@@ -118,6 +120,7 @@ export class ModelBar {
   }
 
   #draw(status) {
+    setModelNames(namesIn(status));
     this.#controls.show("model", { choices: choices(status), value: status.selected, interactive: status.mayChoose });
     byId("model").title = status.mayChoose ? "" : "An admin has locked the choice of model.";
     document.body.toggleAttribute("data-model-locked", !status.mayChoose);

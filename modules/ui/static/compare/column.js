@@ -1,6 +1,7 @@
 // One reply of a comparison.
 
-import { describeProgress, fromTemplate, morphChildren, parseBlock, plural, shortName, showText } from "../dom.js";
+import { describeProgress, fromTemplate, morphChildren, parseBlock, plural, showText } from "../dom.js";
+import { modelLabel } from "../model-labels.js";
 import { speed } from "../sheets.js";
 
 export class Column {
@@ -18,7 +19,7 @@ export class Column {
     const { state, blocks, reasoning, text, details } = message;
     const isWhole = state !== "streaming";
     this.element.dataset.state = state;
-    this.#part("h2").textContent = `${label ? shortName(label) : this.#letter}${isPicked ? " · your pick" : ""}`;
+    this.#part("h2").textContent = `${label ? modelLabel(label) : this.#letter}${isPicked ? " · your pick" : ""}`;
     this.element.toggleAttribute("data-picked", isPicked);
     this.#part(".choices").hidden = !isWhole || !text || (!label && anyIsRunning);
     for (const choice of this.#part(".choices").children) choice.hidden = (choice.value === "pick") === Boolean(label);

@@ -1,6 +1,7 @@
 // What to compare. The form is remembered in the browser.
 
-import { button, byId, make, shortName, showText } from "../dom.js";
+import { button, byId, make, showText } from "../dom.js";
+import { modelLabel } from "../model-labels.js";
 import { recall, remember } from "../memory.js";
 import { repeating } from "../once.js";
 import { blankSettings } from "../prompt-panel.js";
@@ -137,7 +138,7 @@ export class CompareForm {
     };
     const cell = (value, index) => {
       const control = names
-        ? make("select", {}, names.map((name) => option(name, varied === "model" ? shortName(name) : name)))
+        ? make("select", {}, names.map((name) => option(name, varied === "model" ? modelLabel(name) : name)))
         : make("input", { type: "number", step: "any" });
       Object.assign(control, { value, required: true, ariaLabel: `Column ${index + 1}` });
       const drop = button("icon close", "", () => change(this.#values.toSpliced(index, 1)));
