@@ -83,10 +83,14 @@ def test_a_drawers_menus_work_by_mouse_and_keys(app, url, visit):
     expect(tab.page.get_by_role("menuitem", name="Rename")).to_be_focused()
     keys.press("Enter")
     keys.type("Greeting\n")
-    expect(tab.link("Greeting")).to_be_visible()
-    tab.button("Options for “Greeting”").press("Enter")
+    expect(tab.button("Options for “Greeting”")).to_be_focused()
+    keys.press("Enter")
     keys.press("Escape")
     expect(tab.button("Options for “Greeting”")).to_be_focused()
+    for key in ("Enter", "ArrowUp", "Enter", "Tab", "Enter"):
+        keys.press(key)
+    expect(tab.link("Greeting")).to_have_count(0)
+    expect(tab.button("Close the chat list")).to_be_focused()
     keys.press("Escape")
     expect(tab.button("Chat list")).to_be_focused()
 

@@ -82,7 +82,12 @@ export class ChatList {
     } else if (byChat.length > limit) {
       nodes.push(make("button", { className: "link older" }, "Show older chats"));
     }
+    // An entry that is renamed or pinned is drawn anew, and its menu's button keeps the focus.
+    const focused = this.#element.querySelector("li:has(.icon.more:focus)")?.dataset.id;
     morphChildren(this.#element, nodes);
+    if (focused && !this.#element.contains(document.activeElement)) {
+      this.#element.querySelector(`li[data-id="${focused}"] .icon.more`)?.focus();
+    }
   }
 
   async #showMoreHits(id) {

@@ -97,7 +97,7 @@ class Page {
     byId("open-notebook").onclick = () => this.#reporting(this.#goToLastNotebook());
     byId("view-prompt").onclick = () => this.conversation.viewPrompt();
     followLinksInPage();
-    onFocusLost(() => this.view.recoverFocus?.());
+    onFocusLost(() => panels.focusDrawer() || this.view.recoverFocus?.());
     addEventListener("popstate", () => this.openAddress());
     addEventListener("focus", () => this.catchUp());
     document.addEventListener("visibilitychange", () => document.hidden || this.catchUp());

@@ -35,6 +35,13 @@ export function closeCoveringPanels() {
   return panels.length > 0;
 }
 
+/** Moves the focus into the open drawer. Returns whether there is one. */
+export function focusDrawer() {
+  const [drawer] = covering();
+  if (drawer) byId(`${drawer}-panel`).querySelector("button").focus({ preventScroll: true });
+  return Boolean(drawer);
+}
+
 export function startPanels() {
   for (const [panel, besideChat] of Object.entries(BESIDE_CHAT)) {
     const settle = () => setOpen(panel, besideChat.matches && !recall(`folded.${panel}`));
