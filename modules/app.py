@@ -56,6 +56,7 @@ class App:
     def __init__(self, settings: Settings, launch: Launcher | None = None) -> None:
         self.settings = settings
         self._database = Database(settings.database if settings.has_database else None)
+        self.database_health = self._database.health
         self._preferences = Preferences(self._database)
         self.accounts = Accounts(AccountStore(self._database))
         self.accounts.apply_flags(settings.accounts)
@@ -131,6 +132,11 @@ class App:
 
     def request_resolver(self, owner: Owner) -> RequestResolver:
         return RequestResolver(owner, self.settings, self.resolver)
+
+    def start_storage_upkeep(self) -> None:
+        """Sets disk space aside for deleting, and starts looking for damage in the database."""
+        self._database.space.keep_reserve()
+        self.database_health.start_check()
 
     def load_first_model(self) -> Future[None] | None:
         """Starts loading the first model, if there is one to load.

@@ -80,6 +80,7 @@ def serve(settings: Settings) -> None:
         cleanup.enter_context(lock_data_folder(settings.user_data))
         check_no_partial_restore(settings.user_data)
         app = cleanup.enter_context(contextlib.closing(App(settings)))
+        app.start_storage_upkeep()
         first_load = app.load_first_model()
         MODEL_TEMPLATES.warm_up()
         servers = []

@@ -78,6 +78,10 @@ class MessageEditor:
         If it has other versions, its whole branch goes with it. Otherwise the messages after it
         stay.
         """
+        database = self._store.database_of(chat_id)
+        return database.space.free(lambda: self._delete(owner, chat_id, message_id))
+
+    def _delete(self, owner: Owner, chat_id: str, message_id: int) -> Deletion:
         with self._store.opened(owner, chat_id) as (chat, tree):
             parent_id = tree[message_id].parent_id
             versions = tree.child_ids(parent_id)

@@ -15,6 +15,7 @@ COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
     "doctor": doctor.run,
     "download": download.run,
     "import": importing.run,
+    "rescue": backups.run_rescue,
     "restore": backups.run_restore,
     "user": users.run,
 }

@@ -1,9 +1,11 @@
-"""The commands `inglenook backup` and `inglenook restore`."""
+"""The commands `inglenook backup`, `inglenook restore` and `inglenook rescue`."""
 
+import sys
 import time
 from collections.abc import Sequence
 
-from ..store.backup import back_up, restore
+from ..auth.passwords import DUMMY_HASH
+from ..store.backup import back_up, rescue, restore
 from .flags import data_folder
 from .users import accounts_in, format_accounts
 from .values import Parser, add_data_folder_flag, existing_file, path
@@ -42,4 +44,28 @@ def run_restore(arguments: Sequence[str]) -> int:
             format_accounts(accounts),
             sep="\n",
         )
+    return 0
+
+
+def run_rescue(arguments: Sequence[str]) -> int:
+    parser = Parser(
+        prog="inglenook rescue",
+        description="Replace a damaged database with all that can be read from it. The damaged "
+        "file is moved aside, not deleted.",
+    )
+    add_data_folder_flag(parser)
+    parser.parse_args(arguments)
+    folder = data_folder(arguments)
+    rescued = rescue(folder, DUMMY_HASH)
+    if rescued is None:
+        print("The database is not damaged, so nothing was changed.")
+        return 0
+    report, aside = rescued
+    lines = [report.saved, *(report.losses or ["Nothing was lost."])]
+    lines.append(f"The damaged file is in {aside}.")
+    with accounts_in(folder) as accounts:
+        lines.append(format_accounts(accounts))
+    # A title may hold characters that the terminal cannot show.
+    encoding = sys.stdout.encoding
+    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
     return 0

@@ -66,12 +66,16 @@ class AccountStore:
 
     def open_session(self, token: str, name: str, password: str, seconds: float) -> None:
         """Stores a session that lasts for `seconds`, and deletes those that have expired."""
-        with self._database.transaction() as sql:
-            now = time.time()
-            sql.execute("DELETE FROM sessions WHERE ends_at < ?", [now])
-            sql.execute(
-                "INSERT INTO sessions VALUES (?, ?, ?, ?)", [token, name, password, now + seconds]
-            )
+
+        def store() -> None:
+            with self._database.transaction() as sql:
+                now = time.time()
+                sql.execute("DELETE FROM sessions WHERE ends_at < ?", [now])
+                row = [token, name, password, now + seconds]
+                sql.execute("INSERT INTO sessions VALUES (?, ?, ?, ?)", row)
+
+        # Otherwise nobody could sign in to make room on a full disk.
+        self._database.space.with_reserve(store)
 
     def session(self, token: str) -> tuple[str, str] | None:
         """Returns a live session's account name and its password hash at sign-in, or None."""

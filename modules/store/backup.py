@@ -1,4 +1,4 @@
-"""Backs up the data folder to a zip file, and restores it."""
+"""Backs up the data folder to a zip file, restores it, and replaces a damaged database."""
 
 import contextlib
 import os
@@ -6,28 +6,33 @@ import tempfile
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..errors import BadInput, StorageFailed, summarise
 from ..settings import BACKED_UP, DATABASE
 from .accounts import AccountStore
+from .damage import damaged, find_damage
 from .database import Database, copy_database
 from .lock import lock_data_folder
+from .rescue import RescueReport, rebuild
 
 # This file exists while a restore is moving files into place.
 UNFINISHED_MARKER = "unfinished-restore"
 PRIVATE_MODE = 0o600
+DATABASE_FILES = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm")
 
 
 def back_up(folder: Path, target: Path) -> None:
     """Writes a zip of the data folder to `target`. This is safe while a server runs."""
-    if not (folder / DATABASE).exists():
-        raise BadInput(f"{folder} holds no data of Inglenook's. Check --user-data-dir.")
+    _require_database(folder)
     if target.exists():
         raise BadInput(f"{target} exists already. Choose another name.")
     with _storage_errors(f"write {target}"), _scratch(target.parent) as scratch:
         copy_database(folder / DATABASE, scratch / DATABASE)
+        fault = find_damage(scratch / DATABASE)
+        if fault:
+            raise damaged(f"No backup was made, because {folder / DATABASE}", fault)
         with (scratch / "zip").open("wb") as file:
             with zipfile.ZipFile(
                 file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False
@@ -53,14 +58,39 @@ def restore(source: Path, folder: Path) -> Path | None:
     ):
         _unpack(source, scratch)
         try:
+            fault = find_damage(scratch / DATABASE)
+            if fault:
+                raise BadInput(
+                    f"the database in {source} is damaged ({fault}). To save what can be read, "
+                    "unzip it into an empty folder, and run `rescue` with that as --user-data-dir."
+                )
             with contextlib.closing(Database(scratch / DATABASE)) as database:
-                database.check()
                 AccountStore(database).close_all_sessions()
         except StorageFailed as error:
             raise BadInput(
                 str(error).replace(str(scratch / DATABASE), f"the database in {source}")
             ) from None
-        return _swap_in(scratch, folder)
+        return _swap_in(scratch, folder, (*DATABASE_FILES, *BACKED_UP), "replaced")
+
+
+def rescue(folder: Path, locked_password: str) -> tuple[RescueReport, Path | None] | None:
+    """Replaces a damaged database with all that can be read from it.
+
+    Returns what was saved and lost, and the folder that the damaged file was moved to. Returns
+    None if there is no damage. An account whose password is lost gets `locked_password`.
+    """
+    _require_database(folder)
+    with lock_data_folder(folder), _storage_errors(f"rescue {folder / DATABASE}"):
+        if not find_damage(folder / DATABASE):
+            return None
+        with _scratch(folder) as scratch:
+            report = rebuild(folder / DATABASE, scratch / DATABASE, locked_password)
+            return report, _swap_in(scratch, folder, DATABASE_FILES, "damaged")
+
+
+def _require_database(folder: Path) -> None:
+    if not (folder / DATABASE).exists():
+        raise BadInput(f"{folder} holds no data of Inglenook's. Check --user-data-dir.")
 
 
 def check_no_partial_restore(folder: Path) -> None:
@@ -69,20 +99,22 @@ def check_no_partial_restore(folder: Path) -> None:
     A half-restored folder might have no accounts, and would then let anyone in.
     """
     if (folder / UNFINISHED_MARKER).exists():
-        raise BadInput(f"a restore into {folder} was cut off. Run restore again.")
+        raise BadInput(
+            f"a restore into {folder} was cut off. Run restore again. If it was a rescue, move the "
+            f"files of the folder damaged-… back, delete {UNFINISHED_MARKER}, and run rescue again."
+        )
 
 
-def _swap_in(new: Path, folder: Path) -> Path | None:
+def _swap_in(new: Path, folder: Path, names: Sequence[str], label: str) -> Path | None:
     """Moves the current data aside and the new data in, and undoes the moves on an error.
 
     Returns the folder that the current data was moved to, if there was any.
     """
-    names = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", *BACKED_UP)
     aside = None
     moves: list[tuple[Path, Path]] = []
     present = [name for name in names if os.path.lexists(folder / name)]
     if present:
-        aside = Path(tempfile.mkdtemp(prefix=time.strftime("replaced-%Y-%m-%d-"), dir=folder))
+        aside = Path(tempfile.mkdtemp(prefix=time.strftime(f"{label}-%Y-%m-%d-"), dir=folder))
         moves += [(folder / name, aside / name) for name in present]
     moves += [(new / name, folder / name) for name in names if (new / name).exists()]
     was_intact = not (folder / UNFINISHED_MARKER).exists()

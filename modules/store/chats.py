@@ -4,12 +4,13 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from ..errors import NotFound
 from ..owners import Owner
 from .database import Database
+from .documents import delete_passages
 from .query import parse_terms
 from .records import TEMPORARY_PREFIX, Chat, ChatCharacter, ChatKind, ChatSettings, ChatSummary
 from .rows import SUMMARY_COLUMNS, as_json, fields
@@ -18,6 +19,9 @@ from .tree import MessageTree
 from .words import searchable
 
 EDITABLE = {"title", "pinned", "character", "settings", "origin", "created_at", "updated_at"}
+DELETE_NEWEST = """
+    DELETE FROM messages
+    WHERE id IN (SELECT id FROM messages WHERE chat_id = ? ORDER BY id DESC LIMIT 20)"""
 QUOTED_WORDS = 12
 QUOTING = """
     SELECT DISTINCT chats.id FROM message_words
@@ -179,8 +183,15 @@ class ChatStore:
                 )
 
     def delete(self, chat: Chat) -> None:
-        with self.database_of(chat.id).transaction() as sql:
-            sql.execute("DELETE FROM chats WHERE id = ?", [chat.id])
+        """Deletes a chat. That works on a full disk too, and makes room there."""
+        database = self.database_of(chat.id)
+
+        def delete_row() -> None:
+            with database.transaction() as sql:
+                sql.execute("DELETE FROM chats WHERE id = ?", [chat.id])
+
+        passages = delete_passages(database, "chat_id = ?", chat.id)
+        database.space.free(delete_row, chain(passages, database.repeat(DELETE_NEWEST, chat.id)))
 
     def stop_unfinished_replies(self, ending: str) -> None:
         """Marks as stopped the replies that were streaming when the server last exited."""

@@ -40,6 +40,18 @@ COLUMNS = ", ".join(column.name for column in fields(Document))
 Key = tuple[str, int]
 
 
+def delete_passages(database: Database, condition: str, value: str) -> Iterator[None]:
+    """Deletes the passages of the documents that meet a condition, yielding after each batch."""
+    with database.transaction() as sql:
+        sql.execute(f"UPDATE documents SET characters = 0 WHERE {condition}", [value])
+    passages = (
+        f"SELECT id FROM passages WHERE document_id IN (SELECT id FROM documents WHERE {condition})"
+    )
+    yield from database.repeat(
+        f"DELETE FROM passages WHERE id IN ({passages} LIMIT {BATCH_SIZE})", value
+    )
+
+
 class DocumentStore:
     """Stores documents. Those of a temporary chat go in its database, as their ids show."""
 
@@ -54,7 +66,8 @@ class DocumentStore:
         key = document.id
         values = vars(replace(document, characters=0)).values()
         placeholders = ", ".join("?" * len(values))
-        self.remove(key)  # an earlier failure may have left a part of it
+        # An earlier failure may have left a part of it.
+        self._run(key, "DELETE FROM documents WHERE id = ?", key)
         self._run(key, f"INSERT INTO documents ({COLUMNS}) VALUES ({placeholders})", *values)
         for start in range(0, len(passages), BATCH_SIZE):
             batch = [
@@ -103,7 +116,12 @@ class DocumentStore:
         self._run(document_id, query, chat_id, document_id)
 
     def remove(self, document_id: str) -> None:
-        self._run(document_id, "DELETE FROM documents WHERE id = ?", document_id)
+        """Deletes a document. That works on a full disk too, and makes room there."""
+        database = self._database_of(document_id)
+        database.space.free(
+            lambda: self._run(document_id, "DELETE FROM documents WHERE id = ?", document_id),
+            in_steps=delete_passages(database, "id = ?", document_id),
+        )
 
     def remove_leftovers(self, older_than: float) -> None:
         """Deletes partly stored documents, and unsent attachments from before `older_than`."""

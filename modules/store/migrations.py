@@ -1,4 +1,7 @@
-"""The schema. Append only: a released step is never edited, so every older database opens."""
+"""The schema. Append only: a released step is never edited, so every older database opens.
+
+A rescue reads older rows straight into the newest tables, so columns are only ever appended.
+"""
 
 # A database's `user_version` is the number of these that it has had.
 MIGRATIONS: tuple[str, ...] = (

@@ -17,6 +17,7 @@ from . import (
     notebooks,
     remotes,
     sampling,
+    storage,
 )
 
 GROUPS = (
@@ -35,5 +36,6 @@ GROUPS = (
     notebooks,
     remotes,
     sampling,
+    storage,
     content,
 )
