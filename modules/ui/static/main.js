@@ -26,6 +26,7 @@ import { get, post } from "./server.js";
 import { actFor } from "./session.js";
 import { applyAdditions } from "./settings/extensions.js";
 import { Settings } from "./settings/settings.js";
+import { watchStorage } from "./storage-notice.js";
 
 const SAVE_SETTINGS_MS = 250;
 const RETRY_MS = 1500;
@@ -280,6 +281,7 @@ export async function start(askGradioToCollect) {
   panels.startThemeSwitch();
   panels.startPanels();
   panels.startPanelTabs();
+  watchStorage();
   const page = new Page(new Controls(askGradioToCollect), library);
   await Promise.all([page.openAddress(), page.refreshLists()]);
   page.listen();
