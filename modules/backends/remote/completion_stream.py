@@ -30,6 +30,7 @@ class _PartialCall:
     id: str
     name: str = ""
     pieces: list[str] = field(default_factory=list)
+    reported_pieces: int = 0
 
 
 class CompletionStream:
@@ -124,9 +125,11 @@ class CompletionStream:
             text = _storable(arguments if isinstance(arguments, str) else json.dumps(arguments))
             call.pieces.append(text)
             self._delta_count += 1
-            # A delta must name its tool, and the APIs cannot go back to an earlier call.
-            if call.name and call is self._calls[-1]:
+        # A delta must name its tool, so pieces wait until the name has come.
+        if call.name:
+            for text in call.pieces[call.reported_pieces :]:
                 self._callback(ToolCallDelta(call.id, call.name, text))
+            call.reported_pieces = len(call.pieces)
 
 
 def _count(usage: Any, name: str, estimate: int) -> int:
