@@ -18,12 +18,13 @@ from ..web.request_size import DEFAULT_MAX_MEGABYTES
 from ..web.security import AuthPolicy, SecurityMiddleware
 from . import metrics
 from .anthropic import routes as anthropic
+from .llama_cpp import routes as llama_cpp
 from .ollama import routes as ollama
 from .openai import routes as openai
 from .request_runner import RequestRunner
 from .textgen import internal, legacy
 
-DIALECTS = (openai, internal, anthropic, legacy, ollama, metrics)
+DIALECTS = (openai, internal, anthropic, legacy, ollama, llama_cpp, metrics)
 # The error format for each path prefix. All other paths use OpenAI's.
 ERROR_FORMATTERS: dict[str, ErrorFormatter] = {
     "/v1/messages": anthropic.error_body,

@@ -80,3 +80,20 @@ def test_ollama_lists_shows_loads_and_unloads(url):
     assert (client.ps().models, httpx.get(f"{url}/api/version").is_success) == ([], True)
     with pytest.raises(ollama.ResponseError, match="503"):
         client.chat("unknown", HI)
+
+
+def test_ollamas_context_carries_a_conversation_on(url, launcher):
+    client = ollama.Client(url)
+    first = client.generate("any", "Hé", system="Be kind.")
+    *_, second = client.generate("any", "More", context=first.context, stream=True)
+    earlier = "[system]Be kind.\n[user]Hé\n[assistant]Hello there, friend.\n"
+    assert launcher.last_prompt == f"{earlier}[user]More\n[assistant] "
+
+    # The oldest turns make room, and a new system prompt replaces the old one.
+    client.generate("any", "x" * 1970, system="Be brief.", context=second.context)
+    assert "Hé" not in launcher.last_prompt
+    assert launcher.last_prompt.startswith("[system]Be brief.\n[user]x")
+
+    client.generate("any", "More", context=[72, 105])
+    assert launcher.last_prompt.startswith("[user]Hi\n[user]More")
+    assert client.generate("any", "Raw", raw=True).context is None

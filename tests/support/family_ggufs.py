@@ -14,21 +14,23 @@ from .gguf_making import finish
 from .tiny_models import CHATML, SPECIAL_TOKENS
 
 
-def add_byte_vocabulary(writer):
+def add_byte_vocabulary(writer, control_tokens=()):
     """Adds the vocabulary of `tiny_models.byte_tokenizer`, with the merge that a file needs."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     normal, control = gguf.TokenType.NORMAL, gguf.TokenType.CONTROL
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(["zz", *SPECIAL_TOKENS[1:], *alphabet])
-    writer.add_token_types([normal, control, control, *[normal] * 256])
+    writer.add_token_list(["zz", *SPECIAL_TOKENS[1:], *alphabet, *control_tokens])
+    writer.add_token_types(
+        [normal, control, control, *[normal] * 256, *[control] * len(control_tokens)]
+    )
     writer.add_token_merges(["z z"])
     writer.add_bos_token_id(1)
     writer.add_eos_token_id(2)
     writer.add_chat_template(CHATML)
 
 
-def write_gguf(model, path, formats=("F32",), shards=1, **settings):
+def write_gguf(model, path, formats=("F32",), shards=1, control_tokens=(), **settings):
     """The matrices take the formats in turn. `settings` are added to those of the config."""
     tensors = {name: as_tensor(weight) for name, weight in model.state_dict().items()}
     source = checkpoint_source(model.config.to_dict(), tensors, 1)
@@ -38,7 +40,7 @@ def write_gguf(model, path, formats=("F32",), shards=1, **settings):
     for key, value in (_settings(source) | settings).items():
         kinds = {bool: "bool", int: "uint32", float: "float32", str: "string", list: "array"}
         getattr(writer, f"add_{kinds[type(value)]}")(f"{source.architecture}.{key}", value)
-    add_byte_vocabulary(writer)
+    add_byte_vocabulary(writer, control_tokens)
     for index, (name, array) in enumerate(arrays.items()):
         is_matrix = array.ndim > 1 and not any(part in name for part in ("bias", "conv", "_inp"))
         kind = gguf.GGMLQuantizationType[formats[index % len(formats)] if is_matrix else "F32"]

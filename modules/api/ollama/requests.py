@@ -5,27 +5,23 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from ...chat.prompt.turns import Turn, leading_system_turns
 from ...client_requests.base import JsonObject, LenientBody
 from ...client_requests.content import Content, Messages, image_content, joined
 from ...client_requests.history import History
 from ...client_requests.messages import BaseMessage
-from ...client_requests.sampling import SamplingBody, Stops, TopLogprobs
+from ...client_requests.sampling import Stops, TopLogprobs
 from ...client_requests.tools import FunctionTool
 from ...generation.grammar.compiler import LENIENT
 from ...types import Json, OutputKind
+from ..llama_cpp.fields import LlamaCppSampling
 
-# Ollama's names for sampling parameters, and ours.
-FIELD_ALIASES = {
-    "num_predict": "max_new_tokens",
-    "repeat_penalty": "repetition_penalty",
-    "repeat_last_n": "repetition_penalty_range",
-    "tfs_z": "tfs",
-    "mirostat": "mirostat_mode",
-}
+# Ollama's names for sampling parameters are llama.cpp's, except for these.
+FIELD_ALIASES = {"num_predict": "n_predict", "tfs_z": "tfs"}
 Images = list[Annotated[str, Field(max_length=2**26)]]
 
 
-class Options(SamplingBody):
+class Options(LlamaCppSampling):
     """Sampling parameters, under Ollama's names or Inglenook's."""
 
     stop: Stops = ()
@@ -35,15 +31,7 @@ class Options(SamplingBody):
     def _apply_aliases(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        options = {FIELD_ALIASES.get(name, name): value for name, value in data.items()}
-        if data.get("num_predict") in (-1, -2, 0):  # no limit
-            del options["max_new_tokens"]
-        # In Ollama, -1 means the whole context and 0 means off. Here, 0 means the whole context.
-        if data.get("repeat_last_n") == -1:
-            options["repetition_penalty_range"] = 0
-        elif data.get("repeat_last_n") == 0:
-            options["repetition_penalty"] = 1
-        return options
+        return {FIELD_ALIASES.get(name, name): value for name, value in data.items()}
 
 
 class OllamaRequest(LenientBody):
@@ -127,7 +115,18 @@ class GenerateRequest(OllamaRequest):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.prompt or self.images)
+        return not (self.prompt or self.images or self.suffix)
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether the prompt is a message for the chat template, and not a text to continue."""
+        return not (self.raw or self.suffix)
+
+    def turns(self, earlier: list[Turn]) -> list[Turn]:
+        """Returns the earlier turns and the new message. A new system prompt replaces the old."""
+        if self.system:
+            earlier = [Turn("system", self.system), *earlier[leading_system_turns(earlier) :]]
+        return [*earlier, Turn("user", self.prompt)]
 
     def response_fields(
         self, text: str, reasoning: str = "", calls: list[Json] | None = None

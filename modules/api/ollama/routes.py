@@ -1,14 +1,16 @@
 """Ollama's routes, and the writer of their responses."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request
 from pydantic import AliasChoices, Field
 
 from ...callbacks import Token, ToolCall
+from ...chat.prompt.turns import Turn
 from ...client_requests.base import LenientBody
 from ...errors import InglenookError
 from ...owners import Owner
@@ -20,6 +22,7 @@ from ..embeddings import EmbeddingRequest
 from ..openai.completions import token_logprobs
 from ..request_runner import RequestRunner
 from ..response_stream import ResponseStream
+from .context import read_context, write_context
 from .models import list_entry, model_details
 from .requests import ChatRequest, GenerateRequest, OllamaRequest
 from .translate import ollama_batch
@@ -52,8 +55,10 @@ def error_body(error: InglenookError) -> Json:
 class Writer:
     """Writes the response of /api/chat or /api/generate, with its timings in nanoseconds."""
 
-    def __init__(self, body: OllamaRequest) -> None:
+    def __init__(self, body: OllamaRequest, turns: Sequence[Turn] = ()) -> None:
+        """With `turns`, the response has a `context`, which holds them and the reply."""
         self._body = body
+        self._turns = turns
         self._requested_at = time.perf_counter_ns()
 
     def header(self, model: str | None) -> Json:
@@ -92,9 +97,11 @@ class Writer:
                 yield self.header(stream.model) | fields
         now = time.perf_counter_ns()
         done = stream.choice.done
+        reply = Turn("assistant", stream.choice.text)
         yield {
             **self.header(stream.model),
             **self._body.response_fields(""),
+            **({"context": write_context([*self._turns, reply])} if self._turns else {}),
             "done": True,
             "done_reason": "length" if done.reason == "length" else "stop",
             "total_duration": now - self._requested_at,
@@ -176,11 +183,23 @@ async def _reply(
 ) -> Any:
     if body.is_empty:
         return await _load_or_unload(runner, http, body)
+    earlier: list[Turn] = []
     writer = Writer(body)
-    batch = await runner.translate(ollama_batch, body, caller)
+    if isinstance(body, GenerateRequest) and body.is_conversation:
+        earlier = await _earlier_turns(runner, body.context)
+        writer = Writer(body, body.turns(earlier))
+    batch = await runner.translate(partial(ollama_batch, earlier=earlier), body, caller)
     if body.stream:
         return await runner.stream(http, batch, writer.lines, JsonLines)
     return await runner.respond(http, batch, writer.response)
+
+
+async def _earlier_turns(runner: RequestRunner, context: list[int]) -> list[Turn]:
+    """Returns the turns of a `context`. One from Ollama itself is token ids, and becomes text."""
+    turns = await runner.call(read_context, context)
+    if turns is None:
+        return [Turn("user", await runner.ask_model(lambda model: model.backend.decode(context)))]
+    return turns
 
 
 async def _load_or_unload(runner: RequestRunner, http: Request, body: OllamaRequest) -> Json:

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
+from ...chat.prompt.context import PromptContext
 from ...chat.prompt.request import (
     ChatPromptRequest,
+    InfillPromptRequest,
     PromptOptions,
     PromptRequest,
     TextPromptRequest,
 )
-from ...chat.prompt.turns import Turn
+from ...chat.prompt.turns import Turn, leading_system_turns
 from ...client_requests.history import split_unfinished
 from ...client_requests.messages import turns_from
 from ...client_requests.resolver import RequestResolver
@@ -20,12 +22,17 @@ from ..request_runner import GenerationBatch
 from .requests import ChatRequest, GenerateRequest, OllamaRequest
 
 
-def ollama_batch(body: ChatRequest | GenerateRequest, resolver: RequestResolver) -> GenerationBatch:
-    """Translates a body of /api/chat or /api/generate into a single request."""
+def ollama_batch(
+    body: ChatRequest | GenerateRequest, resolver: RequestResolver, earlier: list[Turn]
+) -> GenerationBatch:
+    """Translates a body of /api/chat or /api/generate into a single request.
+
+    `earlier` are the turns of its `context`.
+    """
     if isinstance(body, ChatRequest):
         prompt = _chat_prompt(body, resolver)
     else:
-        prompt = _generate_prompt(body, resolver)
+        prompt = _generate_prompt(body, resolver, earlier)
     request = resolver.generation_request(body.options, prompt, body.options.stop)
     request = replace(
         request,
@@ -45,18 +52,29 @@ def _chat_prompt(body: ChatRequest, resolver: RequestResolver) -> PromptRequest:
     )
 
 
-def _generate_prompt(body: GenerateRequest, resolver: RequestResolver) -> PromptRequest:
+def _generate_prompt(
+    body: GenerateRequest, resolver: RequestResolver, earlier: list[Turn]
+) -> PromptRequest:
+    if not body.is_conversation and (body.images or body.context):
+        field = "images" if body.images else "context"
+        raise BadInput(f"{field} needs the chat template, so leave out raw and suffix.", field)
     if body.suffix:
-        raise BadInput("suffix is not supported. Write the model's own infill prompt.", "suffix")
-    if body.context:
-        raise BadInput("context is not supported. Use /api/chat for a conversation.", "context")
-    if body.raw and body.images:
-        raise BadInput("images need a template, so raw must be false.", "images")
+        return InfillPromptRequest(body.prompt, body.suffix)
     if body.raw:
         return TextPromptRequest(body.prompt)
-    question = Turn("user", body.prompt, images=tuple(map(read_encoded_image, body.images)))
-    turns = [Turn("system", body.system), question] if body.system else [question]
-    return resolver.chat_prompt(ChatPromptRequest(turns, options=_prompt_options(body)))
+    turns = body.turns(earlier)
+    turns[-1] = replace(turns[-1], images=tuple(map(read_encoded_image, body.images)))
+    request = ChatPromptRequest(turns, options=_prompt_options(body))
+    if earlier:
+        # A client cannot shorten a context, so the oldest turns after its system prompt make room.
+        start = leading_system_turns(turns)
+        request = replace(
+            request,
+            turns=turns[start:],
+            context=PromptContext(system_prompt=turns[0].text if start else ""),
+            reply_tokens=resolver.sampling_values(body.options)["max_new_tokens"],
+        )
+    return resolver.chat_prompt(request)
 
 
 def _prompt_options(body: OllamaRequest) -> PromptOptions:

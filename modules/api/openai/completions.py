@@ -57,7 +57,7 @@ class Writer:
             _choice_json(index, self.choice_content(index, choice), self.finish_reason(choice))
             for index, choice in enumerate(self._stream.choices)
         ]
-        return self._wrap(self.response_object, choices) | {"usage": self._usage()}
+        return self.wrap(self.response_object, choices) | {"usage": self._usage()}
 
     async def chunks(self) -> AsyncIterator[Json | str]:
         """Yields the chunks of a streaming response.
@@ -80,17 +80,17 @@ class Writer:
                 for content in self.chunk_contents(index, event, is_first=index not in started):
                     started.add(index)
                     choice_json = _choice_json(index, content, finish_reason)
-                    chunk = self._wrap(self.chunk_object, [choice_json])
+                    chunk = self.wrap(self.chunk_object, [choice_json])
                     if not unfinished and not has_usage_chunk:
                         chunk["usage"] = self._usage()
                     yield chunk
             if has_usage_chunk:
-                yield self._wrap(self.chunk_object, []) | {"usage": self._usage()}
+                yield self.wrap(self.chunk_object, []) | {"usage": self._usage()}
         except InglenookError as error:
             yield error_body(error)
         yield "[DONE]"
 
-    def _wrap(self, kind: str, choices: list[Json]) -> Json:
+    def wrap(self, kind: str, choices: list[Json]) -> Json:
         return {**self._header, "object": kind, "choices": choices}
 
     def _usage(self) -> Json:

@@ -8,9 +8,11 @@ from ...client_requests.base import LenientBody
 from ...client_requests.content import Messages
 from ...client_requests.messages import ChatMessage
 from ...client_requests.response_format import ResponseFormat
-from ...client_requests.sampling import UNLIMITED_TOKENS, Length, SamplingBody, Stops, TopLogprobs
+from ...client_requests.sampling import UNLIMITED_TOKENS, Length, Stops, TopLogprobs
 from ...client_requests.tools import Function, FunctionTool, tool_use
+from ...errors import BadInput
 from ...types import Json, OutputKind, ToolUse
+from ..llama_cpp.fields import LlamaCppFields
 from ..textgen.roleplay import Roleplay
 
 MAX_CHOICES = 32
@@ -20,7 +22,7 @@ class StreamOptions(LenientBody):
     include_usage: bool = False
 
 
-class BaseCompletionRequest(SamplingBody):
+class BaseCompletionRequest(LlamaCppFields):
     """The fields that text completions and chat completions share."""
 
     model: str | None = None
@@ -39,7 +41,13 @@ class BaseCompletionRequest(SamplingBody):
         return super().explicit_sampling | ({"max_new_tokens": length} if length else {})
 
     def output_constraint(self) -> tuple[OutputKind, str, str]:
-        return self.response_format.output_constraint("response_format")
+        own = self.response_format.output_constraint("response_format")
+        kind, source, field = super().output_constraint()
+        if kind == "text":
+            return own
+        if self.response_format.type != "text" and kind == "gbnf":
+            raise BadInput("Give response_format or grammar, and not both.", field)
+        return kind, source, field
 
 
 def _as_prompts(value: Any) -> Any:
@@ -48,18 +56,22 @@ def _as_prompts(value: Any) -> Any:
     return [value] if isinstance(value, str) or is_ids else value
 
 
+Prompts = Annotated[
+    list[str | list[int]],
+    BeforeValidator(_as_prompts, str | list[int] | list[str | list[int]]),
+    Field(min_length=1),
+]
+
+
 class CompletionRequest(BaseCompletionRequest):
     """One or more prompts to continue, each as text or as token ids."""
 
-    prompt: Annotated[
-        list[str | list[int]],
-        BeforeValidator(_as_prompts, str | list[int] | list[str | list[int]]),
-        Field(min_length=1),
-    ]
+    prompt: Prompts
     # 0 is allowed with `echo`, and returns only the prompt.
     max_tokens: Annotated[int, Field(ge=0, le=UNLIMITED_TOKENS)] | None = None
     logprobs: TopLogprobs | None = None
     echo: bool = False
+    # The text after the reply, for a model that can fill in the middle.
     suffix: str = ""
     add_bos_token: bool = True
 

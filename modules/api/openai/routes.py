@@ -24,20 +24,29 @@ class Embeddings(EmbeddingRequest):
 
 
 def router(runner: RequestRunner) -> APIRouter:
-    routes = APIRouter(prefix="/v1", tags=["OpenAI"])
+    routes = APIRouter(tags=["OpenAI"])
+
+    @routes.post("/v1/completions")
+    async def completions(http: Request, caller: CurrentOwner, body: CompletionRequest) -> Any:
+        """Continues one or more prompts, without a chat template."""
+        batch = await runner.translate(completion_batch, body, caller)
+        return await complete(runner, http, batch, body, CompletionWriter)
+
+    # llama.cpp serves these without the prefix too. Its /completions is a route of its own.
+    routes.include_router(_routes_with_optional_prefix(runner), prefix="/v1")
+    routes.include_router(_routes_with_optional_prefix(runner), include_in_schema=False)
+    return routes
+
+
+def _routes_with_optional_prefix(runner: RequestRunner) -> APIRouter:
+    routes = APIRouter()
     app = runner.app
 
     @routes.post("/chat/completions")
     async def chat_completions(http: Request, caller: CurrentOwner, body: ChatRequest) -> Any:
         """Replies to a conversation."""
         batch = await runner.translate(chat_batch, body, caller)
-        return await _complete(runner, http, batch, body, ChatWriter)
-
-    @routes.post("/completions")
-    async def completions(http: Request, caller: CurrentOwner, body: CompletionRequest) -> Any:
-        """Continues one or more prompts, without a chat template."""
-        batch = await runner.translate(completion_batch, body, caller)
-        return await _complete(runner, http, batch, body, CompletionWriter)
+        return await complete(runner, http, batch, body, ChatWriter)
 
     @routes.post("/responses")
     async def responses(http: Request, caller: CurrentOwner, body: ResponseRequest) -> Any:
@@ -86,13 +95,14 @@ def router(runner: RequestRunner) -> APIRouter:
     return routes
 
 
-async def _complete(
+async def complete(
     runner: RequestRunner,
     http: Request,
     batch: GenerationBatch,
     body: BaseCompletionRequest,
     writer_class: type[Writer],
 ) -> Any:
+    """Runs a batch, and returns its response, which is streamed if the body asks for that."""
     if body.stream:
         return await runner.stream(http, batch, lambda stream: writer_class(body, stream).chunks())
     finished = await runner.run_to_end(http, batch)

@@ -7,7 +7,9 @@ from ...chat.prompt.chat_template import ChatTemplate
 from ...chat.prompt.context import PromptContext
 from ...chat.prompt.request import (
     ChatPromptRequest,
+    InfillPromptRequest,
     PromptOptions,
+    PromptRequest,
     TextPromptRequest,
     TokenPromptRequest,
 )
@@ -26,28 +28,35 @@ from .responses_request import ResponseRequest
 
 def completion_batch(body: CompletionRequest, resolver: RequestResolver) -> GenerationBatch:
     """Translates a /v1/completions body into `n` requests for each prompt."""
-    if body.suffix:
-        raise BadInput("suffix is not supported. Write the model's own infill prompt.", "suffix")
+    if body.suffix and body.echo:
+        raise BadInput("Give suffix or echo, and not both.", "suffix")
     if body.max_tokens == 0 and not body.echo:
         raise BadInput("max_tokens must be at least 1, unless echo is true.", "max_tokens")
     prompt_logprobs = body.echo and body.logprobs is not None
     requests = []
     for text_or_ids in body.prompt:
-        prompt: TextPromptRequest | TokenPromptRequest
-        if isinstance(text_or_ids, str):
-            prompt = TextPromptRequest(text_or_ids, body.add_bos_token)
+        if not body.suffix:
+            prompt = raw_prompt(text_or_ids, body.add_bos_token)
+        elif isinstance(text_or_ids, str):
+            prompt = InfillPromptRequest(text_or_ids, body.suffix)
         else:
-            prompt = TokenPromptRequest(text_or_ids)
+            raise BadInput("With a suffix, prompt must be text and not token ids.", "prompt")
         request = resolver.generation_request(body, prompt, body.stop)
         requests.append(
             replace(request, top_logprobs=body.logprobs, prompt_logprobs=prompt_logprobs)
         )
-    return _with_choices(body, requests)
+    return with_choices(body, requests)
+
+
+def raw_prompt(text_or_ids: str | list[int], add_special_tokens: bool = True) -> PromptRequest:
+    if isinstance(text_or_ids, str):
+        return TextPromptRequest(text_or_ids, add_special_tokens)
+    return TokenPromptRequest(text_or_ids)
 
 
 def chat_batch(body: ChatRequest, resolver: RequestResolver) -> GenerationBatch:
     """Translates a /v1/chat/completions body into `n` requests."""
-    return _with_choices(body, [chat_request(body, resolver)])
+    return with_choices(body, [chat_request(body, resolver)])
 
 
 def chat_request(body: ChatRequest, resolver: RequestResolver) -> GenerationRequest:
@@ -111,9 +120,7 @@ def _effort_variable(effort: str) -> Json:
     return {} if effort in ("", "none") else {"reasoning_effort": effort}
 
 
-def _with_choices(
-    body: BaseCompletionRequest, requests: list[GenerationRequest]
-) -> GenerationBatch:
+def with_choices(body: BaseCompletionRequest, requests: list[GenerationRequest]) -> GenerationBatch:
     """Repeats each request `n` times. With a fixed seed, the choices get consecutive seeds."""
     if len(requests) * body.n > MAX_CHOICES:
         raise BadInput(f"The prompts times n must be at most {MAX_CHOICES}.", "n")

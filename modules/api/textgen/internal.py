@@ -14,6 +14,7 @@ from ...client_requests.sampling import SamplingBody
 from ...errors import BadInput, NoModel
 from ...generation.models.handle import ModelHandle
 from ...generation.models.settings import LoadOverrides
+from ...owners import Owner
 from ...params import Sampling
 from ...types import Json
 from ...web.dependencies import CurrentOwner
@@ -66,7 +67,7 @@ def router(runner: RequestRunner) -> APIRouter:
     @routes.post("/encode")
     async def encode(caller: CurrentOwner, body: TextRequest) -> Json:
         """Returns a text's token ids, including special tokens."""
-        tokens = await runner.ask_model(lambda model: _token_ids(model, body.text))
+        tokens = await runner.ask_model(lambda model: token_ids(model, body.text, True))
         return {"tokens": tokens, "length": len(tokens)}
 
     @routes.post("/decode")
@@ -102,8 +103,7 @@ def router(runner: RequestRunner) -> APIRouter:
     @routes.post("/chat-prompt")
     async def chat_prompt(caller: CurrentOwner, body: ChatRequest) -> Json:
         """Returns the prompt that a chat completion would use, and generates nothing."""
-        request = await runner.translate(chat_request, body, caller)
-        return {"prompt": (await runner.call(app.pipeline.preview, request)).text}
+        return {"prompt": await chat_prompt_text(runner, caller, body)}
 
     @routes.post("/stop-generation")
     async def stop_generation(caller: CurrentOwner) -> str:
@@ -115,10 +115,15 @@ def router(runner: RequestRunner) -> APIRouter:
     return routes
 
 
-def _token_ids(model: ModelHandle, text: str) -> list[int]:
+async def chat_prompt_text(runner: RequestRunner, caller: Owner, body: ChatRequest) -> str:
+    request = await runner.translate(chat_request, body, caller)
+    return (await runner.call(runner.app.pipeline.preview, request)).text
+
+
+def token_ids(model: ModelHandle, text: str, add_special_tokens: bool) -> list[int]:
     if not model.info.has_token_ids:
         raise BadInput(NO_TOKEN_IDS)
-    return model.backend.encode(text, add_special_tokens=True)
+    return model.backend.encode(text, add_special_tokens)
 
 
 async def _next_token_probs(stream: ResponseStream) -> dict[str, float]:

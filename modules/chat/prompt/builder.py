@@ -11,11 +11,13 @@ from ...types import PromptInput
 from .documents import retrieve_context
 from .history import truncate_tool_results
 from .history_hook import hooked_turns
+from .infill import InfillBuilder
 from .modes import ChatFormat
 from .notebook_text import build_notebook_prompt
 from .renderer import ChatPrompt, ChatRenderer
 from .request import (
     ChatPromptRequest,
+    InfillPromptRequest,
     NotebookPromptRequest,
     PromptRequest,
     TextPromptRequest,
@@ -30,6 +32,7 @@ class PromptBuilder:
     def __init__(self, templates: TemplateChoices, retriever: Retriever) -> None:
         self._templates = templates
         self._retriever = retriever
+        self._infill = InfillBuilder()
 
     def build(self, request: PromptRequest, model: ModelHandle) -> Prompt:
         match request:
@@ -37,6 +40,8 @@ class PromptBuilder:
                 return self.build_chat(request, model)
             case NotebookPromptRequest():
                 return build_notebook_prompt(request, model)
+            case InfillPromptRequest():
+                return self._infill.build(request, model)
             case TextPromptRequest():
                 prompt_input = PromptInput(request.text, request.add_special_tokens)
                 return Prompt(prompt_input, model.encode(prompt_input))

@@ -71,4 +71,22 @@ class TokenPromptRequest:
     tokens: list[int]
 
 
-PromptRequest = ChatPromptRequest | TextPromptRequest | NotebookPromptRequest | TokenPromptRequest
+@dataclass(frozen=True)
+class InfillPromptRequest:
+    """A text with a gap between `prefix` and `suffix`, for the model to fill."""
+
+    prefix: str
+    suffix: str
+    # The names and texts of other files that the model may learn from.
+    files: Sequence[tuple[str, str]] = ()
+    # The reply's length, for which distant text makes room. With None, nothing is left out.
+    reply_tokens: int | None = None
+
+
+PromptRequest = (
+    ChatPromptRequest
+    | TextPromptRequest
+    | NotebookPromptRequest
+    | TokenPromptRequest
+    | InfillPromptRequest
+)
