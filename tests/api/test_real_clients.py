@@ -137,6 +137,21 @@ def test_a_tool_round_trip_in_each_client(url, gpt, claude):
     assert "snow" in llama.chat("any", told, options=options).message.content
 
 
+def test_an_agents_second_turn_is_mostly_cached(claude):
+    def ask(checksum, messages, **options):
+        header = f"x-anthropic-billing-header: cc_version=2.1; cch={checksum};"
+        system = [{"type": "text", "text": text} for text in (header, LORE[:1200])]
+        tools = [{"name": "weather", "input_schema": CITY}]
+        return claude.create(model="any", system=system, messages=messages, tools=tools, **options)
+
+    first = ask("aaaaa", QUESTION, max_tokens=60, tool_choice={"type": "any"})
+    result = {"type": "tool_result", "tool_use_id": first.content[0].id, "content": "Snow."}
+    told = [{"role": "assistant", "content": first.content}, {"role": "user", "content": [result]}]
+    usage = ask("bbbbb", [*QUESTION, *told], max_tokens=1).usage
+    assert usage.cache_read_input_tokens >= first.usage.input_tokens
+    assert usage.cache_read_input_tokens > 4 * usage.input_tokens
+
+
 def test_logprobs_are_transformers_own(url, gpt):
     folder = hub_model(SMOLLM)
     ids = transformers.AutoTokenizer.from_pretrained(folder).encode(LORE[:400])
