@@ -164,6 +164,36 @@ def test_a_message_for_a_chat_that_was_deleted_elsewhere_moves_to_a_new_chat(app
     expect(tab.box).to_have_value("Two")
     assert histories(app) == []
 
+    tab.send("Two")
+    tab.box.fill("Three")
+    tab.button("Models").click()
+    app.chats.delete(ME, app.store.recent(ME, 1)[0].id)
+    tab.button("New chat").click()
+    expect(tab.box).to_have_value("Three")
+
+
+@pytest.mark.long
+def test_a_system_prompt_typed_while_the_server_is_away_is_saved_later(app, tab):
+    tab.send("One")
+    tab.button("Prompt").click()
+    tab.page.route("**/settings", lambda route: route.abort(), times=1)
+    tab.field("System prompt").fill("Be brief.")
+    tab.shows("not answering")
+    chat = Chatter(app, app.store.recent(ME, 1)[0].id)
+    tab.run_handlers_until(lambda: chat.chat.settings.system_prompt == "Be brief.")
+
+
+@pytest.mark.long
+def test_two_tabs_keep_their_own_drafts_of_a_new_character(url, visit):
+    first = visit(f"{url}/?shelf=characters&edit=")
+    first.field("Name").fill("Ada")
+    second = first.another_tab()
+    second.field("Name").fill("Bob")
+    second.button("Cancel").click()
+    address = first.page.url
+    first.page.goto("about:blank")
+    expect(second.go(address).field("Name")).to_have_value("Ada")
+
 
 @pytest.mark.long
 def test_an_edit_outlasts_a_change_and_a_deletion_of_its_message(app, url, visit):

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 
 from modules.ui.server import build_routes
 
-from ..support.chatting import ME
+from ..support.chatting import ME, Chatter
 
 
 @pytest.fixture
@@ -33,3 +33,16 @@ def test_requests_with_one_key_make_one_chat_and_get_one_answer(app, insert):
 def test_a_refused_request_may_be_sent_again(insert):
     assert insert("key", role="nobody").status_code == 400
     assert insert("key").status_code == 200
+
+
+@pytest.mark.parametrize("action", ["send", "insert", "resend"])
+def test_a_server_that_has_forgotten_a_key_finds_the_message_that_it_stored(app, action):
+    chat = Chatter(app).send("Hello")
+    path = f"chats/{chat.id}/messages/{chat.finished[0].id}/resend"
+    body = {"place": {"chat_id": chat.id}, "settings": {}, "role": "user", "text": "Again"}
+    for _ in ("before a restart", "after it"):
+        with TestClient(build_routes(app), "http://localhost", client=("127.0.0.1", 1)) as page:
+            address = f"/page/{path}" if action == "resend" else f"/page/composer/{action}"
+            answer = page.post(address, json=body, headers={"Idempotency-Key": "key"})
+        assert answer.json()["id"] == chat.id
+    assert [message.text for message in app.store.tree(chat.chat).messages()].count("Again") == 1

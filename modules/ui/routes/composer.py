@@ -6,6 +6,8 @@ from pydantic import Field
 
 from ...app import App
 from ...chat.cursor import ChatCursor
+from ...client_requests.base import Body
+from ...errors import NotFound
 from ...library.images import MAX_PER_MESSAGE, read_encoded_image, read_image
 from ...owners import Owner
 from ...store.records import ImagePart, Part, Role
@@ -32,6 +34,10 @@ class ComposerRequest(WithSettings):
 
 class InsertRequest(ComposerRequest):
     role: Role
+
+
+class ChatIds(Body):
+    ids: list[str]
 
 
 def router(app: App) -> APIRouter:
@@ -66,6 +72,11 @@ def router(app: App) -> APIRouter:
     def find_sent(caller: CurrentOwner, key: str) -> str | None:
         """Returns the id of the chat that has the message sent with this key, if it arrived."""
         return chat_service.chat_with_message(caller, origin_of(key))
+
+    @routes.post("/deleted-chats")
+    def deleted_chats(caller: CurrentOwner, body: ChatIds) -> list[str]:
+        """Returns those of these chats that no longer exist, so that their drafts are rescued."""
+        return [chat_id for chat_id in body.ids if not _exists(app, caller, chat_id)]
 
     @routes.post("/image")
     async def prepare_image(request: Request, caller: CurrentOwner, name: str) -> str:
@@ -108,6 +119,14 @@ def router(app: App) -> APIRouter:
         }
 
     return routes
+
+
+def _exists(app: App, caller: Owner, chat_id: str) -> bool:
+    try:
+        app.store.get(caller, chat_id)
+    except NotFound:
+        return False
+    return True
 
 
 def _attachments(app: App, caller: Owner, body: ComposerRequest) -> tuple[Part, ...]:

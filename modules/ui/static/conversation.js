@@ -5,6 +5,7 @@ import { Composer } from "./composer.js";
 import { ask } from "./dialog.js";
 import { byId, isTouchScreen, plural, quote } from "./dom.js";
 import { adoptEdits, keepEdit } from "./edit-drafts.js";
+import { chatsWithDrafts } from "./message-draft.js";
 import { ReplyStreams } from "./reply-streams.js";
 import { NOT_ANSWERING, events, get, post, postWithKey } from "./server.js";
 import { showPrompt, showReplyDetails } from "./sheets.js";
@@ -107,6 +108,7 @@ export class Conversation {
     this.#arriveAt(draftName(null, temporary));
     this.#showGreeting({ id: null, kind: "chat", character, temporary }, -1);
     this.#checkLostSend();
+    this.#checkOrphanedDrafts();
   }
 
   startNewInPlaceOf(deletedId) {
@@ -257,6 +259,16 @@ export class Conversation {
     if (!id || visit !== this.#visit) return;
     if (id === this.chat.id) await this.#reporting(this.#showStored(id));
     else toast("Your last message had arrived after all.", async () => go({ chat: id }), "Open its chat");
+  }
+
+  /** Nothing leads to the draft of a deleted chat, so an empty new chat takes it. */
+  async #checkOrphanedDrafts() {
+    const [ids, visit] = [chatsWithDrafts(), this.#visit];
+    if (ids.length === 0 || this.chat.temporary) return;
+    const deleted = await post("composer/deleted-chats", { ids }).catch(() => []);
+    if (visit !== this.#visit || this.chat.id || !this.#composer.isEmpty) return;
+    for (const id of deleted) this.#composer.rescueDraftOf(id);
+    if (!this.#composer.isEmpty) toast("The draft of a chat that has been deleted is in the message box.");
   }
 
   async #showStored(id) {

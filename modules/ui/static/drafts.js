@@ -10,7 +10,7 @@ const HEARTBEAT_MS = 30_000;
 // A tab that crashes cannot say so. A browser may run a hidden tab's timers only once a minute.
 const SILENCE_MS = 5 * 60_000;
 // Release 0.1.0 stored drafts under their bare names.
-const BARE_NAME = /^(draft|edit|notebook)\./;
+const BARE_NAME = /^(draft|edit|editor|notebook)\./;
 
 /** The drafts of one tab, by name. Those of release 0.1.0 have no `tabId`. */
 class TabDrafts {
@@ -63,13 +63,26 @@ export function draftsOfOtherTabs() {
   return [null, ...ids].map((id) => new TabDrafts(id));
 }
 
-/** Takes over the drafts of closed tabs whose names begin with `start`, unless it has its own. */
-export function adoptDrafts(start) {
-  for (const closed of draftsOfOtherTabs().filter((tab) => !tab.isOpen)) {
-    for (const name of closed.namesAfter(start).map((rest) => start + rest)) {
-      if (ownDrafts.get(name) === null) ownDrafts.moveFrom(closed, name);
-    }
+const draftsOfClosedTabs = () => draftsOfOtherTabs().filter((tab) => !tab.isOpen);
+
+/** Returns this tab's draft of that name. If it has none, it takes over that of a closed tab. */
+export function adoptDraft(name) {
+  if (ownDrafts.get(name) === null) {
+    const closed = draftsOfClosedTabs().find((tab) => tab.get(name) !== null);
+    if (closed) ownDrafts.moveFrom(closed, name);
   }
+  return ownDrafts.get(name);
+}
+
+/** What follows `start` in the names of this tab's drafts, and of those that it could adopt. */
+export function draftNamesAfter(start) {
+  const tabs = [ownDrafts, ...draftsOfClosedTabs()];
+  return [...new Set(tabs.flatMap((tab) => tab.namesAfter(start)))];
+}
+
+/** Adopts every draft whose name begins with `start`, and returns the rest of each name. */
+export function adoptDrafts(start) {
+  return draftNamesAfter(start).filter((rest) => adoptDraft(start + rest) !== null);
 }
 
 export function startDrafts() {

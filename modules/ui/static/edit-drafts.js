@@ -17,8 +17,7 @@ export function keepEdit({ chatId, id }, edit) {
 
 /** Returns a chat's edits, with those that closed tabs have left. Each also has its `message`. */
 export function adoptEdits(chatId) {
-  adoptDrafts(prefixOf(chatId));
-  return ownDrafts.namesAfter(prefixOf(chatId)).map((id) => {
+  return adoptDrafts(prefixOf(chatId)).map((id) => {
     const message = { chatId, id: Number(id) };
     return { message, ...editOf(message) };
   });

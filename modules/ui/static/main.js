@@ -22,13 +22,13 @@ import * as panels from "./panels.js";
 import { PromptPanel } from "./prompt-panel.js";
 import { Chart } from "./sampling/chart.js";
 import { SamplingPanel } from "./sampling/panel.js";
-import { get, post } from "./server.js";
+import { get } from "./server.js";
 import { actFor } from "./session.js";
 import { applyAdditions } from "./settings/extensions.js";
 import { Settings } from "./settings/settings.js";
 import { watchStorage } from "./storage-notice.js";
+import { SettingsSaver } from "./settings-saver.js";
 
-const SAVE_SETTINGS_MS = 250;
 const RETRY_MS = 1500;
 // An address with none of these parameters is a chat's.
 const OTHER_VIEWS = ["shelf", "documents", "models", "settings", "compare", "notebook"];
@@ -36,10 +36,7 @@ const OTHER_VIEWS = ["shelf", "documents", "models", "settings", "compare", "not
 class Page {
   /** Resolves once what the address names is on show, with its settings, or has failed to open. */
   opening = null;
-  // The newest change of settings: it is saved after a pause, or before anything else is opened.
-  #saveTimer = null;
-  #save = null;
-  #saving = null;
+  #settingsSaver = new SettingsSaver((error) => this.view.showProblem(error.message));
   #visits = 0;
 
   constructor(controls, library) {
@@ -121,7 +118,9 @@ class Page {
     const mayGoBack = Boolean(place.chat) && this.conversation.isOpen;
     this.view.close();
     if (!OTHER_VIEWS.some((name) => place[name])) this.#prepareForChat(place);
-    const saved = this.#flushSettings();
+    const saved = this.#settingsSaver.flush();
+    // The settings that are on their way would replace what was typed into it.
+    byId("system-prompt-text").readOnly = true;
     try {
       if (place.chat || place.notebook) await saved;
       if (visit !== this.#visits) return;
@@ -139,6 +138,7 @@ class Page {
       else if (this.view.chat) this.shown(this.view.chat);
       this.view.showProblem(error.message);
     }
+    if (visit === this.#visits) byId("system-prompt-text").readOnly = this.view.isOpen === false;
     // Unless the user has gone on to something else while this was loading.
     const isIdle = [focused, document.body].includes(document.activeElement);
     if (visit === this.#visits && isIdle) this.view.focus();
@@ -181,7 +181,7 @@ class Page {
   /** Settings too, or this tab's next message would undo what another has set. */
   async #refreshView() {
     const [before, settings] = [this.view.chat, JSON.stringify(this.settings)];
-    await this.#flushSettings();
+    await this.#settingsSaver.flush();
     await this.view.refresh?.();
     const { chat } = this.view;
     const isUntouched = settings === JSON.stringify(this.settings);
@@ -243,16 +243,7 @@ class Page {
     this.chart.refresh();
     const [id, settings] = [this.view.chat?.id, this.settings];
     if (!id || this.view.isOpen === false) return;
-    this.#save = () => post(`chats/${id}/settings`, { settings });
-    clearTimeout(this.#saveTimer);
-    this.#saveTimer = setTimeout(() => this.#flushSettings(), SAVE_SETTINGS_MS);
-  }
-
-  #flushSettings() {
-    const save = this.#save;
-    this.#save = null;
-    if (save) this.#saving = this.#reporting(Promise.resolve(this.#saving).then(save));
-    return this.#saving;
+    this.#settingsSaver.saveSoon(id, settings);
   }
 
   #reporting(promise) {

@@ -1,6 +1,6 @@
 // One tab's unsent message for one chat.
 
-import { draftsOfOtherTabs, ownDrafts } from "./drafts.js";
+import { draftNamesAfter, draftsOfOtherTabs, ownDrafts } from "./drafts.js";
 import { newKey } from "./once.js";
 
 // Each field is stored apart, so that a keystroke does not write the images again.
@@ -12,6 +12,11 @@ const fingerprint = (idOrUrl) => idOrUrl.slice(-64);
 
 function contentOf({ text, start, role, images, documents }) {
   return { text, start, role, attached: [...documents, ...images].map(fingerprint) };
+}
+
+/** The ids of the chats on the server's disk for which this tab or a closed one has a text. */
+export function chatsWithDrafts() {
+  return draftNamesAfter("draft.").filter((name) => /^[0-9a-f]+$/.test(name));
 }
 
 export class MessageDraft {

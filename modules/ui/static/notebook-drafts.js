@@ -22,8 +22,7 @@ export function keepDraft({ id, step }, text) {
 
 /** Returns the ids of the notebooks with drafts, with those that closed tabs have left. */
 export function adoptNotebookDrafts() {
-  adoptDrafts(PREFIX);
-  return ownDrafts.namesAfter(PREFIX).map((id) => (id === NEW ? null : id));
+  return adoptDrafts(PREFIX).map((id) => (id === NEW ? null : id));
 }
 
 /**

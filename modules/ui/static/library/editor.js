@@ -3,7 +3,7 @@
 import { go, href } from "../address.js";
 import { ask } from "../dialog.js";
 import { button, byId, make, showText } from "../dom.js";
-import { recall, remember } from "../memory.js";
+import { adoptDraft, ownDrafts } from "../drafts.js";
 import { openMenu } from "../menu.js";
 import { download, post, remove } from "../server.js";
 import { avatar } from "./avatar.js";
@@ -14,7 +14,7 @@ const RESUMED = "Your unsaved changes are still here. Cancel discards them.";
 
 const draftKey = (shelf, name) => `editor.${shelf}.${name ?? ""}`;
 
-export const hasDraft = (shelf, name) => Boolean(recall(draftKey(shelf, name)));
+export const hasDraft = (shelf, name) => Boolean(adoptDraft(draftKey(shelf, name)));
 
 function openSectionsAround({ target }) {
   for (let section = target.closest("details"); section; section = section.parentElement.closest("details")) section.open = true;
@@ -49,14 +49,14 @@ export class ItemEditor {
     this.#item = item;
     this.#onChanged = onChanged;
     this.#draftKey = draftKey(shelf, item.name);
-    this.#changes = recall(this.#draftKey) ?? {};
-    this.#base = (hasDraft(shelf, item.name) && recall(`base.${this.#draftKey}`)) || item.revision;
+    this.#changes = adoptDraft(this.#draftKey) ?? {};
+    this.#base = (hasDraft(shelf, item.name) && adoptDraft(`base.${this.#draftKey}`)) || item.revision;
 
     const { noun, title, fields } = KINDS[shelf];
     const values = (this.#values = { ...item.fields, ...this.#changes });
     const changed = (key) => {
-      remember(this.#draftKey, Object.assign(this.#changes, { [key]: values[key] }));
-      remember(`base.${this.#draftKey}`, this.#base ?? null);
+      ownDrafts.set(this.#draftKey, Object.assign(this.#changes, { [key]: values[key] }));
+      ownDrafts.set(`base.${this.#draftKey}`, this.#base ?? null);
     };
     const storedLink = item.fields.extensions?.world;
     const linkOf = (link) => (link === storedLink && item.linkedBook) || link;
@@ -74,7 +74,7 @@ export class ItemEditor {
         make("button", { type: "submit", className: "button primary" }, "Save"),
         this.#problem,
       ),
-      ...(recall(this.#draftKey) ? [make("p", { className: "hint field" }, RESUMED)] : []),
+      ...(adoptDraft(this.#draftKey) ? [make("p", { className: "hint field" }, RESUMED)] : []),
       ...(shelf === "characters" ? [this.#pictureField()] : []),
       ...drawFields(fields, values, changed, { lorebooks, linkOf }),
     );
@@ -145,8 +145,8 @@ export class ItemEditor {
   }
 
   #forgetDraft() {
-    remember(this.#draftKey, null);
-    remember(`base.${this.#draftKey}`, null);
+    ownDrafts.set(this.#draftKey, null);
+    ownDrafts.set(`base.${this.#draftKey}`, null);
   }
 
   /** What is exported should be what the form shows. */
