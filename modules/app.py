@@ -18,6 +18,7 @@ from .chat.pipeline import GenerationPipeline
 from .chat.previews import ChatPreviews
 from .chat.prompt.builder import PromptBuilder
 from .chat.prompt.template_choice import TemplateChoices
+from .chat.read_ahead import ReadAhead
 from .chat.replies.registry import ReplyRegistry
 from .chat.resolver import ChatResolver
 from .chat.service import ChatService
@@ -35,6 +36,7 @@ from .generation.models.speeds import Speeds
 from .library.content.user_library import UserLibrary
 from .library.models.library import ModelLibrary
 from .library.models.remotes import RemoteServers
+from .library.saved_caches import SavedCaches
 from .owners import LOCAL_OWNER, Owner
 from .settings import MCP_SERVERS, REMOTES, Settings
 from .store.accounts import AccountStore
@@ -102,9 +104,10 @@ class App:
         )
         self.model_presets = ModelPresets(self.resolver, self._preferences)
         self.prompt_builder = PromptBuilder(self.templates, self.retriever)
-        self.pipeline = GenerationPipeline(self.models, self.prompt_builder)
+        self.saved_caches = SavedCaches.of(settings)
+        self.pipeline = GenerationPipeline(self.models, self.prompt_builder, self.saved_caches)
         self._replies = ReplyRegistry(self.store)
-        self.chats = Chats(self.store, self._replies)
+        self.chats = Chats(self.store, self._replies, self.saved_caches)
         self.chat_service = ChatService(
             self.store,
             self.models,
@@ -117,12 +120,16 @@ class App:
         self.previews = ChatPreviews(
             self.store, self.models, self.resolver, self.pipeline, self._replies
         )
+        self.read_ahead = ReadAhead(self.store, self.models, self.previews, self.pipeline)
         self.editor = MessageEditor(self.store, self._replies, self.resolver, self.retriever)
         self.notebooks = Notebooks(self.store, self.models, self.pipeline, self._replies)
         self.comparisons = ComparisonService(
             self.models, self.resolver, self.pipeline, self.chat_service, self.previews
         )
         self.extensions.start()
+        if settings.has_database and self.saved_caches.root.exists():
+            with contextlib.suppress(StorageFailed):  # a damaged database is reported elsewhere
+                self.saved_caches.prune(self.store.saved_ids())
 
     def user_library(self, owner: Owner) -> UserLibrary:
         return UserLibrary.of(self.settings, owner)

@@ -24,8 +24,12 @@ FLAGS_FILE = "CMD_FLAGS.txt"
 CONTENT_FOLDERS = ("presets", "characters", "personas", "lorebooks", "templates")
 EXTENSIONS = "extensions"
 PEOPLE = "people"
+CACHES = "caches"
 # What a backup holds besides the database. Models and adapters can be downloaded again.
 BACKED_UP = (*CONTENT_FOLDERS, EXTENSIONS, PEOPLE, REMOTES, MCP_SERVERS, FLAGS_FILE)
+
+# This holds about 80,000 tokens of an 8B model.
+DISK_CACHE_GIB = 10
 
 
 def default_user_data() -> Path:
@@ -47,6 +51,9 @@ class Settings:
     remote_urls: tuple[str, ...] = ()
     remote_key: str = field(default="", repr=False)
     idle_minutes: float = 0
+    # The disk space for chats' KV caches.
+    disk_cache_bytes: int = DISK_CACHE_GIB * 2**30
+    reads_ahead: bool = True
     # Where LM Studio and Ollama keep their folders. With None, they are not searched.
     home_folder: Path | None = None
     load: LoadOptions = field(default_factory=LoadOptions)

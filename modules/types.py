@@ -111,6 +111,8 @@ class ModelInfo:
     can_continue: bool = True
     # Whether a random seed is drawn here, so that a reply can be repeated.
     draws_seeds: bool = True
+    # Whether it takes requests that read ahead.
+    can_read_ahead: bool = False
     # Whether unloading it frees memory on this computer.
     uses_local_memory: bool = True
     # Whether replies beyond `LoadOptions.parallel` wait in a queue here.
@@ -206,6 +208,11 @@ class BackendRequest:
     ignore_eos: bool = False
     # Everything besides the tokens that two requests must share before they share a cache.
     cache_scope: str = ""
+    # The chat whose saved cache it may start from, and whether its own cache replaces that one.
+    chat_id: str | None = None
+    saves_cache: bool = False
+    # Asks only for the prompt to be read into the cache, whenever the model has nothing else to do.
+    reads_ahead: bool = False
     # The model may not end the reply before it is this long.
     min_tokens: int = 0
     # Special tokens are left out of the text, unless they occur in one of these strings, which the

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..callbacks import OnProgress
 from ..library.models.remotes import RemoteServers, RemoteSource
+from ..library.saved_caches import SavedCaches
 from ..settings import Settings
 from ..store.failed_configs import FailedConfigStore
 from ..types import LoadOptions
@@ -24,6 +25,7 @@ class BackendLauncher:
         self._verbose = settings.verbose
         self._failed_configs = failed_configs
         self._remotes = remotes
+        self._saved_caches = SavedCaches.of(settings)
 
     def __call__(
         self,
@@ -34,7 +36,9 @@ class BackendLauncher:
     ) -> Backend:
         match options.loader, source:
             case "inglenook", Path() as path:
-                native = NativeLauncher(options, self._failed_configs, self._scratch, self._verbose)
+                native = NativeLauncher(
+                    options, self._failed_configs, self._scratch, self._verbose, self._saved_caches
+                )
                 return native(path, on_progress, cancelled)
             case "llama.cpp", Path() as file:
                 llama_cpp = LlamaCppLauncher(options, self._scratch, self._verbose)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..errors import BadInput, NotFound
+from ..library.saved_caches import SavedCaches
 from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.merging import unpack
@@ -32,9 +33,10 @@ class MessageWindow:
 class Chats:
     """The actions on a chat that add no messages to it."""
 
-    def __init__(self, store: ChatStore, replies: ReplyRegistry) -> None:
+    def __init__(self, store: ChatStore, replies: ReplyRegistry, saved_caches: SavedCaches) -> None:
         self._store = store
         self._replies = replies
+        self._saved_caches = saved_caches
 
     def search(self, owner: Owner, text: str, limit: int) -> list[Hit]:
         """Returns the first hits of up to `limit` chats."""
@@ -105,6 +107,7 @@ class Chats:
         chat = self._store.get(owner, chat_id)
         self._store.delete(chat)
         self._replies.stop(chat)
+        self._saved_caches.delete(chat.id)
 
     def export(self, owner: Owner, chat_id: str) -> PortableChat:
         with self._store.opened(owner, chat_id) as (chat, tree):

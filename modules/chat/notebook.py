@@ -21,7 +21,7 @@ from .prompt.request import NotebookPromptRequest
 from .replies.job import ReplyJob
 from .replies.message_builder import empty_reply
 from .replies.registry import ReplyRegistry
-from .requests import MIN_CONTINUATION_TOKENS, notebook_request, validate_settings
+from .requests import MIN_CONTINUATION_TOKENS, notebook_request, saving_cache, validate_settings
 
 # Typing overwrites the last saved text, unless it removes this many characters or more.
 LARGE_CHANGE = 20
@@ -163,7 +163,7 @@ class Notebooks:
             min_tokens=MIN_CONTINUATION_TOKENS,
             grammar_start=_unfinished_output(steps, settings),
         )
-        self._replies.start(NotebookJob(self._pipeline, tree, reply, request))
+        self._replies.start(NotebookJob(self._pipeline, tree, reply, saving_cache(request, chat)))
 
     def count(self, text: str, settings: ChatSettings) -> TokenCount | None:
         """Counts a text's tokens. Returns None until a model is ready."""

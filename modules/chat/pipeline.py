@@ -5,12 +5,14 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ..callbacks import TokenStream
 from ..errors import Cancelled, ModelHung
-from ..generation.generate import Generation, GenerationOptions, generate
+from ..generation.generate import Generation, GenerationOptions, generate, read_ahead
 from ..generation.models.handle import ModelHandle
 from ..generation.models.manager import ModelManager
 from ..generation.prompt import Prompt
 from ..jobs import call_in_thread, wait_unless_cancelled
+from ..library.saved_caches import SavedCaches
 from .prompt.builder import PromptBuilder
 from .prompt.request import PromptRequest
 from .token_branching import wrong_model_for_tokens
@@ -30,9 +32,12 @@ class GenerationRequest(GenerationOptions):
 class GenerationPipeline:
     """Leases the model, builds the prompt, runs the prompt hooks and starts the generation."""
 
-    def __init__(self, models: ModelManager, builder: PromptBuilder) -> None:
+    def __init__(
+        self, models: ModelManager, builder: PromptBuilder, saved_caches: SavedCaches
+    ) -> None:
         self._models = models
         self._builder = builder
+        self._saved_caches = saved_caches
 
     def start(
         self, request: GenerationRequest, cancelled: threading.Event | None = None
@@ -58,15 +63,27 @@ class GenerationPipeline:
         model = self._models.lease(cancelled).with_context_limit(request.context_limit)
         try:
             prompt = self._build_prompt(request, model)
+            self._allow_saving(request)
             return generate(model, prompt, request)
         except BaseException:
             model.release()
             raise
 
+    def read_ahead(self, request: GenerationRequest) -> TokenStream:
+        """Starts reading a prompt into the cache. A switch of model does not wait for that."""
+        with self._models.lease() as model:
+            prompt = self._build_prompt(request, model)
+            self._allow_saving(request)
+            return read_ahead(model, prompt, request)
+
     def preview(self, request: GenerationRequest) -> Prompt:
         """Returns the prompt that the model would get, and generates nothing."""
         with self._models.lease() as model:
             return self._build_prompt(request, model)
+
+    def _allow_saving(self, request: GenerationRequest) -> None:
+        if request.saves_cache and request.chat_id:
+            self._saved_caches.allow(request.chat_id)
 
     def _build_prompt(self, request: GenerationRequest, model: ModelHandle) -> Prompt:
         _check_model(request, model)

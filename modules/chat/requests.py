@@ -8,7 +8,7 @@ from ..errors import BadInput
 from ..generation.grammar.compiler import compile_grammar
 from ..owners import Owner
 from ..params import PARAMS, Sampling, parse_sampling
-from ..store.records import ChatSettings, Content
+from ..store.records import Chat, ChatSettings, Content
 from ..tools.toolboxes import Tools
 from ..types import Grammar, ToolUse
 from .pipeline import GenerationRequest
@@ -36,6 +36,11 @@ def notebook_request(owner: Owner, text: str, settings: ChatSettings) -> Generat
     sampling, grammar = validate_settings(settings)
     prompt = NotebookPromptRequest(text, sampling.max_new_tokens)
     return GenerationRequest(prompt=prompt, sampling=sampling, grammar=grammar, cache_owner=owner)
+
+
+def saving_cache(request: GenerationRequest, chat: Chat) -> GenerationRequest:
+    """Returns the request as one whose KV cache is kept on disk, unless the chat is temporary."""
+    return replace(request, chat_id=chat.id, saves_cache=not chat.temporary)
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,7 @@ class Conversation:
             # The output format is for the model's own turns.
             grammar=grammar if unfinished.role == "assistant" else None,
             cache_owner=self.owner,
+            chat_id=self.chat_id,
         )
 
     def request_to_continue(self, reply: Content, tools: Tools) -> GenerationRequest:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
-from ..settings import BUNDLED, Settings, default_user_data
+from ..settings import BUNDLED, DISK_CACHE_GIB, Settings, default_user_data
 from ..types import CACHE_TYPES, DEVICES, DTYPE_NAMES, LoadOptions
 from .sharing import add_sharing_flags, sharing_settings
 from .textgen import add_textgen_flags, api_sampling, saved_flags
@@ -108,6 +108,14 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="MINUTES",
         help="unload the model after this long without a request",
     )
+    add(
+        "--disk-cache",
+        type=memory_size,
+        default=str(DISK_CACHE_GIB),
+        metavar="GIB",
+        help="disk space for chats' KV caches, or 0 to save none (default: %(default)s)",
+    )
+    add("--no-read-ahead", action="store_true", help="read a chat only when a message is sent")
     add(
         "--chat-template-file",
         type=template_file,
@@ -345,6 +353,8 @@ def read_settings(arguments: Sequence[str]) -> Settings:
         remote_urls=tuple(flags.remote),
         remote_key=os.environ.get(REMOTE_KEY, ""),
         idle_minutes=flags.idle_timeout,
+        disk_cache_bytes=flags.disk_cache,
+        reads_ahead=not flags.no_read_ahead,
         home_folder=Path.home(),
         load=_load_options(flags),
         pinned=tuple(

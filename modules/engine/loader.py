@@ -202,6 +202,7 @@ def _load_in_transformers(
         cache_budget_bytes=budgets.cache_budget(weight_bytes, free_bytes),
         prompt_chunk=prompt_chunk,
         speculative_decoding=options.speculative_decoding,
+        can_resume=isinstance(runner, TransformersRunner) and runner.can_resume,
         is_encoder_decoder=info.is_encoder_decoder,
     )
     return loaded_model, replace(info, method=method, notes=(*notes, *info.notes))

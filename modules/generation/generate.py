@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..callbacks import TokenStream
-from ..errors import BadInput
+from ..errors import BadInput, Cancelled
 from ..owners import LOCAL_OWNER, Owner
 from ..param_kinds import parse_words
 from ..params import RANDOM_SEED, Sampling, parse_sampling
@@ -38,6 +38,8 @@ class GenerationOptions:
     # The end of a raw prompt, where that is the start of what the grammar describes.
     grammar_start: str = ""
     # BackendRequest describes the rest.
+    chat_id: str | None = None
+    saves_cache: bool = False
     ignore_eos: bool = False
     min_tokens: int = 0
     forced_tokens: tuple[int, ...] = ()
@@ -80,6 +82,17 @@ def generate(model: ModelHandle, prompt: Prompt, options: GenerationOptions) -> 
     return Generation(model.name, model.info, prompt, request.sampling, stream, revise)
 
 
+def read_ahead(model: ModelHandle, prompt: Prompt, options: GenerationOptions) -> TokenStream:
+    """Has a prompt read into the cache. The model may be released, or unloaded, meanwhile."""
+    if not model.info.can_read_ahead:
+        raise Cancelled("Another model was chosen in the meantime.")
+    request = _backend_request(model, prompt, options, options.sampling, stops=())
+    stream = TokenStream()
+    request = replace(request, reads_ahead=True, grammar=None)
+    stream.cancel = model.backend.generate(request, model.timed(request, stream.put))
+    return stream
+
+
 def _backend_request(
     model: ModelHandle,
     prompt: Prompt,
@@ -101,6 +114,8 @@ def _backend_request(
         sampling.model_copy(update={"max_new_tokens": length, "seed": seed}),
         ignore_eos=options.ignore_eos,
         cache_scope=" ".join([options.cache_owner, *image_digests]),
+        chat_id=options.chat_id,
+        saves_cache=options.saves_cache,
         min_tokens=options.min_tokens,
         keep_special=(*stops, *_parsed_tags(prompt)),
         forced_tokens=options.forced_tokens,

@@ -193,6 +193,11 @@ class ChatStore:
         passages = delete_passages(database, "chat_id = ?", chat.id)
         database.space.free(delete_row, chain(passages, database.repeat(DELETE_NEWEST, chat.id)))
 
+    def saved_ids(self) -> list[str]:
+        """Returns the ids of all owners' chats, other than temporary ones."""
+        with self._disk.transaction() as sql:
+            return [row[0] for row in sql.execute("SELECT id FROM chats")]
+
     def stop_unfinished_replies(self, ending: str) -> None:
         """Marks as stopped the replies that were streaming when the server last exited."""
         with self._disk.transaction() as sql:

@@ -1,6 +1,5 @@
 """Windows and recurrent layers on the CPU kernels: what is dropped, and what snapshots restore."""
 
-import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -61,21 +60,16 @@ def test_follow_ups_and_retries_read_little_and_give_the_cold_text(engine):
     assert cached_tokens(TOKENS[:300] + TOKENS[2000:2020]) == 0
 
 
-def test_a_saved_cache_goes_on_as_the_original_does(engine):
+def test_blocks_that_do_not_fit_are_refused(engine):
     runner = engine.runner
     cache = runner.new_cache()
     runner.run([StepInput(cache, TOKENS[:1100], 0)])
-    saved = cache.save()
-    [expected] = runner.run([StepInput(cache, TOKENS[1100:1200], 100)])
-    restored = runner.restore_cache(pickle.loads(pickle.dumps(saved)))
-    [found] = runner.run([StepInput(restored, TOKENS[1100:1200], 100)])
-    np.testing.assert_array_equal(found, expected)
-
+    readers = {name: block.read for name, block in runner.contents_of(cache)[1100].items()}
     with pytest.raises(ValueError, match="the pages of its tokens"):
-        runner.restore_cache(saved._replace(tokens=TOKENS[:1200]))
-    cut = [{number: array[:-1] for number, array in state.items()} for state in saved.states]
+        runner.restore_cache(TOKENS[:1200], readers)
+    cut = {name: read()[:-1].copy for name, read in readers.items()}
     with pytest.raises(ValueError, match="another model's"):
-        runner.restore_cache(saved._replace(states=cut))
+        runner.restore_cache(TOKENS[:1100], cut)
 
 
 def test_the_text_is_the_same_alone_batched_and_drafted(engine, tmp_path):

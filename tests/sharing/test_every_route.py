@@ -17,7 +17,15 @@ from ..support.chatting import SETTINGS, Chatter, attach
 from .conftest import ELSEWHERE, browser_at, signed_in
 
 # Under these, all that is not listed next is for admins.
-ADMINISTRATION = ("models", "downloads", "remotes", "mcp", "extensions", "documents/embedder")
+ADMINISTRATION = (
+    "models",
+    "downloads",
+    "remotes",
+    "mcp",
+    "extensions",
+    "documents/embedder",
+    "saved-caches",
+)
 FOR_EVERYONE = {
     *("GET /page/models", "GET /page/models/all", "POST /page/models/load"),
     *("POST /page/models/cancel", "POST /page/models/dismiss"),

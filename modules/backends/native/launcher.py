@@ -18,6 +18,7 @@ from ...engine.worker.messages import (
     without_fast_gpu,
 )
 from ...errors import BrokenModel
+from ...library.saved_caches import SavedCaches
 from ...store.failed_configs import FailedConfigStore
 from ...types import DeviceConfig, LoadOptions
 from ..worker_client import ENGINE, WorkerClient, WorkerExited
@@ -44,6 +45,7 @@ class NativeLauncher:
     failed_configs: FailedConfigStore
     scratch_root: Path
     verbose: bool = False
+    saved_caches: SavedCaches | None = None
     worker_module: str = WORKER_MODULE
 
     def __call__(
@@ -65,7 +67,9 @@ class NativeLauncher:
             stages.clear()
             on_progress(Progress("Starting the engine"))
             worker = WorkerClient(self.worker_module, self.scratch_root)
-            load = Load(path, options, worker.scratch, frozenset(failures), self.verbose)
+            load = Load(
+                path, options, worker.scratch, frozenset(failures), self.verbose, self.saved_caches
+            )
             trying, outcome = _attempt_load(worker, load, note_stage, cancelled)
             config = trying.device_config
             if isinstance(outcome, Ready):

@@ -12,7 +12,7 @@ from ...store.tree import MessageTree
 from ...tools.toolboxes import Tools
 from ..pipeline import GenerationPipeline, GenerationRequest
 from ..prompt.turns import turns_of
-from ..requests import Conversation
+from ..requests import Conversation, saving_cache
 from ..resolver import ChatResolver
 from .job import ReplyJob
 from .tool_executor import ToolExecutor
@@ -63,7 +63,7 @@ class ChatReplyJob(ReplyJob):
 
     def _request(self, conversation: Conversation, tools: Tools) -> GenerationRequest:
         request = conversation.request_to_continue(self.message, tools)
-        return replace(request, min_tokens=self._min_tokens)
+        return saving_cache(replace(request, min_tokens=self._min_tokens), self._chat)
 
     def _open_tools(self, conversation: Conversation) -> Tools:
         """Opens the chat's tools on another thread, so that Stop works while a server starts."""

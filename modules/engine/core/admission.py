@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from ..runners.base import Cache, Runner
 from .cache_manager import CacheManager
+from .disk.disk_cache import DiskCache
 from .sequence import PREFILL_STAGE, Sequence
 from .snapshots import snapshot_lengths
 from .speculative_decoding import MAX_DRAFT
@@ -18,9 +19,14 @@ MEMORY_STAGE = "Waiting for other replies to free some memory"
 class Admission:
     """The waiting and the running sequences, each oldest first. Only a running one has a cache."""
 
-    def __init__(self, runner: Runner, caches: CacheManager, parallel: int) -> None:
+    def __init__(
+        self, runner: Runner, caches: CacheManager, parallel: int, disk: DiskCache | None
+    ) -> None:
         self.waiting: list[Sequence] = []
         self.running: list[Sequence] = []
+        # Those that read ahead, while other work has the model. The newest goes on first.
+        self.paused: list[Sequence] = []
+        self._disk = disk
         self._runner = runner
         self._caches = caches
         self._parallel = parallel
@@ -39,6 +45,7 @@ class Admission:
     def try_start(self, sequence: Sequence) -> bool:
         """Gives a waiting sequence a cache and makes it run. Returns False if it must wait."""
         scope = sequence.request.cache_scope
+        self._restore_from_disk(sequence)
         shared_length = 0
         if self._runner.needs_snapshots:
             shared_length = self._caches.prefix_cache.shared_length(scope, sequence.tokens)
@@ -75,11 +82,24 @@ class Admission:
             preempted.append(youngest)
         return preempted
 
+    def pause_reading_ahead(self) -> None:
+        """Gives the model to a request that has just come, with all that was read so far."""
+        for sequence in self.running + self.waiting:
+            if sequence.request.reads_ahead:
+                self.remove(sequence, keep_cache=True)
+                self.paused.append(sequence)
+
+    def resume_reading_ahead(self) -> None:
+        if self.paused and not (self.running or self.waiting):
+            self.waiting.append(self.paused.pop())
+
     def remove(self, sequence: Sequence, keep_cache: bool) -> None:
         """Takes a sequence out, if it is here. Its cache may go to the prefix cache."""
         self._refused = None
         if sequence in self.waiting:
             self.waiting.remove(sequence)
+        elif sequence in self.paused:
+            self.paused.remove(sequence)
         elif sequence in self.running:
             if keep_cache:
                 self._caches.release(sequence.request.cache_scope, sequence.cache)
@@ -100,6 +120,16 @@ class Admission:
                 sequence.report_waiting(f"Number {position} in the queue")
             else:  # it can only be waiting for another's prefill of its prompt
                 sequence.report_waiting(PREFILL_STAGE)
+
+    def _restore_from_disk(self, sequence: Sequence) -> None:
+        """Brings a chat's saved cache into the prefix cache, if that spares the model some work."""
+        request = sequence.request
+        if not self._disk or self._running_with_same_prompt(sequence):
+            return
+        cached_length = self._caches.prefix_cache.cached_length(request.cache_scope, request.prompt)
+        cache = self._disk.restore(request, cached_length, self._caches.make_room)
+        if cache:
+            self._caches.release(request.cache_scope, cache)
 
     def _cache_for(self, sequence: Sequence) -> Cache | None:
         """Returns the cache that a sequence starts from, or None if it must wait.

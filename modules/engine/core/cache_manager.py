@@ -41,6 +41,13 @@ class CacheManager:
         self._evict_to_limit()
         return True
 
+    def make_room(self, length: int) -> bool:
+        """Evicts idle caches until a new one of this length fits. Returns False if it cannot."""
+        placeholder = self._runner.new_cache()
+        has_room = self.reserve(placeholder, length)
+        self.discard(placeholder)
+        return has_room
+
     def release(self, scope: str, cache: Cache) -> None:
         """Ends a cache's reservation, and keeps it as an idle cache as far as there is room."""
         self.discard(cache)

@@ -31,6 +31,8 @@ class LoadedModel:
     draft_runner: Runner | None = None
     # It stands in for `runner.run` in decoding, where whole rows of logits are costly to fetch.
     run_for_shortlists: Callable[[list[StepInput]], list[list[Shortlist]]] | None = None
+    # Whether a prompt can start from the cache of another that begins as it does.
+    can_resume: bool = True
     is_encoder_decoder: bool = False
     image_processor: "ImageProcessor | None" = None
 

@@ -40,7 +40,7 @@ class PrefixCache:
     def shared_length(self, scope: str, prompt: list[int]) -> int:
         """Returns the most first tokens that the prompt shares with an entry, restorable or not."""
         entries = [entry for entry in self._entries if entry.scope == scope]
-        lengths = [_common_prefix_length(entry.cache.tokens, prompt) for entry in entries]
+        lengths = [common_prefix_length(entry.cache.tokens, prompt) for entry in entries]
         return max(lengths, default=0)
 
     def take(self, scope: str, prompt: list[int]) -> Cache:
@@ -96,7 +96,7 @@ class PrefixCache:
         for entry in self._entries:
             if entry.scope == scope:
                 # The last token must be run again, because the reply starts from its logits.
-                shared = min(_common_prefix_length(entry.cache.tokens, prompt), len(prompt) - 1)
+                shared = min(common_prefix_length(entry.cache.tokens, prompt), len(prompt) - 1)
                 reusable = entry.cache.restorable_length(shared)
                 if reusable > 0 and reusable >= length:
                     best = entry
@@ -109,7 +109,7 @@ class PrefixCache:
         return sum(blocks.values()) > self._budget_bytes or len(self._entries) > MAX_ENTRIES
 
 
-def _common_prefix_length(first: list[int], second: list[int]) -> int:
+def common_prefix_length(first: list[int], second: list[int]) -> int:
     for index, (a, b) in enumerate(zip(first, second, strict=False)):
         if a != b:
             return index

@@ -15,6 +15,7 @@ from ..runners.base import Floats, Shortlist, StepInput
 from .admission import Admission
 from .cache_manager import CacheManager
 from .charts import ChartCache
+from .disk.disk_cache import DiskCache
 from .drafting.drafter import Drafter
 from .drafting.step_times import Clock
 from .loaded_model import LoadedModel
@@ -22,11 +23,22 @@ from .sequence import Sequence
 
 log = logging.getLogger(__name__)
 
+# A running reply's cache is saved this often, so that a kill loses little of a long prefill.
+SAVE_SECONDS = 20
+
 
 class Scheduler:
     """Runs up to `parallel` requests at once on one model, and queues the rest."""
 
-    def __init__(self, model: LoadedModel, parallel: int, clock: Clock = time.perf_counter) -> None:
+    def __init__(
+        self,
+        model: LoadedModel,
+        parallel: int,
+        clock: Clock = time.perf_counter,
+        disk: DiskCache | None = None,
+    ) -> None:
+        self._disk = disk
+        self._saved_at = time.monotonic()
         self._model = model
         self._clock = clock
         self._drafter = Drafter(model, clock)
@@ -34,26 +46,32 @@ class Scheduler:
         if limit_bytes is not None:
             limit_bytes -= self._drafter.cache_limit_bytes
         self._caches = CacheManager(model.runner, model.cache_budget_bytes, limit_bytes)
-        self._admission = Admission(model.runner, self._caches, parallel)
+        self._admission = Admission(model.runner, self._caches, parallel, disk)
         self._charts = ChartCache(self._caches.prefix_cache, model.prompt_chunk)
         self._shortest_first = itertools.cycle((True, False))
 
     @property
     def busy(self) -> bool:
-        return bool(self._admission.waiting or self._admission.running)
+        return bool(self._admission.waiting or self._admission.running or self._admission.paused)
 
     def add(self, request_id: int, request: BackendRequest, callback: Callback) -> None:
         """Queues a request, unless it is for a chart that can be answered without the model."""
         try:
             sequence = Sequence(request_id, request, callback, self._model)
-            if not (request.distribution_mode and self._charts.try_answer(sequence)):
+            if not self._admission.running:
+                self._saved_at = time.monotonic()
+            self._give_way_to(request)
+            if request.reads_ahead:
+                self._admission.paused.append(sequence)
+            elif not (request.distribution_mode and self._charts.try_answer(sequence)):
                 self._admission.waiting.append(sequence)
         except Exception as error:
             callback(_failure(error))
 
     def cancel(self, request_id: int) -> None:
         """Ends a running or waiting request. Does nothing if it has already ended."""
-        for sequence in self._admission.running + self._admission.waiting:
+        admission = self._admission
+        for sequence in admission.running + admission.waiting + admission.paused:
             if sequence.request_id == request_id:
                 try:
                     self._finish(sequence, "cancelled")
@@ -65,6 +83,8 @@ class Scheduler:
 
         If this raises, the caches are half written, and the caller must call `abort_all`.
         """
+        self._admission.resume_reading_ahead()
+        self._save_if_due()
         for sequence in self._admission.make_room():
             self._drafter.release(sequence)
         if self._admission.waiting:
@@ -92,6 +112,20 @@ class Scheduler:
         self._drafter.clear()
         for sequence in list(self._admission.running):
             self._fail(sequence, error)
+
+    def _give_way_to(self, request: BackendRequest) -> None:
+        """Pauses all reading ahead, and ends that which the request has made out of date."""
+        self._admission.pause_reading_ahead()
+        if request.saves_cache:
+            for sequence in list(self._admission.paused):
+                if sequence.request.chat_id == request.chat_id:
+                    self._finish(sequence, "cancelled")
+
+    def _save_if_due(self) -> None:
+        if self._disk and time.monotonic() - self._saved_at > SAVE_SECONDS:
+            for sequence in self._admission.running:
+                self._disk.save(sequence.request, sequence.cache)
+            self._saved_at = time.monotonic()
 
     def _admit(self) -> None:
         """Starts waiting requests while there is room. An error ends only the one at fault."""
@@ -135,7 +169,9 @@ class Scheduler:
             return
         if not sequence.num_generated:
             self._charts.put(sequence.request, logits[0])
-        if sequence.request.distribution_mode:
+        if sequence.request.reads_ahead:
+            self._finish(sequence, "stop")
+        elif sequence.request.distribution_mode:
             self._finish_chart(sequence, logits[0])
         else:
             self._advance(sequence, logits)
@@ -158,7 +194,9 @@ class Scheduler:
             self._finish(sequence, reason)
 
     def _finish(self, sequence: Sequence, reason: FinishReason) -> None:
-        """Ends a request, and hands its caches to the prefix caches."""
+        """Ends a request, and hands its caches to the disk and the prefix caches."""
+        if self._disk and sequence in self._admission.running:
+            self._disk.save(sequence.request, sequence.cache)
         self._drafter.release(sequence)
         self._admission.remove(sequence, keep_cache=True)
         sequence.callback(sequence.done_event(reason))

@@ -1,8 +1,8 @@
 """The interfaces that the scheduler uses to run a model: `Runner` and its `Cache`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,6 +73,25 @@ class Shortlist:
     whole_row: Callable[[], Floats]
 
 
+@dataclass(frozen=True)
+class Block:
+    """A piece of a cache, such as a page, as bytes."""
+
+    # It depends on this many of the first tokens, and on no later one.
+    end: int
+    size: int
+    read: Callable[[], NDArray[np.uint8]]
+
+
+# A cache's blocks by name, for its present length and for each snapshot's.
+Contents = dict[int, dict[str, Block]]
+BlockReaders = Mapping[str, Callable[[], NDArray[np.uint8]]]
+
+
+def page_ends(length: int, page_size: int) -> list[int]:
+    return [min(start + page_size, length) for start in range(0, length, page_size)]
+
+
 class Runner(Protocol):
     """Runs a model's forward pass on a batch of sequences."""
 
@@ -86,3 +105,17 @@ class Runner(Protocol):
 
     def run(self, batch: list[StepInput]) -> list[Floats]:
         """Appends each input's tokens to its cache, and returns the rows of logits for each."""
+
+
+@runtime_checkable
+class SavingRunner(Runner, Protocol):
+    """A runner whose caches can be kept on disk."""
+
+    # It differs wherever one model's blocks would hold other bytes. None if none can be saved.
+    cache_format: str | None
+
+    def contents_of(self, cache: Any) -> Contents:
+        """Returns nothing if this cache cannot be saved. Read the blocks before the next step."""
+
+    def restore_cache(self, tokens: list[int], readers: BlockReaders) -> Cache:
+        """Makes a cache from the blocks of one length. Raises ValueError if they do not fit."""

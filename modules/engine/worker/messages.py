@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from ...callbacks import Event
+from ...library.saved_caches import SavedCaches
 from ...types import BackendRequest, DeviceConfig, LoadOptions, ModelInfo, PromptInput
 
 # A failure after this progress is blamed on the static runner, and not on the device.
@@ -28,6 +29,7 @@ class Load:
     scratch: Path
     avoid: frozenset[DeviceConfig] = frozenset()
     verbose: bool = False
+    saved_caches: SavedCaches | None = None
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ from functools import partial
 from ...callbacks import Event, Failed, Progress
 from ...errors import BrokenModel, GenerationFailed, InglenookError, is_out_of_memory, summarise
 from ...types import ModelInfo
+from ..core.disk.disk_cache import DiskCache
+from ..core.disk.model_key import model_key
 from ..core.loaded_model import LoadedModel
 from ..core.scheduler import Scheduler
-from ..runners.base import Floats
+from ..runners.base import Floats, SavingRunner
 from ..self_checks import trial_step
 from .messages import (
     CallResult,
@@ -34,10 +36,12 @@ log = logging.getLogger(__name__)
 class WorkerService:
     """Passes messages from the web process to the scheduler, and sends its events back."""
 
-    def __init__(self, channel: Channel, model: LoadedModel, parallel: int) -> None:
+    def __init__(
+        self, channel: Channel, model: LoadedModel, parallel: int, disk: DiskCache | None
+    ) -> None:
         self._channel = channel
         self._model = model
-        self._scheduler = Scheduler(model, parallel)
+        self._scheduler = Scheduler(model, parallel, disk=disk)
         self._inbox: queue.SimpleQueue[Generate | CancelCall] = queue.SimpleQueue()
         self._processed_logits: queue.SimpleQueue[Floats] = queue.SimpleQueue()
 
@@ -122,6 +126,7 @@ def load(channel: Channel, request: Load) -> tuple[WorkerService, Ready] | None:
             from ..draft_loader import with_draft_model
 
             model, info = with_draft_model(model, info, request.options, channel.send)
+        disk = _disk_cache(request, model, info)
     except InglenookError as error:
         log.debug("Loading failed", exc_info=True)
         channel.send(Failed(BrokenModel(str(error), error.field)))
@@ -129,8 +134,17 @@ def load(channel: Channel, request: Load) -> tuple[WorkerService, Ready] | None:
         log.debug("Loading failed", exc_info=True)
         channel.send(DeviceConfigFailed(summarise(error), lasting=not is_out_of_memory(error)))
     else:
-        return WorkerService(channel, model, request.options.parallel), Ready(info)
+        service = WorkerService(channel, model, request.options.parallel, disk)
+        return service, Ready(replace(info, can_read_ahead=model.can_resume))
     return None
+
+
+def _disk_cache(request: Load, model: LoadedModel, info: ModelInfo) -> DiskCache | None:
+    runner = model.runner
+    if not (request.saved_caches and isinstance(runner, SavingRunner) and runner.cache_format):
+        return None
+    key = model_key(request.path, request.options, info, runner.cache_format)
+    return DiskCache(request.saved_caches, runner, key)
 
 
 # These import what they need, because torch and numba each take seconds and much memory.

@@ -1,6 +1,7 @@
 """The JSON routes behind the page."""
 
 from . import (
+    caches,
     chats,
     comparisons,
     composer,
@@ -21,6 +22,7 @@ from . import (
 )
 
 GROUPS = (
+    caches,
     chats,
     comparisons,
     composer,

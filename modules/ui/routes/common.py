@@ -1,11 +1,13 @@
 """The request bodies and responses that several groups of routes share."""
 
+import asyncio
 from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import Depends, Header, Response
+from fastapi import Depends, Header, Request, Response
 
 from ...app import App
+from ...callbacks import StreamEvent, TokenStream
 from ...client_requests.base import Body
 from ...library.files import safe_name
 from ...owners import Owner
@@ -37,6 +39,17 @@ class WithSettings(Body):
 def open_chat_view(app: App, caller: Owner, chat_id: str, around: int | None = None) -> Json:
     """Opens a chat, at its end or around one message, and returns it for the page to draw."""
     return chat_view(app.chats.open(caller, chat_id, around), app.user_library(caller).characters)
+
+
+async def events_until_disconnect(http: Request, stream: TokenStream) -> list[StreamEvent]:
+    """Returns all of a stream's events, and cancels its work if the page stops waiting."""
+    # The body has been read, so the only message left to receive is the disconnect.
+    disconnect = asyncio.ensure_future(http.receive())
+    disconnect.add_done_callback(lambda _: stream.cancel())
+    try:
+        return [event async for event in stream]
+    finally:
+        disconnect.cancel()
 
 
 def download(data: bytes, name: str, suffix: str) -> Response:

@@ -1,6 +1,5 @@
 """The Sampling tab's routes: presets, validation of settings, and the next-token chart."""
 
-import asyncio
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -8,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, NonNegativeInt
 
 from ...app import App
-from ...callbacks import TokenDistribution, TokenStream
+from ...callbacks import TokenDistribution
 from ...chat.cursor import ChatCursor
 from ...chat.pipeline import GenerationRequest
 from ...chat.requests import notebook_request, validate_settings
@@ -20,7 +19,7 @@ from ...owners import Owner
 from ...params import parse_sampling
 from ...types import DistributionMode, Json
 from ...web.dependencies import CurrentOwner
-from .common import WithSettings, download
+from .common import WithSettings, download, events_until_disconnect
 
 
 class PresetToSave(Body):
@@ -115,21 +114,11 @@ def router(app: App) -> APIRouter:
             }
         request = await run_in_threadpool(_request_to_chart, app, caller, body)
         stream = await run_in_threadpool(app.previews.start_chart, request, body.effort)
-        return {"chart": await _read_chart(http, stream)}
+        events = await events_until_disconnect(http, stream)
+        charts = [event for event in events if isinstance(event, TokenDistribution)]
+        return {"chart": charts[0] if charts else None}
 
     return routes
-
-
-async def _read_chart(http: Request, stream: TokenStream) -> TokenDistribution | None:
-    """Returns the distribution in a stream, and cancels its work if the page stops waiting."""
-    # The body has been read, so the only message left to receive is the disconnect.
-    disconnect = asyncio.ensure_future(http.receive())
-    disconnect.add_done_callback(lambda _: stream.cancel())
-    try:
-        charts = [event async for event in stream if isinstance(event, TokenDistribution)]
-        return charts[0] if charts else None
-    finally:
-        disconnect.cancel()
 
 
 def _request_to_chart(app: App, caller: Owner, body: ChartRequest) -> GenerationRequest:

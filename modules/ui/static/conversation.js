@@ -104,6 +104,10 @@ export class Conversation {
     this.#show({ ...this.chat, messages: this.#transcript.messages });
   }
 
+  get nextPrompt() {
+    return this.isOpen && this.#growing.length === 0 ? this.#body({ text: this.#composer.draft.text }) : null;
+  }
+
   startNew(character, temporary = false) {
     this.#arriveAt(draftName(null, temporary));
     this.#showGreeting({ id: null, kind: "chat", character, temporary }, -1);

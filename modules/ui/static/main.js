@@ -20,6 +20,7 @@ import { Notebook } from "./notebook.js";
 import { ignoreDoublePresses } from "./once.js";
 import * as panels from "./panels.js";
 import { PromptPanel } from "./prompt-panel.js";
+import { ReadAhead } from "./read-ahead.js";
 import { Chart } from "./sampling/chart.js";
 import { SamplingPanel } from "./sampling/panel.js";
 import { get } from "./server.js";
@@ -53,6 +54,7 @@ class Page {
     this.collections = new Collections(this);
     this.stock = new Models(this);
     this.setup = new Settings(this);
+    this.readAhead = new ReadAhead(this);
     this.chart = new Chart(this);
     this.models = new ModelBar(controls, (model, isChosenHere) => {
       this.conversation.setModel(model);
@@ -61,6 +63,7 @@ class Page {
       this.sampling.modelChanged(model, { keepsPreset: this.view === this.compare, isChosenHere });
       this.compare.setModel(model);
       this.notebook.count();
+      this.readAhead.modelChanged();
       this.chart.setModel(model);
     });
     // A chat keeps its character, so choosing another starts a new one.

@@ -1,18 +1,20 @@
 """Runs a described model on the kernels alone, with all sequences' tokens as rows of one batch."""
 
 import time
+import zlib
 
 import numpy as np
 
-from ...models.description import Model
-from ..base import Floats, StepInput
+from ...models.description import Model, Rope, parts_of
+from ..base import BlockReaders, Contents, Floats, StepInput
 from ..passes import divide_rows, split_into_passes
 from .builder import Matrices, ProgramBuilder
 from .forward_pass import ForwardPass
 from .kernels.executor import Ints
 from .kernels.intrinsics import HAS_FP16_CONVERSION
+from .kernels.microkernel import PANEL
 from .kernels.rows import TILE_ROWS
-from .kv_cache import MAX_SNAPSHOTS, FusedCache, SavedCache
+from .kv_cache import MAX_SNAPSHOTS, FusedCache
 from .matrix import FLOAT_DTYPES, QuantisedMatrix
 from .program import Program, new_rows, use_rows
 from .step_tables import MAX_ROWS
@@ -31,6 +33,9 @@ class FusedRunner:
         cache_format = "F16" if self.has_fp16_cache else "F32"
         self._forward = ForwardPass(model, matrices, threads, FLOAT_DTYPES[cache_format])
         self._layouts = self._forward.tables.layouts
+        # LongRoPE's frequencies depend on the context length that the model is loaded with.
+        ropes = b"".join(rope.frequencies.tobytes() for rope in parts_of(model, Rope))
+        self.cache_format: str | None = f"{cache_format} {PANEL} {zlib.crc32(ropes)}"
         self.needs_snapshots = any(layout.forgets for layout in self._layouts)
         # The time spent inside programs, which all threads share. The rest of a step is serial.
         self.parallel_seconds = 0.0
@@ -49,8 +54,11 @@ class FusedRunner:
     def new_cache(self) -> FusedCache:
         return FusedCache(self._layouts)
 
-    def restore_cache(self, saved: SavedCache) -> FusedCache:
-        return FusedCache.restored(self._layouts, saved)
+    def contents_of(self, cache: FusedCache) -> Contents:
+        return cache.contents()
+
+    def restore_cache(self, tokens: list[int], readers: BlockReaders) -> FusedCache:
+        return FusedCache.restored(self._layouts, tokens, readers)
 
     def cache_bytes(self, length: int) -> int:
         snapshots = MAX_SNAPSHOTS if self.needs_snapshots else 0

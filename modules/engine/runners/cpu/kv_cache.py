@@ -2,19 +2,23 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from ...weights.formats import Bytes
+from ..base import Block, BlockReaders, Contents
 from .kernels.attention import PAGE
 from .program import aligned_zeros
 
 # Layers with a window keep this many more positions, so that their cache can be trimmed a little.
 WINDOW_SLACK = 512
 MAX_SNAPSHOTS = 3
+
+# By page number.
+ArrayReaders = Mapping[int, Callable[[], Bytes]]
 
 
 @dataclass
@@ -67,7 +71,11 @@ class PagedState:
     def arrays(self) -> dict[int, Bytes]:
         return self._pages
 
-    def restore(self, length: int, arrays: Mapping[int, Bytes]) -> None:
+    def end_of(self, number: int) -> int:
+        """Returns how many tokens a page depends on."""
+        return min((number + 1) * PAGE, self._length)
+
+    def restore(self, length: int, arrays: ArrayReaders) -> None:
         """Fills a new state with a saved one's pages."""
         self._length = length
         count = math.ceil(length / PAGE)
@@ -75,8 +83,8 @@ class PagedState:
         if first < 0 or sorted(arrays) != list(range(first, count)):
             raise ValueError("the saved cache does not have the pages of its tokens")
         self._table = np.zeros(count, np.int64)
-        for number, array in arrays.items():
-            _copy_exactly(array, self._put_new_page(number))
+        for number, read in arrays.items():
+            _copy_exactly(read(), self._put_new_page(number))
 
     def can_trim(self, length: int) -> bool:
         return length == self._length or self._first_needed(length) in self._pages
@@ -150,11 +158,14 @@ class RecurrentState:
     def arrays(self) -> dict[int, Bytes]:
         return {0: self._data}
 
-    def restore(self, length: int, arrays: Mapping[int, Bytes]) -> None:
+    def end_of(self, number: int) -> int:
+        return self._length
+
+    def restore(self, length: int, arrays: ArrayReaders) -> None:
         if list(arrays) != [0]:
             raise ValueError("the saved cache does not have its recurrent state")
         self._length = length
-        _copy_exactly(arrays[0], self._data)
+        _copy_exactly(arrays[0](), self._data)
 
     def can_trim(self, length: int) -> bool:
         return length == self._length
@@ -186,12 +197,12 @@ def _copy_exactly(saved: Bytes, target: Bytes) -> None:
     target[:] = saved
 
 
-class SavedCache(NamedTuple):
-    """A cache as plain data, without its snapshots."""
-
-    tokens: list[int]
-    # For each state, its arrays by their number.
-    states: list[dict[int, Bytes]]
+def _blocks_of(states: list[State]) -> dict[str, Block]:
+    return {
+        f"{index}-{number}": Block(state.end_of(number), array.nbytes, array.view)
+        for index, state in enumerate(states)
+        for number, array in state.arrays().items()
+    }
 
 
 class FusedCache:
@@ -205,18 +216,22 @@ class FusedCache:
         self._snapshots: dict[int, list[State]] = {}
 
     @classmethod
-    def restored(cls, layouts: Sequence[StateLayout], saved: SavedCache) -> Self:
-        """Raises ValueError if the arrays do not fit, since the kernels check no bounds."""
+    def restored(
+        cls, layouts: Sequence[StateLayout], tokens: list[int], readers: BlockReaders
+    ) -> Self:
+        """Raises ValueError if the blocks do not fit, since the kernels check no bounds."""
         cache = cls(layouts)
-        cache.tokens = list(saved.tokens)
-        for state, arrays in zip(cache.states, saved.states, strict=True):
-            state.restore(len(cache.tokens), arrays)
+        cache.tokens = list(tokens)
+        for index, state in enumerate(cache.states):
+            prefix = f"{index}-"
+            own = [name for name in readers if name.startswith(prefix)]
+            arrays = {int(name.removeprefix(prefix)): readers[name] for name in own}
+            state.restore(len(tokens), arrays)
         return cache
 
-    def save(self) -> SavedCache:
-        """Returns the present contents, which later steps do not change. Full pages are shared."""
-        states = self._states_at(len(self.tokens))
-        return SavedCache(list(self.tokens), [state.arrays() for state in states])
+    def contents(self) -> Contents:
+        states = {**self._snapshots, len(self.tokens): self.states}
+        return {length: _blocks_of(kept) for length, kept in states.items()}
 
     def memory(self) -> dict[int, int]:
         return {

@@ -8,10 +8,14 @@ import gc
 import math
 import weakref
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
 import torch
+
+from ...weights.formats import Bytes
+from ..base import Block, BlockReaders, Contents, page_ends
 
 PAGE = 64
 # The rows that pad a step read and write this page, which no sequence has. It never moves.
@@ -47,6 +51,20 @@ class PagePool:
     def copy_page(self, source: int, target: int) -> None:
         for tensor in self._tensors:
             tensor[self.slot_of[target]] = tensor[self.slot_of[source]]
+
+    def read_page(self, page: int) -> Bytes:
+        slot = self.slot_of[page]
+        joined = torch.cat([tensor[slot].flatten() for tensor in self._tensors])
+        return joined.view(torch.uint8).cpu().numpy()
+
+    def write_page(self, page: int, data: Bytes) -> None:
+        if len(data) != self.page_bytes:
+            raise ValueError("the saved cache is another model's")
+        first = self._tensors[0]
+        joined = torch.tensor(data, device=first.device).view(first.dtype)
+        parts = joined.split([tensor[0].numel() for tensor in self._tensors])
+        for tensor, part in zip(self._tensors, parts, strict=True):
+            tensor[self.slot_of[page]] = part.view(tensor.shape[1:])
 
     def bring_to_front(self, caches: Iterable["PagedCache"]) -> int:
         """Returns how many slots attention must read, after moving these caches' pages there."""
@@ -122,6 +140,20 @@ class PagedCache:
         if missing:
             self.pages = np.append(self.pages, self._pool.allocate(missing))
         self.tokens += tokens
+
+    def contents(self) -> Contents:
+        pool = self._pool
+        blocks = {
+            str(number): Block(end, pool.page_bytes, partial(pool.read_page, self.pages[number]))
+            for number, end in enumerate(page_ends(len(self.tokens), PAGE))
+        }
+        return {len(self.tokens): blocks}
+
+    def restore(self, tokens: list[int], readers: BlockReaders) -> None:
+        """Fills a new cache with a saved one's pages."""
+        self.extend(tokens)
+        for number, page in enumerate(self.pages.tolist()):
+            self._pool.write_page(page, readers[str(number)]())
 
     def _shares_last_page(self) -> bool:
         # A shared page has the same number in every cache.

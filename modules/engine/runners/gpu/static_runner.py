@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from ...models.description import Attention, Model, parts_of
-from ..base import Floats, Shortlist, StepInput
+from ..base import BlockReaders, Contents, Floats, Shortlist, StepInput
 from ..passes import divide_rows, split_into_passes
 from .forward_pass import ForwardPass
 from .graphs import Capture, Step
@@ -35,6 +35,7 @@ class StaticRunner:
 
     # Layers with a window keep their whole cache.
     needs_snapshots = False
+    cache_format: str | None = "pages"
 
     def __init__(
         self, model: Model, weights: Weights, pages: int, max_sequences: int, capture: Capture
@@ -56,6 +57,14 @@ class StaticRunner:
 
     def new_cache(self) -> PagedCache:
         return PagedCache(self._pool)
+
+    def contents_of(self, cache: PagedCache) -> Contents:
+        return cache.contents()
+
+    def restore_cache(self, tokens: list[int], readers: BlockReaders) -> PagedCache:
+        cache = self.new_cache()
+        cache.restore(tokens, readers)
+        return cache
 
     def cache_bytes(self, length: int) -> int:
         return math.ceil(length / PAGE) * self._pool.page_bytes

@@ -4,11 +4,13 @@ import inspect
 from typing import Any, cast
 
 import torch
+import transformers
 from transformers import BatchFeature, DynamicCache, PreTrainedModel
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from ...device import input_device
-from ..base import Floats, ImageInputs, StepInput
+from ..base import BlockReaders, Contents, Floats, ImageInputs, StepInput
+from . import saved_cache
 from .kv_cache import TransformersCache
 from .padded_batch import PaddedBatch
 
@@ -34,9 +36,21 @@ class TransformersRunner:
         rope = getattr(self._config, "rope_parameters", None) or {}
         is_longrope = rope.get("rope_type") == "longrope"
         self._rope_switch = rope["original_max_position_embeddings"] if is_longrope else None
+        is_on_one_device = len({parameter.device for parameter in model.parameters()}) == 1
+        can_save = is_on_one_device and not is_longrope and self._empty_state() is not None
+        self.cache_format = f"transformers {transformers.__version__}" if can_save else None
 
     def new_cache(self) -> TransformersCache:
         return TransformersCache(rope_switch=self._rope_switch, can_resume=self.can_resume)
+
+    def contents_of(self, cache: TransformersCache) -> Contents:
+        return saved_cache.contents_of(cache)
+
+    @torch.inference_mode()
+    def restore_cache(self, tokens: list[int], readers: BlockReaders) -> TransformersCache:
+        state = self._empty_state()
+        saved_cache.restore(state, len(tokens), readers, input_device(self.model))
+        return TransformersCache(state, list(tokens))
 
     def cache_bytes(self, length: int) -> int:
         return 0

@@ -37,6 +37,7 @@ export class Chart {
   }
 
   async refresh(effort = "if quick") {
+    this.#page.readAhead.follow();
     this.#wanted = effort;
     if (this.#isAsking) return;
     this.#isAsking = true;

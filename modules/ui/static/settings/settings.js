@@ -5,6 +5,7 @@ import { startAccount } from "./account.js";
 import { Extensions } from "./extensions.js";
 import { McpServers } from "./mcp.js";
 import { Remotes } from "./remotes.js";
+import { SavedCaches } from "./saved-caches.js";
 
 export class Settings {
   #sections;
@@ -14,7 +15,7 @@ export class Settings {
   constructor(page) {
     this.#page = page;
     startAccount(page.library.visitor);
-    const sections = page.library.visitor.is_admin ? [Remotes, McpServers, Extensions] : [];
+    const sections = page.library.visitor.is_admin ? [Remotes, McpServers, SavedCaches, Extensions] : [];
     this.#sections = sections.map((Section) => new Section(() => page.catchUp()));
   }
 

@@ -1,0 +1,1 @@
+"""Saves chats' KV caches to disk, and resumes from them."""
