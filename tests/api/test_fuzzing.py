@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from unittest.mock import AsyncMock
 
 import pytest
 
+from modules.api.response_stream import ResponseStream
 from modules.api.server import build_api
 from modules.types import LoadOptions
 
@@ -12,10 +14,12 @@ from ..support.servers import serving
 
 
 @pytest.mark.long
-def test_no_request_gets_a_5xx(make_app, tiny_llama, tmp_path):
+def test_no_request_gets_a_5xx(make_app, tiny_llama, tmp_path, monkeypatch):
     app = make_app(model=str(tiny_llama), load=LoadOptions(device="cpu", context_length=192))
     app.load_first_model().result()
     app.models.unload = lambda: None  # after it, 503 would be the right answer
+    # A tiny max_tokens_second rightly takes longer than any time-out.
+    monkeypatch.setattr(ResponseStream, "_wait", AsyncMock())
     with serving(build_api(app)) as url:
         options = "--checks not_a_server_error --seed 1 --max-examples 12 --request-timeout 120"
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json"]
