@@ -53,12 +53,13 @@ def run_rescue(arguments: Sequence[str]) -> int:
         description="Replace a damaged database with all that can be read from it. The damaged "
         "file is moved aside, not deleted.",
     )
+    parser.add_argument("--force", action="store_true", help="even if no damage is found")
     add_data_folder_flag(parser)
-    parser.parse_args(arguments)
+    force = parser.parse_args(arguments).force
     folder = data_folder(arguments)
-    rescued = rescue(folder, DUMMY_HASH)
+    rescued = rescue(folder, DUMMY_HASH, force)
     if rescued is None:
-        print("The database is not damaged, so nothing was changed.")
+        print("No damage was found, so nothing was changed. --force rebuilds it all the same.")
         return 0
     report, aside = rescued
     lines = [report.saved, *(report.losses or ["Nothing was lost."])]

@@ -73,15 +73,17 @@ def restore(source: Path, folder: Path) -> Path | None:
         return _swap_in(scratch, folder, (*DATABASE_FILES, *BACKED_UP), "replaced")
 
 
-def rescue(folder: Path, locked_password: str) -> tuple[RescueReport, Path | None] | None:
+def rescue(
+    folder: Path, locked_password: str, force: bool = False
+) -> tuple[RescueReport, Path | None] | None:
     """Replaces a damaged database with all that can be read from it.
 
     Returns what was saved and lost, and the folder that the damaged file was moved to. Returns
-    None if there is no damage. An account whose password is lost gets `locked_password`.
+    None if it finds no damage, unless forced. A lost password is replaced by `locked_password`.
     """
     _require_database(folder)
     with lock_data_folder(folder), _storage_errors(f"rescue {folder / DATABASE}"):
-        if not find_damage(folder / DATABASE):
+        if not force and not find_damage(folder / DATABASE):
             return None
         with _scratch(folder) as scratch:
             report = rebuild(folder / DATABASE, scratch / DATABASE, locked_password)

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 # No stored value has this many zeros in a row. A zeroed page at the end of a long value does, and
 # SQLite's own check cannot see that.
 ZERO_RUN = 1024
+BAD_JSON = "SELECT 1 FROM messages WHERE NOT (json_valid(parts) AND json_valid(details)) LIMIT 1"
+GARBLED_SCHEMA = "its schema is garbled"
 # What Python and SQLite say when they meet such a value.
 BAD_VALUE_MESSAGES = ("malformed JSON", "Could not decode to UTF-8")
 
@@ -28,8 +30,8 @@ class DatabaseDamaged(StorageFailed):
 
 def damaged(name: Path | str, detail: object) -> DatabaseDamaged:
     return DatabaseDamaged(
-        f"{name} is damaged ({detail}). Stop Inglenook and run its command `rescue`, which saves "
-        "all that can be read, or restore a backup."
+        f"{name} is damaged. Stop Inglenook and run its rescue command, which saves all that can "
+        f"be read, or restore a backup. ({detail})"
     )
 
 
@@ -102,6 +104,8 @@ def _connect_read_only(path: Path) -> sqlite3.Connection:
 def _first_fault(connection: sqlite3.Connection) -> str | None:
     try:
         return next(_faults(connection), None)
+    except UnicodeDecodeError:  # SQLite's own error has quoted it
+        return GARBLED_SCHEMA
     except sqlite3.Error as error:
         if is_damage(error):
             return str(error)
@@ -113,9 +117,12 @@ def _faults(connection: sqlite3.Connection) -> Iterator[str]:
     if verdict != "ok":
         yield verdict.splitlines()[-1]
     tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage"
-    for [table] in connection.execute(tables).fetchall():
+    names = [name for [name] in connection.execute(tables)]
+    for table in names:
         columns = connection.execute("SELECT name FROM pragma_table_info(?)", [table])
         has_zeros = " OR ".join(f'instr(CAST("{name}" AS BLOB), :zeros)' for [name] in columns)
         query = f'SELECT 1 FROM "{table}" WHERE {has_zeros} LIMIT 1'
         if connection.execute(query, {"zeros": bytes(ZERO_RUN)}).fetchall():
             yield f"a row of {table} is partly erased"
+    if "messages" in names and connection.execute(BAD_JSON).fetchall():
+        yield "a message is garbled"

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ..errors import StorageFailed
-from .damage import Health, damaged, is_damage
+from .damage import GARBLED_SCHEMA, Health, damaged, is_damage
 from .migrations import MIGRATIONS
 from .space import DiskSpace, allow_shrinking
 from .words import searchable
@@ -68,8 +68,10 @@ class Database:
         self._connection.create_function("searchable", 1, searchable, deterministic=True)
         try:
             self._migrate(path, migrations)
-        except BaseException:
+        except BaseException as error:
             self._connection.close()
+            if isinstance(error, UnicodeDecodeError):
+                raise self.health.report(GARBLED_SCHEMA) from error
             raise
 
     def _migrate(self, path: Path | None, migrations: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 """Builds a sound database from a damaged one, and lists what was lost."""
 
+import secrets
 import sqlite3
 import time
 from contextlib import closing
@@ -19,7 +20,14 @@ from .salvage import Salvage
 # The tables whose lost rows are made again from what their indexes know.
 REBUILT = ("accounts", "chats", "messages", "documents", "passages")
 # What a user calls the rows of a table. Losses in the others are not worth telling.
-NOUNS = {**{name: name for name in REBUILT}, "preferences": "preferences and model settings"}
+NOUNS = {
+    "accounts": "accounts",
+    "chats": "chats",
+    "messages": "messages",
+    "documents": "documents",
+    "passages": "parts of documents",
+    "preferences": "preferences and model settings",
+}
 
 
 @dataclass(frozen=True)
@@ -68,11 +76,12 @@ class _Rescue:
             elif name not in REBUILT and (damage.lost or damage.cut):
                 self._losses.append(f"Some {noun} are lost.")
         self._sql.execute(f"DELETE FROM preferences WHERE rowid IN ({self._harmed('preferences')})")
-        counts = [
-            f"{name}: {self._all(f'SELECT count(*) FROM {name}')[0][0]}"
+        chats, messages, documents = (
+            self._all(f"SELECT count(*) FROM {name}")[0][0]
             for name in ("chats", "messages", "documents")
-        ]
-        return RescueReport(f"The database is rescued, with {', '.join(counts)}.", self._losses)
+        )
+        saved = f"Chats saved: {chats}. Messages saved: {messages}. Documents saved: {documents}."
+        return RescueReport(saved, self._losses)
 
     def _all(self, query: str, *values: object) -> list[Any]:
         return self._sql.execute(query, values).fetchall()
@@ -104,15 +113,22 @@ class _Rescue:
             ("chats", "messages", "chat_id"),
             ("documents", "passages", "document_id"),
         ]:
-            self._all(f"DELETE FROM {table} WHERE id IS NULL")
             for [key] in self._all(f"SELECT {column} FROM {child} EXCEPT SELECT id FROM {table}"):
                 self._salvage.tables[table].insert(None, {"id": key})
+            is_garbled = "id IS NULL OR id = '' OR id GLOB '*[^0-9A-Za-z_-]*'"
+            for rowid, key in self._all(f"SELECT rowid, id FROM {table} WHERE {is_garbled}"):
+                new_key = secrets.token_hex(8)
+                self._all(f"UPDATE {table} SET id = ? WHERE rowid = ?", new_key, rowid)
+                self._all(f"UPDATE {child} SET {column} = ? WHERE {column} = ?", new_key, key)
             if self._all(f"UPDATE {table} SET owner = ? WHERE owner = '' RETURNING 1", LOCAL_OWNER):
                 self._losses.append(f"The first account has the {table} whose owner is lost.")
 
     def _mend_chats(self) -> None:
+        self._all(
+            "UPDATE chats SET kind = iif(kind = 'notebook', kind, 'chat'), pinned = (pinned = 1)"
+        )
         rows = (cell.values for cell in self._salvage.indexed_texts("title_words"))
-        titles = {row[1]: row[2] for row in rows if len(row) == 3}
+        titles = {row[1]: str(row[2]) for row in rows if len(row) == 3}
         for chat in self._all("SELECT id, title, character, settings, origin FROM chats"):
             character = chat["character"] and valid_json(ChatCharacter, chat["character"])
             settings = valid_json(ChatSettings, chat["settings"])

@@ -206,8 +206,26 @@ def test_what_a_crash_left_in_the_log_is_rescued(damage, make_app, tmp_path):
     assert any("Only in the log" in row[5] for row in rows_of(crashed / "inglenook.db")["messages"])
 
 
-def test_a_sound_database_is_left_alone(damage):
-    assert rescue(damage(bytes), DUMMY_HASH) is None
+def test_a_sound_database_is_left_alone_unless_forced(sound, damage):
+    folder = damage(bytes)
+    assert rescue(folder, DUMMY_HASH) is None
+    report, _ = rescue(folder, DUMMY_HASH, force=True)
+    assert report.losses == []
+    assert rows_of(folder / "inglenook.db") == rows_of(sound)
+
+
+def test_a_garbled_schema_is_named_and_loses_nothing(sound, damage):
+    folder = damage(lambda data: data.replace(b"CREATE TABLE chats", b"CREATE \xb5ABLE chats"))
+    with pytest.raises(DatabaseDamaged):
+        Database(folder / "inglenook.db")
+    losses, _ = checked_rescue(folder, sound)
+    assert losses == []
+
+
+def test_a_garbled_message_is_found_and_marked(sound, damage):
+    folder = damage(lambda data: data.replace(b'"text":"Chat 3, message 1', b"?" * 25))
+    losses, _ = checked_rescue(folder, sound)
+    assert losses == ["“Chat 3” has damaged messages, which are marked: 1."]
 
 
 @pytest.mark.parametrize("change", [first_messages, last_page_of_long_text])
