@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, GetPydanticSchema, model_validator
@@ -47,12 +48,14 @@ class LenientBody(Body):
         except RecursionError:
             raise ValueError("is nested too deeply") from None
 
-    @model_validator(mode="after")
-    def _log_unknown(self) -> Self:
-        ignored = without_effect(self.model_extra or {})
-        if ignored:
+    @model_validator(mode="wrap")
+    @classmethod
+    def _log_unknown(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
+        body = validate(data)
+        ignored = without_effect(body.model_extra or {})
+        if ignored and body is not data:  # a finished body has been logged before
             log.warning("API fields that have no effect: %s", ascii(sorted(ignored))[:500])
-        return self
+        return body
 
 
 def as_list(value: Any) -> Any:

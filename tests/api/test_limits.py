@@ -1,6 +1,10 @@
 """A request that passes a limit on a length or a count is told which one."""
 
+import asyncio
+
 import pytest
+
+from modules.client_requests import base
 
 from .conftest import HI
 
@@ -27,3 +31,29 @@ def test_the_message_names_the_field_and_the_limit(api, field, value, reason):
     assert response.status_code == 400
     assert response.json()["error"]["message"].startswith(field)
     assert reason in response.json()["error"]["message"]
+
+
+def test_a_request_of_too_many_values_is_refused_before_it_is_parsed(api):
+    response = api.post("/chat/completions", json={"messages": [1] * 1_000_001}, timeout=60)
+    assert response.status_code == 413
+    assert "limit of 1,000,000" in response.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    "path", ["/v1/chat/completions", "/v1/messages", "/api/chat", "/v1/internal/chat-prompt"]
+)
+def test_a_large_body_is_validated_once_and_not_on_the_event_loop(
+    api, url, monkeypatch, caplog, path
+):
+    loops = []
+    encodable = base._encodable
+
+    def note_loop(value):
+        loops.append(asyncio._get_running_loop())
+        return encodable(value)
+
+    monkeypatch.setattr(base, "_encodable", note_loop)
+    body = {"model": "", "messages": HI, "max_tokens": 1, "stream": False, "odd": "a" * 5000}
+    assert api.post(url + path, json=body, timeout=60).status_code == 200
+    assert set(loops) == {None}
+    assert caplog.text.count("'odd'") == 1

@@ -12,6 +12,7 @@ from ...errors import ContextOverflow, InglenookError
 from ...types import Json
 from ...web.dependencies import CurrentOwner
 from ...web.sse import NamedEvent
+from ..body_validation import ThreadedBodyRoute
 from ..request_runner import RequestRunner
 from ..response_stream import Block, BlockEvent, ResponseStream
 from .requests import CountRequest, MessagesRequest
@@ -45,7 +46,7 @@ def error_body(error: InglenookError) -> Json:
 
 
 def router(runner: RequestRunner) -> APIRouter:
-    routes = APIRouter(prefix="/v1/messages", tags=["Anthropic"])
+    routes = APIRouter(prefix="/v1/messages", tags=["Anthropic"], route_class=ThreadedBodyRoute)
 
     @routes.post("")
     async def messages(http: Request, caller: CurrentOwner, body: MessagesRequest) -> Any:

@@ -11,6 +11,7 @@ from ...generation.models.handle import ModelHandle
 from ...params import Sampling
 from ...types import Json, ModelInfo
 from ...web.dependencies import CurrentOwner
+from ..body_validation import ThreadedBodyRoute
 from ..openai import requests as openai_requests
 from ..openai import translate as openai_translate
 from ..openai.routes import complete
@@ -28,7 +29,7 @@ from .translate import completion_batch, infill_batch
 
 
 def router(runner: RequestRunner) -> APIRouter:
-    routes = APIRouter(tags=["llama.cpp"])
+    routes = APIRouter(tags=["llama.cpp"], route_class=ThreadedBodyRoute)
     app = runner.app
 
     @routes.post("/completion")

@@ -18,6 +18,7 @@ from ...types import Json
 from ...web.dependencies import CurrentOwner
 from ...web.sse import JsonLines
 from .. import embeddings
+from ..body_validation import ThreadedBodyRoute
 from ..embeddings import EmbeddingRequest
 from ..openai.completions import token_logprobs
 from ..request_runner import RequestRunner
@@ -118,7 +119,7 @@ def _call_json(call: ToolCall) -> Json:
 
 
 def router(runner: RequestRunner) -> APIRouter:
-    routes = APIRouter(prefix="/api", tags=["Ollama"])
+    routes = APIRouter(prefix="/api", tags=["Ollama"], route_class=ThreadedBodyRoute)
     app = runner.app
 
     @routes.post("/chat")

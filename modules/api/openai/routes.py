@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request
 from ...app import App
 from ...types import Json
 from ...web.dependencies import CurrentOwner
+from ..body_validation import ThreadedBodyRoute
 from ..embeddings import EmbeddingRequest, embed
 from ..request_runner import GenerationBatch, RequestRunner
 from .completions import ChatWriter, CompletionWriter, Writer
@@ -24,7 +25,7 @@ class Embeddings(EmbeddingRequest):
 
 
 def router(runner: RequestRunner) -> APIRouter:
-    routes = APIRouter(tags=["OpenAI"])
+    routes = APIRouter(tags=["OpenAI"], route_class=ThreadedBodyRoute)
 
     @routes.post("/v1/completions")
     async def completions(http: Request, caller: CurrentOwner, body: CompletionRequest) -> Any:
@@ -39,7 +40,7 @@ def router(runner: RequestRunner) -> APIRouter:
 
 
 def _routes_with_optional_prefix(runner: RequestRunner) -> APIRouter:
-    routes = APIRouter()
+    routes = APIRouter(route_class=ThreadedBodyRoute)
     app = runner.app
 
     @routes.post("/chat/completions")

@@ -18,6 +18,7 @@ from ...owners import Owner
 from ...params import Sampling
 from ...types import Json
 from ...web.dependencies import CurrentOwner
+from ..body_validation import ThreadedBodyRoute
 from ..openai.requests import ChatRequest
 from ..openai.translate import chat_request
 from ..request_runner import GenerationBatch, RequestRunner
@@ -53,7 +54,7 @@ class LoraRequest(LenientBody):
 
 
 def router(runner: RequestRunner) -> APIRouter:
-    routes = APIRouter(prefix="/v1/internal", tags=["TextGen"])
+    routes = APIRouter(prefix="/v1/internal", tags=["TextGen"], route_class=ThreadedBodyRoute)
     app = runner.app
 
     @routes.get("/health")
@@ -146,7 +147,7 @@ async def _next_token_probs(stream: ResponseStream) -> dict[str, float]:
 
 
 def _model_routes(runner: RequestRunner) -> APIRouter:
-    routes = APIRouter()
+    routes = APIRouter(route_class=ThreadedBodyRoute)
     app = runner.app
     needs_switch = [Depends(runner.keys.require_switch)]
     needs_admin = [Depends(runner.keys.require_admin)]

@@ -16,6 +16,7 @@ from ...owners import Owner
 from ...types import Json
 from ...web.dependencies import CurrentOwner
 from ...web.errors import to_user_error
+from ..body_validation import ThreadedBodyRoute
 from ..request_runner import RequestRunner
 from ..response_stream import ResponseStream
 from .legacy_requests import ChatRequest, GenerateRequest
@@ -42,7 +43,7 @@ def error_body(error: InglenookError) -> Json:
 
 
 def router(runner: RequestRunner) -> APIRouter:
-    routes = APIRouter(prefix="/api/v1", tags=["TextGen of 2023"])
+    routes = APIRouter(prefix="/api/v1", tags=["TextGen of 2023"], route_class=ThreadedBodyRoute)
     app = runner.app
 
     @routes.post("/generate")
@@ -182,7 +183,7 @@ async def _stream_reply(
         await socket.send_json({"event": event, "message_num": next(message_numbers), **fields})
 
     try:
-        body = body_class.model_validate(_parse_json(raw_body))
+        body = await runner.call(lambda: body_class.model_validate(_parse_json(raw_body)))
         legacy = await runner.translate(legacy_batch, body, caller)
         stream = ResponseStream(legacy.batch.tokens_per_second)
         await runner.start(socket, legacy.batch, stream)
