@@ -8,7 +8,7 @@ from typing import Any
 
 from ..callbacks import Callback, Done, Event, Failed
 from ..errors import GenerationFailed, ModelHung
-from .worker_client import FROZEN, WorkerClient
+from .worker_client import FROZEN, Activity, WorkerClient
 
 # All time is counted in polls, so that it stands still while this process is suspended too.
 POLL_SECONDS = 3.0
@@ -68,7 +68,7 @@ class Watchdog:
 
     def _run(self) -> None:
         probe = None
-        activity = None
+        activity: Activity | None = None
         frozen_for = 0.0
         while self._worker.alive:
             self._sleep(POLL_SECONDS)
