@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..errors import BadInput, NotFound
+from ..errors import BadInput, NotFound, StaleSave
 from ..library.saved_caches import SavedCaches
 from ..owners import Owner
 from ..store.chats import ChatStore
@@ -92,7 +92,10 @@ class Chats:
 
     def save_settings(self, owner: Owner, chat_id: str, settings: ChatSettings) -> None:
         """Saves a chat's settings as typed, even half done. They are validated when used."""
-        self._store.change(self._store.get(owner, chat_id), settings=settings)
+        with self._store.opened(owner, chat_id) as (chat, _):
+            if settings.overwrites_system_prompt(chat.settings):
+                raise StaleSave("Another tab has changed the system prompt.", "system_prompt")
+            self._store.change(chat, settings=settings.merged_into(chat.settings))
 
     def rename(self, owner: Owner, chat_id: str, title: str) -> None:
         title = " ".join(title.split())

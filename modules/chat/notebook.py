@@ -155,7 +155,9 @@ class Notebooks:
             text = _text(steps)
             if not text:
                 raise BadInput("Write a beginning first, for the model to continue.", "text")
-            self._store.change(_require_notebook(chat), settings=settings)
+            self._store.change(
+                _require_notebook(chat), settings=settings.merged_into(chat.settings)
+            )
             reply = tree.append(after, empty_reply(settings))
         self._replies.stop(chat)
         request = replace(

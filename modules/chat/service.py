@@ -191,7 +191,7 @@ class ChatService:
         """
         if cursor.chat_id:
             with self._store.opened(owner, cursor.chat_id) as (chat, tree):
-                self._store.change(chat, settings=settings)
+                self._store.change(chat, settings=settings.merged_into(chat.settings))
                 yield chat, tree, cursor.last_message_id(chat, tree)
             return
         character = self._resolver.character(owner, cursor.character)

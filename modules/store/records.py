@@ -18,6 +18,10 @@ ChatKind = Literal["chat", "notebook"]
 Mode = Literal["chat", "chat-instruct", "instruct"]
 
 TEMPORARY_PREFIX = "temporary"
+SETTINGS_THAT_GO_TOGETHER = (
+    {"preset", "sampling", "follows_model"},
+    {"output_kind", "output_source"},
+)
 BASE64 = r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}(==|[A-Za-z0-9+/]=))?$"
 
 
@@ -274,6 +278,30 @@ class ChatSettings(Record):
     output_kind: OutputKind = "text"
     # The schema, regular expression or grammar.
     output_source: str = ""
+    # The settings that a page had before its changes. They are not stored.
+    base: "ChatSettings | None" = Field(default=None, exclude=True)
+
+    def merged_into(self, stored: "ChatSettings") -> "ChatSettings":
+        """Returns the stored settings with only the changes since `base`, if there is a base."""
+        if self.base is None:
+            return self
+        changed = {
+            name
+            for name in ChatSettings.model_fields
+            if getattr(self, name) != getattr(self.base, name)
+        }
+        for group in SETTINGS_THAT_GO_TOGETHER:
+            if changed & group:
+                changed |= group
+        return stored.model_copy(update={name: getattr(self, name) for name in changed - {"base"}})
+
+    def overwrites_system_prompt(self, stored: "ChatSettings") -> bool:
+        """Returns whether merging would lose a system prompt that was saved after `base`."""
+        if self.base is None:
+            return False
+        mine, theirs = self.system_prompt, stored.system_prompt
+        both_changed = self.base.system_prompt not in (mine, theirs)
+        return both_changed and theirs not in mine
 
 
 class ChatSummary(Record):

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from ..support.chatting import ME
+from ..support.chatting import ME, Chatter
 
 ENTRY = {
     "comment": "Wheel",
@@ -137,3 +137,26 @@ def test_an_unsent_chat_follows_a_renamed_persona_and_lorebook(app, url, visit):
     tab.go().button("Prompt").click()
     tab.shows("There is no persona named Cy")
     tab.shows("Barns (no longer here)")
+
+
+@pytest.mark.long
+def test_a_chat_keeps_what_another_tab_set_and_both_system_prompts(app, tab):
+    tab.send("Hi")
+    chat = Chatter(app, app.store.recent(ME, 1)[0].id)
+
+    def set_elsewhere(**changes):
+        app.chats.save_settings(ME, chat.id, chat.chat.settings.model_copy(update=changes))
+
+    set_elsewhere(system_prompt="Theirs.", mode="chat")
+    tab.send("Again")
+    assert chat.chat.settings.system_prompt == "Theirs."
+
+    tab.button("Prompt").click()
+    tab.field("System prompt").fill("Mine.")
+    tab.shows("It now has both texts")
+    expect(tab.field("System prompt")).to_have_value("Theirs.\n\nMine.")
+    tab.run_handlers_until(lambda: chat.chat.settings.system_prompt == "Theirs.\n\nMine.")
+    assert chat.chat.settings.mode == "chat"
+
+    tab.field("System prompt").fill("")
+    tab.run_handlers_until(lambda: chat.chat.settings.system_prompt == "")

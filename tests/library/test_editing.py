@@ -80,6 +80,22 @@ def test_a_stale_preset_is_not_saved(page):
     assert page.get("/preset?name=Mine").json()["sampling"]["top_k"] == 1
 
 
+def test_a_chats_settings_take_only_what_a_tab_has_changed(app, page):
+    base = {"preset": "Balanced", "sampling": {"top_k": 1}}
+    chat = Chatter(app, settings=ChatSettings(**base)).insert("user", "Hi")
+
+    def change(**changes):
+        settings = {**base, **changes, "base": base}
+        return page.post(f"/chats/{chat.id}/settings", json={"settings": settings})
+
+    change(system_prompt="Theirs.", preset="Precise")
+    chat.settings = ChatSettings(preset="Balanced", sampling={"top_k": 2}, base=base)
+    chat.send("Hi")
+    assert refusal(change(system_prompt="Mine.")) == ("stale_save", "system_prompt")
+    expected = ChatSettings(preset="Balanced", sampling={"top_k": 2}, system_prompt="Theirs.")
+    assert chat.chat.settings == expected
+
+
 def test_a_copy_of_a_card_has_its_picture(app, content):
     content.save_character(None, {"name": "Ada"}, picture=picture_bytes("red"))
     copy = content.save_character("Ada", {"name": "Ada"}, as_copy=True)

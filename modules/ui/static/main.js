@@ -37,7 +37,10 @@ const OTHER_VIEWS = ["shelf", "documents", "models", "settings", "compare", "not
 class Page {
   /** Resolves once what the address names is on show, with its settings, or has failed to open. */
   opening = null;
-  #settingsSaver = new SettingsSaver((error) => this.view.showProblem(error.message));
+  #settingsSaver = new SettingsSaver(
+    (error) => this.view.showProblem(error.message),
+    (id, text) => id === this.view.chat?.id && this.view.isOpen !== false && this.prompt.setSystemPrompt(text),
+  );
   #visits = 0;
 
   constructor(controls, library) {
@@ -79,7 +82,7 @@ class Page {
   }
 
   get settings() {
-    return { ...this.prompt.settings, ...this.sampling.settings };
+    return { ...this.prompt.settings, ...this.sampling.settings, base: this.#settingsSaver.baseOf(this.view.chat?.id) };
   }
 
   listen() {
@@ -158,6 +161,7 @@ class Page {
     this.characters.show(character?.id ?? null);
     if (id) this.prompt.chatIsStored();
     if (id) this.sampling.chatIsStored();
+    if (id && !this.#settingsSaver.baseOf(id)) this.#settingsSaver.setBase(id, chat.settings);
     this.chart.refresh();
   }
 
@@ -181,7 +185,7 @@ class Page {
     await Promise.all([this.refreshLists(), this.prompt.refreshFormat(), this.#reporting(this.#refreshView())]);
   }
 
-  /** Settings too, or this tab's next message would undo what another has set. */
+  /** Settings too, so that this tab's next message uses what another has set. */
   async #refreshView() {
     const [before, settings] = [this.view.chat, JSON.stringify(this.settings)];
     await this.#settingsSaver.flush();
@@ -232,6 +236,7 @@ class Page {
 
   async #useSettings(chat) {
     if (!chat) return;
+    if (chat.id) this.#settingsSaver.setBase(chat.id, chat.settings);
     if (chat.settings) this.prompt.use(chat.settings);
     else this.prompt.useForNewChat(true);
     await this.sampling.use(chat.settings);

@@ -76,6 +76,11 @@ export class PromptPanel {
     }
   }
 
+  setSystemPrompt(text) {
+    this.#systemPrompt.value = text;
+    this.#set("system_prompt", text);
+  }
+
   chatIsStored() {
     if (this.#draftKey) remember(this.#draftKey, null);
     this.#draftKey = null;

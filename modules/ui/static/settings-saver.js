@@ -1,6 +1,8 @@
 // Saves chats' settings after a pause, and tries again for as long as the server is away.
+// Each save says what it was based on, so that no tab undoes what another has changed.
 
-import { post } from "./server.js";
+import { get, post } from "./server.js";
+import { toast } from "./toast.js";
 
 const PAUSE_MS = 250;
 const RETRY_MS = 2000;
@@ -8,12 +10,25 @@ const RETRY_MS = 2000;
 export class SettingsSaver {
   // By the chat's id: its newest settings that the server lacks.
   #unsaved = new Map();
+  // By the chat's id: its settings as this tab last read or saved them.
+  #bases = new Map();
   #timer = null;
   #saving = Promise.resolve();
   #onError;
+  #onMerged;
 
-  constructor(onError) {
+  /** `onMerged` gets a chat's id and its system prompt, after another tab's was added to it. */
+  constructor(onError, onMerged) {
     this.#onError = onError;
+    this.#onMerged = onMerged;
+  }
+
+  baseOf(chatId) {
+    return this.#bases.get(chatId);
+  }
+
+  setBase(chatId, settings) {
+    this.#bases.set(chatId, { ...settings, base: undefined });
   }
 
   saveSoon(chatId, settings) {
@@ -35,7 +50,7 @@ export class SettingsSaver {
   async #saveAll() {
     for (const [chatId, settings] of [...this.#unsaved]) {
       try {
-        await post(`chats/${chatId}/settings`, { settings });
+        await this.#save(chatId, settings);
       } catch (error) {
         this.#onError(error);
         // Only a refusal from the server has a code.
@@ -43,5 +58,27 @@ export class SettingsSaver {
       }
       if (this.#unsaved.get(chatId) === settings) this.#unsaved.delete(chatId);
     }
+  }
+
+  async #save(chatId, settings) {
+    const base = this.baseOf(chatId);
+    try {
+      await post(`chats/${chatId}/settings`, { settings: { ...settings, base } });
+      this.setBase(chatId, settings);
+    } catch (error) {
+      if (error.code !== "stale_save") throw error;
+      await this.#keepBothSystemPrompts(chatId);
+    }
+  }
+
+  async #keepBothSystemPrompts(chatId) {
+    const theirs = (await get(`chats/${chatId}`)).settings.system_prompt;
+    const mine = this.#unsaved.get(chatId);
+    const merged = { ...mine, system_prompt: `${theirs}\n\n${mine.system_prompt}`.trimEnd() };
+    this.setBase(chatId, { ...this.baseOf(chatId), system_prompt: theirs });
+    this.saveSoon(chatId, merged);
+    this.#onMerged(chatId, merged.system_prompt);
+    toast("Another tab changed this chat's system prompt too. It now has both texts.");
+    await this.#save(chatId, merged);
   }
 }

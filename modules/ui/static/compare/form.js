@@ -90,7 +90,7 @@ export class CompareForm {
   /** What the model is told besides the prompt, which is only what the form shows. */
   get promptSettings() {
     const { system, thinking, inChat } = this.#fields;
-    const settings = inChat.checked ? this.#chat.settings : { ...blankSettings(), system_prompt: system.value };
+    const settings = inChat.checked ? { ...this.#chat.settings, base: this.#chat.settings } : { ...blankSettings(), system_prompt: system.value };
     return { ...settings, thinking: thinking.checked };
   }
 
