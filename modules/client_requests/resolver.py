@@ -35,8 +35,9 @@ class RequestResolver:
     def preset_values(self, name: str) -> Json:
         """Returns the sampling values that a preset sets, and logs the keys that it cannot use."""
         preset = self._chat_resolver.preset(self._owner, name)
-        if preset.unused_keys:
-            log.warning("Keys of %s that have no effect: %s", preset.name, preset.unused_keys)
+        unused = (*preset.unused_keys, *preset.output.changes())
+        if unused:
+            log.warning("Keys of %s that have no effect: %s", preset.name, unused)
         return preset.sampling.model_dump(exclude_unset=True)
 
     def sampling_values(self, body: SamplingBody) -> Json:

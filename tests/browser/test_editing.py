@@ -137,6 +137,8 @@ def test_an_unsent_chat_follows_a_renamed_persona_and_lorebook(app, url, visit):
     tab.go().button("Prompt").click()
     tab.shows("There is no persona named Cy")
     tab.shows("Barns (no longer here)")
+    tab.button("View the prompt").click()
+    tab.shows("The lorebook Barns is no longer here.")
 
 
 @pytest.mark.long

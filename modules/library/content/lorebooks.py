@@ -165,7 +165,7 @@ class Lorebooks:
 
     def save(self, book: Lorebook, name: str | None = None) -> str:
         """Saves a book, as a new one if there is no `name`. Returns its name in the collection."""
-        if not (name or book.name.strip()):
+        if not book.name.strip():
             raise BadInput("Give the lorebook a name.", "name")
         name = self.collection.find(name).stem if name else self.collection.free_name(book.name)
         self.collection.write(name, json_bytes({"entries": [], **book.document()}))

@@ -115,6 +115,7 @@ def router(app: App) -> APIRouter:
             "stops": prompt.stops,
             "droppedMessages": prompt.dropped_messages,
             "droppedExamples": prompt.dropped_examples,
+            "remark": prompt.remark,
             "lore": prompt.lore,
         }
 

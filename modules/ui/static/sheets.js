@@ -45,7 +45,7 @@ function loreLine({ book, title, key, tokens, included }) {
   return make("li", {}, make(included ? "strong" : "s", {}, title), " ", about);
 }
 
-export function showPrompt({ text, tokens, isEstimate, format, stops, droppedMessages, droppedExamples, lore }) {
+export function showPrompt({ text, tokens, isEstimate, format, stops, droppedMessages, droppedExamples, remark, lore }) {
   const dropped = [
     droppedExamples && "the example dialogue",
     droppedMessages && `the oldest ${plural(droppedMessages, "message")}`,
@@ -58,6 +58,7 @@ export function showPrompt({ text, tokens, isEstimate, format, stops, droppedMes
       ["Format", format],
       ["Stop strings", stops.map((stop) => JSON.stringify(stop)).join("  ")],
       ["Left out to fit", dropped.filter(Boolean).join(" and ")],
+      ["Note", remark],
     ]),
     lore.length > 0 && make("h3", {}, "Triggered lorebook entries"),
     lore.length > 0 && make("ul", { className: "lore" }, lore.map(loreLine)),
