@@ -151,7 +151,7 @@ def test_a_character_greets_and_belongs_to_its_chat(tab, launcher):
 
 def test_on_a_phone_the_panels_start_folded_and_nothing_overflows(url, visit, launcher):
     launcher.script = ["```\n" + "wide " * 99 + "\n```\n\n" + "x" * 200]
-    tab = visit(url, 390, 844, has_touch=True, is_mobile=True)
+    tab = visit(url, 390, 844, by_touch=True)
     expect(tab.button("New chat")).to_be_hidden()
     expect(tab.dropdown("Preset")).to_be_hidden()
     tab.send("Hi")
