@@ -73,8 +73,11 @@ def test_an_mcp_tool_asks_first_also_after_a_reload(tab, launcher):
     launcher.first = [call("tide", port="Oslo")]
     tab.send("When is high tide?", until="streaming")
     tab.shows("Wants to call")
-    tab.go().button("Allow").click()
+    sent = []
+    tab.go().page.on("request", lambda request: sent.append(request.url))
+    tab.button("Allow").dblclick(delay=150)
     expect(tab.reply).to_have_attribute("data-state", "done")
+    assert sum(address.endswith("/decide") for address in sent) == 1
     tab.go().page.get_by_text("Called tide").click()
     tab.shows("High tide in Oslo is at noon.")
 

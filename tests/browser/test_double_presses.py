@@ -1,6 +1,5 @@
 """A double click, a double tap or a doubled Enter is one action."""
 
-import shlex
 import time
 
 import pytest
@@ -8,8 +7,7 @@ from playwright.sync_api import expect
 
 from ..conftest import long
 from ..support.chatting import ME
-from ..support.scripted import PAUSE, call
-from ..support.servers import HARBOUR
+from ..support.scripted import PAUSE
 from .tab import PHONE
 
 
@@ -92,25 +90,6 @@ def test_a_double_click_on_pick_shows_what_was_picked(app, tab):
     press_twice(tab, tab.button("Pick this one").first, "mouse", lambda: tab.shows("your pick"))
     tab.go().shows("your pick")
     assert app.store.recent(ME, 9) == []
-
-
-@pytest.mark.long
-def test_a_double_click_on_allow_allows_one_call(tab, launcher):
-    tab.button("Settings").click()
-    tab.field("Command or address").fill(shlex.join(HARBOUR))
-    tab.field("Server name").fill("Harbour")
-    tab.button("Connect").click()
-    tab.shows("asks before each call", seconds=60)
-    tab.button("New chat").click()
-    tab.button("Prompt").click()
-    tab.page.get_by_role("checkbox", name="Harbour").check()
-    launcher.first = [call("tide", port="Oslo")]
-    tab.send("When is high tide?", until="streaming")
-    sent = []
-    tab.page.on("request", lambda request: sent.append(request.url))
-    tab.button("Allow").dblclick(delay=50)
-    expect(tab.reply).to_have_attribute("data-state", "done")
-    assert sum(address.endswith("/decide") for address in sent) == 1
 
 
 @pytest.mark.long
