@@ -162,3 +162,13 @@ def test_choosing_a_model_that_is_loaded_is_remembered(
     later = make_app(launcher, model_dirs=(models_dir,))
     later.load_first_model().result()
     assert later.models.status().name == "beta"
+
+
+def test_two_tabs_keep_each_others_changes(app, page):
+    base = page.get("/page/models/settings", params={"name": "beta"}).json()["saved"]
+    for change in ({"context_length": 512}, {"threads": 1}):
+        body = {"name": "beta", "base": base, "settings": base | change}
+        assert page.post("/page/models/settings", json=body).is_success
+    saved = app.planner.settings_store.saved("beta")
+    assert saved.context_length == 512
+    assert saved.threads == 1

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import fields, replace
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -17,6 +17,8 @@ LoadOverrides = dict[str, Any]
 
 # These files are made for one model, so as flags they apply only to --model.
 MODEL_SPECIFIC_FLAGS = ("loras", "mmproj", "draft_model")
+# These are one choice in the page.
+QUANTISATION_OPTIONS = {"load_in_8bit", "load_in_4bit"}
 # The names of loaders in lower case, without punctuation. TextGen spells llama.cpp in many ways.
 LOADER_SPELLINGS = {
     "auto": "auto",
@@ -69,6 +71,13 @@ class ModelSettings(BaseModel):
     vision: bool = True
     loader: Literal["inglenook", "llama.cpp"] | None = None
     draft_model: str | None = None
+
+    def rebased(self, base: Self, latest: Self) -> Self:
+        """Returns `latest` with what these settings have changed in `base`."""
+        changed = {name for name, value in self if value != getattr(base, name)}
+        if changed & QUANTISATION_OPTIONS:
+            changed |= QUANTISATION_OPTIONS
+        return latest.model_copy(update={name: getattr(self, name) for name in changed})
 
 
 class ModelSettingsStore:

@@ -35,6 +35,8 @@ class Lock(Body):
 
 class NamedSettings(ModelChoice):
     settings: ModelSettings
+    # What the form was opened with. Changes that another tab has saved since then are kept.
+    base: ModelSettings | None = None
 
 
 def router(app: App) -> APIRouter:
@@ -178,7 +180,10 @@ def router(app: App) -> APIRouter:
 
     @routes.post("/settings")
     def save_settings(admin: Admin, body: NamedSettings) -> None:
-        app.model_service.save_settings(body.name, body.settings)
+        settings = body.settings
+        if body.base is not None:
+            settings = settings.rebased(body.base, settings_store.saved(body.name))
+        app.model_service.save_settings(body.name, settings)
 
     @routes.delete("")
     def delete(admin: Admin, name: str) -> None:

@@ -48,7 +48,7 @@ export async function editSettings(name, onSaved) {
 
   const body = () => {
     const { rounding, ...rest } = values;
-    return { name, settings: { ...rest, ...Object.fromEntries(ROUNDINGS.map((key) => [key, key === rounding])) } };
+    return { name, base: saved, settings: { ...rest, ...Object.fromEntries(ROUNDINGS.map((key) => [key, key === rounding])) } };
   };
   const showEstimate = async () => {
     const number = ++requests;
