@@ -84,7 +84,7 @@ class Sandbox:
     def close(self) -> None:
         """Ends the workers, and so the running calls. A later call starts another."""
         for worker in list(self._busy):
-            worker.kill()
+            worker.kill("was cut off, because Inglenook is stopping")
         with contextlib.suppress(queue.Empty):
             while True:
                 self._idle.get_nowait().close()

@@ -63,6 +63,19 @@ def test_it_answers_behind_a_key_and_comes_back_after_a_crash(make_app, smollm_g
     assert is_gone(server)
 
 
+@pytest.mark.long
+def test_a_suspended_one_is_replaced(make_app, smollm_gguf, monkeypatch):
+    monkeypatch.setattr("modules.backends.watchdog.POLL_SECONDS", 0.2)
+    monkeypatch.setattr("modules.backends.watchdog.FROZEN_SECONDS", 2)
+    app = make_app(model=str(smollm_gguf), load=LoadOptions(llama_server=PROGRAM))
+    app.load_first_model().result()
+    [server] = servers_under(psutil.Process())
+    server.suspend()
+    settings = ChatSettings(sampling={"temperature": 0, "max_new_tokens": 2})
+    assert Chatter(app, settings=settings).send("Hi").finished[-1].state == "done"
+    assert is_gone(server)
+
+
 def test_it_ends_when_inglenook_is_killed(smollm_gguf, tmp_path):
     flags = ["--nowebui", "--model", smollm_gguf, "--llama-server", PROGRAM]
     with Command(*flags, "--user-data-dir", tmp_path) as command:

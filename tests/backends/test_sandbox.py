@@ -69,4 +69,5 @@ def test_closing_ends_a_running_call(sandbox):
     call = call_in_thread(partial(sandbox.call_with_progress, *arguments))
     assert has_begun.wait(60)
     sandbox.close()
-    assert isinstance(call.exception(20), WorkerExited)
+    with pytest.raises(WorkerExited, match="is stopping"):
+        call.result(20)
