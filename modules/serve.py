@@ -18,7 +18,6 @@ from fastapi import FastAPI
 
 from .api.server import build_api
 from .app import App
-from .backends.sandbox import close_sandboxes
 from .errors import BadInput, Cancelled
 from .generation.templates.sandboxes import MODEL_TEMPLATES
 from .settings import Settings
@@ -26,6 +25,7 @@ from .store.backup import check_no_partial_restore
 from .store.lock import lock_data_folder
 from .ui.server import build_page
 from .web.security import is_loopback
+from .workers.sandbox import close_sandboxes
 
 log = logging.getLogger(__name__)
 

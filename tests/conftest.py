@@ -12,12 +12,12 @@ from hypothesis import settings
 from benchmarks import yardstick
 from modules import settings as app_settings
 from modules.app import App
-from modules.backends import worker_client
 from modules.backends.embedder import Embedder
 from modules.backends.native.launcher import WORKER_MODULE
 from modules.generation.models import machine_profile
 from modules.library.models.speed_estimate import MachineProfile
 from modules.settings import Settings
+from modules.workers import client
 
 from .support import caches, forking, gguf_making, tiny_models
 from .support.pretend_hub import PretendHub
@@ -152,7 +152,7 @@ def forked_workers(monkeypatch):
     """Start torch's workers quickly, for a test that is not about how a process starts."""
     if sys.platform == "linux":
         stand_in = forking.subprocess_that_forks(WORKER_MODULE, "tests.support.simulated_mac")
-        monkeypatch.setattr(worker_client, "subprocess", stand_in)
+        monkeypatch.setattr(client, "subprocess", stand_in)
 
 
 @pytest.fixture

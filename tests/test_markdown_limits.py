@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 
-from modules.backends.sandbox import Sandbox
-from modules.backends.worker_client import WorkerExited
 from modules.ui import streaming, views
 from modules.ui.markdown import GrowingMarkdown, render_blocks, rendering
 from modules.ui.markdown.parser import parse_blocks
+from modules.workers.client import WorkerExited
+from modules.workers.sandbox import Sandbox
 
 from .support.chatting import ME, Chatter
 from .support.scripted import PAUSE

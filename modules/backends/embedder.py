@@ -13,8 +13,8 @@ from ..engine.worker.messages import Load
 from ..errors import Cancelled, GenerationFailed
 from ..library.models import hub
 from ..settings import Settings
+from ..workers.client import ENGINE, WorkerClient, WorkerExited, WorkerLimits
 from .fair_lock import FairLock
-from .worker_client import ENGINE, WorkerClient, WorkerExited, WorkerLimits
 
 MODEL_FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
 # A batch has at most this many texts and characters. Other callers get a turn between two.

@@ -2,8 +2,8 @@
 
 from llguidance import LLMatcher, LLTokenizer
 
-from .sandbox import Sandbox
-from .worker_client import PACKAGE, WorkerLimits
+from ..workers.client import PACKAGE, WorkerLimits
+from ..workers.sandbox import Sandbox
 
 GRAMMARS = Sandbox(
     WorkerLimits(seconds=30, memory_bytes=10**9, cpu_seconds=3),

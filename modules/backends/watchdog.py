@@ -8,7 +8,7 @@ from typing import Any
 
 from ..callbacks import Callback, Done, Event, Failed
 from ..errors import GenerationFailed, ModelHung
-from .worker_client import FROZEN, Activity, WorkerClient
+from ..workers.client import FROZEN, Activity, WorkerClient
 
 # All time is counted in polls, so that it stands still while this process is suspended too.
 POLL_SECONDS = 3.0

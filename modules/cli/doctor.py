@@ -13,12 +13,12 @@ from typing import Any
 import psutil
 
 from .. import __version__
-from ..backends.worker_client import ENGINE, WorkerClient, WorkerExited
 from ..engine.worker.messages import Diagnose
 from ..memory import format_size, free_ram, free_vram
 from ..settings import Settings
 from ..store.database import Database
 from ..store.failed_configs import FailedConfigStore
+from ..workers.client import ENGINE, WorkerClient, WorkerExited
 from .flags import data_folder
 from .values import Parser, add_data_folder_flag
 

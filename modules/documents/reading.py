@@ -3,11 +3,11 @@
 import threading
 from functools import partial
 
-from ..backends.sandbox import Sandbox
-from ..backends.worker_client import WorkerExited, WorkerLimits
 from ..callbacks import OnProgress
 from ..errors import Cancelled
 from ..library.readers import over_limit
+from ..workers.client import WorkerExited, WorkerLimits
+from ..workers.sandbox import Sandbox
 from .text_extraction import DocumentText, is_pdf, read_text
 
 MEMORY_BYTES = 2 * 10**9

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..backends.sandbox import Sandbox
-from ..backends.worker_client import WorkerExited, WorkerLimits
 from ..errors import BadInput
+from ..workers.client import WorkerExited, WorkerLimits
+from ..workers.sandbox import Sandbox
 
 SANDBOX = Sandbox(WorkerLimits(seconds=60, memory_bytes=2 * 10**9))
 

@@ -9,13 +9,13 @@ import pytest
 
 from modules.backends import watchdog
 from modules.backends.watchdog import Watchdog
-from modules.backends.worker_client import Activity
 from modules.callbacks import Done, Progress, TokenStream, Usage
 from modules.errors import GenerationFailed
 from modules.generation import reply_guard
 from modules.params import Sampling
 from modules.store.records import ChatSettings
 from modules.types import BackendRequest, LoadOptions
+from modules.workers.client import Activity
 
 from ..conftest import long
 from ..support.chatting import Chatter

@@ -9,11 +9,11 @@ from functools import partial
 
 import pytest
 
-from modules.backends.sandbox import Sandbox
-from modules.backends.worker_client import WorkerExited, WorkerLimits
 from modules.callbacks import Progress
 from modules.errors import Cancelled
 from modules.jobs import call_in_thread
+from modules.workers.client import WorkerExited, WorkerLimits
+from modules.workers.sandbox import Sandbox
 
 from ..support.sandboxed import hoard, report_and_hang
 

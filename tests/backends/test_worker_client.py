@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from modules.backends.worker_client import WorkerClient, WorkerExited, WorkerLimits
 from modules.callbacks import Progress
 from modules.errors import BadInput, Cancelled
+from modules.workers.client import WorkerClient, WorkerExited, WorkerLimits
 
 
 @pytest.fixture

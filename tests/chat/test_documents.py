@@ -10,8 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.documents import pdf
-from modules.backends.sandbox import Sandbox
-from modules.backends.worker_client import WorkerLimits
 from modules.documents import ingestion, reading, text_extraction
 from modules.documents.chunking import MAX_LENGTH, passages
 from modules.documents.text_extraction import OLE_SIGNATURE, read_text
@@ -19,6 +17,8 @@ from modules.errors import BadInput, Cancelled, NotFound
 from modules.owners import LOCAL_OWNER as ME
 from modules.store.merging import unpack
 from modules.store.records import ChatSettings
+from modules.workers.client import WorkerLimits
+from modules.workers.sandbox import Sandbox
 
 from ..support.chatting import Chatter, attach
 from ..support.scripted import eventually

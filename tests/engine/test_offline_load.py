@@ -6,10 +6,10 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from modules.backends.worker_client import WorkerClient
 from modules.library.models.fit_estimate import FreeMemory, estimate
 from modules.library.models.metadata import read_metadata
 from modules.types import LoadOptions
+from modules.workers.client import WorkerClient
 
 from ..support import families, tiny_models
 

@@ -8,14 +8,14 @@ import zipfile
 import docx
 import pytest
 
-from modules.backends.sandbox import Sandbox
-from modules.backends.worker_client import WorkerExited, WorkerLimits
 from modules.documents import reading, text_extraction
 from modules.documents.text_extraction import read_text
 from modules.errors import BadInput
 from modules.importers import sources
 from modules.library import pictures, readers
 from modules.library.images import read_image
+from modules.workers.client import WorkerExited, WorkerLimits
+from modules.workers.sandbox import Sandbox
 
 from ..importers.harness import picture, zipped
 

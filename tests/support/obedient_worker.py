@@ -4,8 +4,8 @@ import os
 import time
 
 from modules.callbacks import Failed, Progress
-from modules.engine.worker.startup import claim_standard_streams
 from modules.errors import BadInput
+from modules.workers.channel import claim_standard_streams
 
 channel = claim_standard_streams()
 while action := channel.receive():

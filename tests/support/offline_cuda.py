@@ -11,8 +11,8 @@ from transformers.integrations import hub_kernels
 from transformers.quantizers import quantizer_mxfp4
 
 from modules.engine.weights import checkpoint
-from modules.engine.worker.startup import claim_standard_streams
 from modules.types import DeviceConfig, LoadOptions
+from modules.workers.channel import claim_standard_streams
 
 attempts = []
 

@@ -15,11 +15,11 @@ from ...engine.worker.messages import Serving
 from ...errors import GenerationFailed, check_token_ids, summarise
 from ...jobs import call_in_thread
 from ...types import BackendRequest, DeviceConfig, Image, ModelInfo, with_one_bos
+from ...workers.client import EXIT_GRACE_SECONDS, WorkerClient, crash_message
 from ..base import UNLOADED
 from ..chart import ChartCache, first_token_request
 from ..http_streaming import AsyncBridge
 from ..watchdog import Watchdog
-from ..worker_client import EXIT_GRACE_SECONDS, WorkerClient, crash_message
 from . import chart
 from .admission import Admission, Reservation
 from .completion_stream import CompletionStream, ContextFull, server_error

@@ -22,9 +22,9 @@ from ...callbacks import (
 from ...errors import BadInput, GenerationFailed
 from ...param_kinds import parse_words
 from ...types import BackendRequest, Json, ModelInfo
+from ...workers.client import WorkerExited
 from ..grammar_checks import GRAMMARS, follows
 from ..http_streaming import event_data
-from ..worker_client import WorkerExited
 from .prefill_cost import PrefillCost
 from .requests import completion_body, output_format, single_token
 

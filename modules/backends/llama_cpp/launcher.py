@@ -12,7 +12,7 @@ from ...library.models.fit_estimate import GGUF_CONTEXT
 from ...library.models.gguf_files import read_gguf_header
 from ...library.models.metadata import read_metadata
 from ...types import DeviceConfig, LoadOptions, limit_context
-from ..worker_client import ENGINE, WorkerClient, WorkerExited
+from ...workers.client import ENGINE, WorkerClient, WorkerExited
 from .backend import LlamaCppBackend
 
 

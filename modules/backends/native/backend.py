@@ -23,9 +23,9 @@ from ...engine.worker.messages import (
 )
 from ...jobs import call_in_thread
 from ...types import BackendRequest, Image, LogitsProcessor, ModelInfo, PromptInput
+from ...workers.client import WorkerClient, crash_message
 from ..base import UNLOADED
 from ..watchdog import Watchdog
-from ..worker_client import WorkerClient, crash_message
 
 log = logging.getLogger(__name__)
 

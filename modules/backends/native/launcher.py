@@ -21,7 +21,7 @@ from ...errors import BrokenModel
 from ...library.saved_caches import SavedCaches
 from ...store.failed_configs import FailedConfigStore
 from ...types import DeviceConfig, LoadOptions
-from ..worker_client import ENGINE, WorkerClient, WorkerExited
+from ...workers.client import ENGINE, WorkerClient, WorkerExited
 from .backend import NativeBackend
 
 log = logging.getLogger(__name__)

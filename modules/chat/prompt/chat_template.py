@@ -13,13 +13,13 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from ...backends.worker_client import WorkerExited
 from ...callbacks import ToolCall
 from ...errors import BadInput, summarise
 from ...generation.output.reasoning import end_of_thinking, left_open, reasoning_tags_of
 from ...generation.templates.jinja import run_template
 from ...generation.templates.sandboxes import MODEL_TEMPLATES, OTHER_TEMPLATES, limits_for
 from ...types import Image, Tool
+from ...workers.client import WorkerExited
 from .tools_as_text import calls_in_text, tools_as_text
 from .turns import NEW_REPLY, Turn, arrangements, leading_system_turns
 

@@ -8,9 +8,9 @@ from functools import lru_cache
 
 import regex
 
-from ...backends.sandbox import Sandbox
-from ...backends.worker_client import WorkerExited, WorkerLimits
 from ...errors import BadInput
+from ...workers.client import WorkerExited, WorkerLimits
+from ...workers.sandbox import Sandbox
 
 REGEX_KEY = regex.compile(r"/(.+)/([a-z]*)", regex.DOTALL)
 REGEX_KEYS = Sandbox(

@@ -1,6 +1,6 @@
 """The entry point of a process that names the GPUs which the installed llama.cpp can use."""
 
-from ..worker.startup import claim_standard_streams
+from ...workers.channel import claim_standard_streams
 from .library import find_gpus
 
 

@@ -3,9 +3,9 @@
 from ...errors import summarise
 from ...memory import format_size
 from ...types import DeviceConfig, LoadOptions
+from ...workers.channel import claim_standard_streams
 from ..llama_cpp.library import import_xllamacpp
 from .messages import Diagnose
-from .startup import claim_standard_streams
 
 # The trial uses a tiny GPT-J, because its LayerNorm is where drivers have failed in half precision.
 TINY_CONFIG = {"n_embd": 64, "n_layer": 1, "n_head": 4, "rotary_dim": 8, "vocab_size": 64}

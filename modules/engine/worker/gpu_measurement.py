@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from .startup import claim_standard_streams
+from ...workers.channel import claim_standard_streams
 
 # Far more than a GPU's caches hold.
 READ_BYTES = 2**29

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from .startup import claim_standard_streams
+from ...workers.channel import claim_standard_streams
 
 # The BLAS libraries that NumPy is built with read these when they load.
 THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")

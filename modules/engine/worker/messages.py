@@ -1,10 +1,8 @@
-"""The messages between the web process and a worker, and the channel that carries them."""
+"""The messages between the web process and a model's worker."""
 
-import pickle
-import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 from ...callbacks import Event
 from ...library.saved_caches import SavedCaches
@@ -131,31 +129,3 @@ class Report:
 
     call_id: int
     event: Event
-
-
-class Channel:
-    """Sends pickled messages over a pair of pipes. Any thread may send, and one receives."""
-
-    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
-        self._incoming = incoming
-        self._outgoing = outgoing
-        self._sending = threading.Lock()
-
-    def send(self, message: object) -> None:
-        """Sends a message. If the other side is gone it does nothing, and `receive` shows that."""
-        self.send_pickled(pickle.dumps(message))
-
-    def send_pickled(self, data: bytes) -> None:
-        with self._sending:
-            try:
-                self._outgoing.write(data)
-                self._outgoing.flush()
-            except (OSError, ValueError):
-                return
-
-    def receive(self) -> Any:
-        """Returns the next message, or None once the other side is gone."""
-        try:
-            return pickle.load(self._incoming)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            return None

@@ -9,6 +9,7 @@ from functools import partial
 from ...callbacks import Event, Failed, Progress
 from ...errors import BrokenModel, GenerationFailed, InglenookError, is_out_of_memory, summarise
 from ...types import ModelInfo
+from ...workers.channel import Channel
 from ..core.disk.disk_cache import DiskCache
 from ..core.disk.model_key import model_key
 from ..core.loaded_model import LoadedModel
@@ -18,7 +19,6 @@ from ..self_checks import trial_step
 from .messages import (
     CallResult,
     CancelCall,
-    Channel,
     Decode,
     DeviceConfigFailed,
     Encode,

@@ -9,9 +9,9 @@ from typing import Any
 from llguidance import LLMatcher
 
 from ...backends.grammar_checks import GRAMMARS, can_begin
-from ...backends.worker_client import WorkerExited
 from ...errors import BadInput
 from ...types import Grammar, OutputKind
+from ...workers.client import WorkerExited
 from .gbnf import as_lark
 
 MAX_CHARACTERS = 200_000

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...backends.worker_client import ENGINE, WorkerClient, WorkerExited, WorkerLimits
 from ...engine.llama_cpp.binary import server_gpus
 from ...installer.computer import this_computer
 from ...memory import free_vram_of, has_apple_gpu
+from ...workers.client import ENGINE, WorkerClient, WorkerExited, WorkerLimits
 
 # From version 2.4, NumPy names the x86-64 level that includes AVX2.
 AVX2_NAMES = {"AVX2", "X86_V3"}

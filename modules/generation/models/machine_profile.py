@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ...backends.worker_client import ENGINE, WorkerClient, WorkerExited, WorkerLimits
 from ...errors import Cancelled
 from ...jobs import POLL_SECONDS, Job, call_in_thread
 from ...library.models.speed_estimate import GpuProfile, MachineProfile
 from ...memory import free_ram, torch_gpu_device
+from ...workers.client import ENGINE, WorkerClient, WorkerExited, WorkerLimits
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """The processes in which chat templates run, and their limits. Jinja's own sandbox has none."""
 
-from ...backends.sandbox import Sandbox
-from ...backends.worker_client import PACKAGE, WorkerLimits
+from ...workers.client import PACKAGE, WorkerLimits
+from ...workers.sandbox import Sandbox
 
 MEMORY_BYTES = 10**9
 MIN_CPU_SECONDS = 2

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from ...backends.worker_client import WorkerExited
 from ...errors import BadInput
 from ...generation.templates.jinja import check_template
 from ...generation.templates.sandboxes import OTHER_TEMPLATES
 from ...library.content.templates import MAX_MEGABYTES
 from ...library.files import MEGABYTE
+from ...workers.client import WorkerExited
 from ..folders import JINJA
 from ..parsed import ParsedFile
 from ..sources import SourceFile

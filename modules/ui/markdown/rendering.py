@@ -8,9 +8,9 @@ import re
 import time
 from functools import partial
 
-from ...backends.sandbox import Sandbox
-from ...backends.worker_client import WorkerLimits
 from ...errors import summarise
+from ...workers.client import WorkerLimits
+from ...workers.sandbox import Sandbox
 from .parser import Block, parse_blocks, plain_paragraph
 
 log = logging.getLogger(__name__)

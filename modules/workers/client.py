@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 import psutil
 
 from ..callbacks import Failed, OnProgress, Progress
-from ..engine.worker.messages import Channel
 from ..errors import Cancelled
 from ..memory import format_size
+from .channel import Channel
 
 # A worker gets this long to exit by itself, so that its own exit status is the one reported.
 EXIT_GRACE_SECONDS = 2

@@ -6,7 +6,7 @@ import signal
 
 import psutil
 
-from ..engine.worker.startup import Listener, claim_standard_streams
+from .channel import Listener, claim_standard_streams
 from .sandbox_messages import Call, Outcome
 
 # The parent enforces the time limit. This much later, the worker takes it that there is no parent.

@@ -14,10 +14,10 @@ from typing import Any, ParamSpec, TypeVar, cast
 from ..callbacks import OnProgress
 from ..errors import Cancelled
 from ..jobs import POLL_SECONDS
+from .client import PACKAGE, WorkerClient, WorkerExited, WorkerLimits
 from .sandbox_messages import Call, Outcome, import_modules
-from .worker_client import PACKAGE, WorkerClient, WorkerExited, WorkerLimits
 
-WORKER_MODULE = f"{PACKAGE}.backends.sandbox_worker"
+WORKER_MODULE = f"{PACKAGE}.workers.sandbox_worker"
 START_LIMITS = WorkerLimits(seconds=120)
 # Most calls are over much sooner than a worker starts, so a call waits this long for a busy one.
 REUSE_SECONDS = 0.2
