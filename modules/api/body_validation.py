@@ -54,12 +54,17 @@ class _ValidatedRequest(Request):
         return self._validated
 
 
-def _validate(model: type[BaseModel], data: bytes) -> BaseModel | None:
-    """Returns the body, or None if it is not JSON, which FastAPI reports."""
+def check_separators(data: bytes) -> None:
+    """Raises RequestTooLarge if parsing this JSON would hold up all other threads."""
     if sum(map(data.count, (b",", b"[", b"{"))) > MAX_SEPARATORS:
         raise RequestTooLarge(
             f"The request has more than the limit of {MAX_SEPARATORS:,} commas and brackets."
         )
+
+
+def _validate(model: type[BaseModel], data: bytes) -> BaseModel | None:
+    """Returns the body, or None if it is not JSON, which FastAPI reports."""
+    check_separators(data)
     try:
         values = json.loads(data)
     except (ValueError, RecursionError):

@@ -83,7 +83,7 @@ def _part_or_text(part: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     try:
         return validate(part)
     except ValidationError:
-        log.info("A part of a message is not understood, so it goes on as text.")
+        log.debug("A part of a message is not understood, so it goes on as text.")
         return validate({"type": "text", "text": as_text(part)})
 
 

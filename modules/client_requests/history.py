@@ -14,6 +14,8 @@ from .tools import as_tool_name
 # Claude Code starts its system prompt with this, and proxies pass it on in other dialects. It has a
 # checksum of the whole request, so no prompt with it would ever be found in the prefix cache.
 BILLING_HEADER = re.compile(r"^x-anthropic-billing-header:(?: *\w+=[^;\s]*;?)*\s*", re.MULTILINE)
+# Far more than an agent's longest session. Matching and formatting them takes quadratic time.
+MAX_ITEMS = 20_000
 
 
 class PastCall(NamedTuple):
@@ -38,10 +40,12 @@ class History:
         self._entries: list[_Entry] = []
         self._last_reply: _Entry | None = None
         self._call_count = 0
+        self._item_count = 0
         # Why the newest message could not be read whole, if it is a question from the user.
         self._problem: BadInput | None = None
 
     def add_message(self, role: Literal["system", "developer", "user"], content: Content) -> None:
+        self._count_item()
         # Agents pass on a tool's images and files in a message of the user's, after its result.
         follows_tool = bool(self._entries and self._entries[-1].turn.calls)
         self._problem = content.problem if role == "user" and not follows_tool else None
@@ -62,6 +66,7 @@ class History:
 
         It extends a reply directly before it if it `is_partial`, or if that awaits its results.
         """
+        self._count_item()
         self._problem = None
         reply = self._last_reply
         is_open = reply is not None and reply is self._entries[-1] and not reply.results
@@ -83,6 +88,7 @@ class History:
 
         A result that answers no open call of the last reply becomes a message of the user's.
         """
+        self._count_item()
         self._problem = None
         reply = self._last_reply or _Entry(NEW_REPLY)
         for position, call in enumerate(reply.turn.calls):
@@ -100,7 +106,17 @@ class History:
             raise self._problem
         return [turn for entry in self._entries for turn in _with_results(entry)]
 
+    def _count_item(self) -> None:
+        self._item_count += 1
+        if self._item_count > MAX_ITEMS:
+            raise BadInput(
+                f"The conversation has more than the limit of {MAX_ITEMS:,} messages, tool calls "
+                "and results. Leave out the oldest.",
+                "messages",
+            )
+
     def _tool_call(self, call: PastCall) -> ToolCall:
+        self._count_item()
         self._call_count += 1
         # Some templates print ids, so a random one would defeat the prefix cache.
         call_id = call.id or f"call_without_id_{self._call_count}"

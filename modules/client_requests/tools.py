@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from ..errors import BadInput
-from ..types import Json, Tool, ToolUse
+from ..types import Tool, ToolUse
 from .base import JsonObject, LenientBody
 
 log = logging.getLogger(__name__)
@@ -49,13 +49,15 @@ def client_tools(kinds: tuple[str, ...], listed: Any) -> Any:
     """
     if not isinstance(listed, list):
         return listed
-    hosted = [tool for tool in listed if isinstance(tool, dict) and _is_hosted(tool, kinds)]
+    hosted = [tool for tool in listed if _is_hosted(tool, kinds)]
     if hosted:
         log.warning("Tools that are left out: %s", ascii([tool["type"] for tool in hosted])[:500])
-    return [tool for tool in listed if tool not in hosted]
+    return [tool for tool in listed if not _is_hosted(tool, kinds)]
 
 
-def _is_hosted(tool: Json, kinds: tuple[str, ...]) -> bool:
+def _is_hosted(tool: Any, kinds: tuple[str, ...]) -> bool:
+    if not isinstance(tool, dict):
+        return False
     if tool.get("type") == "tool_search" and tool.get("execution") != "client":
         return True
     return tool.get("type") not in (*kinds, None)

@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 
-from modules.client_requests import base
+from modules.client_requests import base, history
+from modules.client_requests.tools import client_tools
 
 from .conftest import HI
+from .test_textgen import exchange, socket
 
 
 @pytest.mark.parametrize(
@@ -37,6 +39,30 @@ def test_a_request_of_too_many_values_is_refused_before_it_is_parsed(api):
     response = api.post("/chat/completions", json={"messages": [1] * 1_000_001}, timeout=60)
     assert response.status_code == 413
     assert "limit of 1,000,000" in response.json()["error"]["message"]
+
+
+def test_so_is_one_on_a_websocket(url):
+    with socket(url) as connection:
+        [event] = exchange(connection, {"prompt": "Hi", "odd": [1] * 1_000_001})
+    assert "limit of 1,000,000" in event["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [HI * 11, [*HI, {"role": "assistant", "tool_calls": [{"function": {"name": "f"}}] * 9}]],
+    ids=["messages", "calls"],
+)
+def test_a_history_of_too_many_items_is_refused(api, monkeypatch, messages):
+    monkeypatch.setattr(history, "MAX_ITEMS", 10)
+    response = api.post("/chat/completions", json={"messages": messages})
+    assert response.status_code == 400
+    assert "limit of 10 messages" in response.json()["error"]["message"]
+
+
+def test_many_hosted_tools_are_left_out_in_one_pass():
+    # Comparing each with all the others takes ten minutes.
+    hosted = [{"type": f"search{number}"} for number in range(200_000)]
+    assert client_tools(("function",), [*hosted, {"name": "f"}]) == [{"name": "f"}]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from ...owners import Owner
 from ...types import Json
 from ...web.dependencies import CurrentOwner
 from ...web.errors import to_user_error
-from ..body_validation import ThreadedBodyRoute
+from ..body_validation import ThreadedBodyRoute, check_separators
 from ..request_runner import RequestRunner
 from ..response_stream import ResponseStream
 from .legacy_requests import ChatRequest, GenerateRequest
@@ -162,6 +162,7 @@ async def _serve_socket(
 
 
 def _parse_json(raw_body: str | bytes) -> Any:
+    check_separators(raw_body.encode() if isinstance(raw_body, str) else raw_body)
     # pydantic's own parser would refuse half an emoji.
     try:
         return json.loads(raw_body)
