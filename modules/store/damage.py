@@ -98,6 +98,9 @@ def find_damage(path: Path) -> str | None:
 def _connect_read_only(path: Path) -> sqlite3.Connection:
     # Path.as_uri would make a host of a Windows share's server, which SQLite refuses.
     uri = f"file:{quote(str(path), safe='')}?mode=ro"
+    # Without a log, nobody has it open. Apple's SQLite then cannot read it in any other way.
+    if not Path(f"{path}-wal").exists():
+        uri += "&immutable=1"
     return sqlite3.connect(uri, uri=True, check_same_thread=False)
 
 

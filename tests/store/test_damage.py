@@ -258,3 +258,9 @@ def test_the_start_says_so_and_the_command_ends_it(damage):
     assert "Chat 3" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
     with Command("--user-data-dir", folder, program=WITHOUT_GRADIO) as server:
         assert problem(server) is None
+
+
+def test_checking_a_closed_database_needs_no_files_beside_it(tmp_path):
+    Database(tmp_path / "inglenook.db").close()
+    assert find_damage(tmp_path / "inglenook.db") is None
+    assert [path.name for path in tmp_path.iterdir()] == ["inglenook.db"]
