@@ -25,6 +25,8 @@ from .channel import Channel
 # A worker gets this long to exit by itself, so that its own exit status is the one reported.
 EXIT_GRACE_SECONDS = 2
 WATCHDOG_SECONDS = 0.1
+# A longer gap between two polls is the computer's sleep, which the clock of Windows counts.
+MAX_POLL_SECONDS = 2
 # Finding a worker's children means listing all processes, so it is done only this often.
 TREE_SECONDS = 1
 # The package is `modules` in a checkout, and `inglenook` when installed.
@@ -224,12 +226,16 @@ class WorkerClient:
     def _watch(self, done: threading.Event, cancelled: threading.Event | None) -> None:
         limits = self.limits
         interval = min(WATCHDOG_SECONDS, limits.seconds)
-        started_at = time.monotonic()
+        polled_at = time.monotonic()
+        elapsed = 0.0
         # It is counted in polls, so that it stands still while this process is suspended too.
         frozen_for = 0.0
         first: Activity | None = None
         previous: Activity | None = None
         while not done.wait(interval):
+            now = time.monotonic()
+            elapsed += min(now - polled_at, MAX_POLL_SECONDS)
+            polled_at = now
             activity = self.activity
             first = first or activity
             frozen_for = frozen_for + interval if activity == previous else 0
@@ -237,7 +243,7 @@ class WorkerClient:
             reason = None
             if limits.memory_bytes < math.inf and self.resident_bytes > limits.memory_bytes:
                 reason = f"took more than {format_size(limits.memory_bytes)}"
-            elif time.monotonic() - started_at > limits.seconds:
+            elif elapsed > limits.seconds:
                 reason = f"took longer than {limits.seconds:g} seconds"
             elif activity.cpu_seconds - first.cpu_seconds > limits.cpu_seconds:
                 reason = f"took longer than {limits.cpu_seconds:g} seconds"

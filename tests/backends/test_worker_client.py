@@ -1,7 +1,9 @@
 """The one client of worker processes, against a real process."""
 
 import contextlib
+import itertools
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -48,6 +50,13 @@ def test_a_worker_that_goes_wrong_is_gone_and_the_error_says_why(
         worker.request(action)
     assert not worker.alive
     assert not worker.scratch.exists()
+
+
+def test_the_sleep_of_the_computer_does_not_use_up_a_time_limit(start, monkeypatch):
+    clock = itertools.count(step=3600)
+    monkeypatch.setattr("modules.workers.client.time", SimpleNamespace(monotonic=clock.__next__))
+    with pytest.raises(WorkerExited, match="stopped answering"):
+        start(seconds=3000, frozen_seconds=0.3).request("hang")
 
 
 def test_a_cancel_ends_a_worker_that_hangs(start):
