@@ -7,6 +7,7 @@ cannot bring back a deleted chat's cache, and never saves a temporary chat's.
 import contextlib
 import hashlib
 import os
+import secrets
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ class SavedCaches:
         delete_folder(self.folder_of(chat_id))
 
     def clear(self) -> None:
-        delete_folder(self.root)
+        self.prune(chat_ids=())
 
     def prune(self, chat_ids: Iterable[str]) -> None:
         """Deletes the caches of all other chats, and whatever is over the budget."""
@@ -87,4 +88,7 @@ class SavedCaches:
 
 
 def delete_folder(folder: Path) -> None:
+    """Moves a folder aside first, since a worker that still adds files would keep it alive."""
+    with contextlib.suppress(OSError):
+        folder = folder.rename(folder.with_name(f"deleted-{secrets.token_hex(4)}"))
     shutil.rmtree(folder, ignore_errors=True)

@@ -196,7 +196,7 @@ def test_snapshots_that_a_chat_replaces_stay_counted_while_an_idle_cache_holds_t
     caches = weakref.WeakSet()
     snapshot = ForgetfulCache.snapshot
     monkeypatch.setattr(
-        ForgetfulCache, "snapshot", lambda cache: caches.add(cache) or snapshot(cache)
+        ForgetfulCache, "snapshot", lambda cache, *_: caches.add(cache) or snapshot(cache)
     )
     limit = 4 * PAGE_BYTES
     scheduler = Scheduler(fake_engine(FakeRunner(max_rollback=0), cache_limit_bytes=limit), 1)

@@ -1,5 +1,7 @@
 """Saved caches in the engine: resuming, growing, damage, the budget, and reading ahead."""
 
+import contextlib
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -70,14 +72,18 @@ def cached_after_restart(engine, saved, prompt, **options):
 def test_a_resumed_cache_gives_the_logits_of_one_that_never_left_memory(any_engine, tmp_path):
     runner = any_engine.runner
     cache = runner.new_cache()
-    for end in (70, 700):
+    for end in (70, 600, 700):
+        if runner.needs_snapshots and cache.tokens:
+            cache.snapshot()
         runner.run([StepInput(cache, TOKENS[len(cache.tokens) : end], 0)])
         files = CacheFiles(tmp_path / "cache")
         files.write(cache.tokens, runner.contents_of(cache), lambda size: True)
+    size = sum(cache.memory().values())
     [expected] = runner.run([StepInput(cache, TOKENS[700:760], 60)])
 
     index = files.read_index()
-    restored = runner.restore_cache(index.tokens, files.readers(index, 700))
+    restored = runner.restore_cache(index.tokens, files.readers(index))
+    assert sum(restored.memory().values()) <= size
     del cache
     [found] = runner.run([StepInput(restored, TOKENS[700:760], 60)])
     np.testing.assert_allclose(found, expected, atol=1e-5, rtol=0)
@@ -97,6 +103,30 @@ def test_follow_ups_and_retries_resume_after_a_restart(any_engine, saved):
         resumed = engines.run(started(any_engine, saved), task)
         assert resumed.usage.cached_tokens >= least
         assert resumed.ids == engines.run_cold(any_engine, task).ids
+
+
+def test_a_retry_still_resumes_after_the_chat_was_opened_and_saved_again(any_engine, saved):
+    reply = engines.run(started(any_engine, saved), request(TOKENS[:600], 30))
+    opened = TOKENS[:600] + reply.ids + TOKENS[900:908]
+    engines.run(started(any_engine, saved), request(opened, reads_ahead=True))
+    retried = engines.run(started(any_engine, saved), request(TOKENS[:600], 30))
+    assert retried.usage.cached_tokens >= 600 - SNAPSHOT_MARGIN
+    assert retried.ids == reply.ids
+
+
+@pytest.mark.parametrize("length", [64 + 5, 64 + 37])
+def test_no_trace_of_a_trimmed_draft_is_saved(any_engine, length):
+    runner = any_engine.runner
+
+    def saved_after(draft):
+        cache = runner.new_cache()
+        runner.run([StepInput(cache, TOKENS[:length], 0)])
+        cache.snapshot()
+        runner.run([StepInput(cache, draft, 0)])
+        cache.trim(length)
+        return [block.read().tobytes() for block in runner.contents_of(cache)[length].values()]
+
+    assert saved_after(TOKENS[1000:1060]) == saved_after(TOKENS[2000:2060])
 
 
 def test_a_growing_chat_writes_only_its_new_pages(engine, saved):
@@ -202,6 +232,20 @@ def test_nothing_is_saved_on_a_nearly_full_disk_or_for_a_deleted_chat(engine, sa
     reply = engines.run(started(engine, saved), request(TOKENS[:300], chat_id="b"))
     assert len(reply.ids) == 10
     assert saved.size() == 0
+
+
+def test_a_save_that_is_under_way_cannot_outlive_its_chat(saved, monkeypatch):
+    folder = saved.folder_of("a")
+    remove_folder = os.rmdir
+
+    def save_just_before(*arguments, **options):
+        with contextlib.suppress(FileNotFoundError):
+            (folder / "page").write_bytes(b"keys")
+        remove_folder(*arguments, **options)
+
+    monkeypatch.setattr(os, "rmdir", save_just_before)
+    saved.delete("a")
+    assert set(saved.root.iterdir()) == {saved.folder_of("b"), saved.folder_of("c")}
 
 
 def reading_ahead(scheduler, prompt, steps):

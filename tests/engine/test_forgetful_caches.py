@@ -60,16 +60,26 @@ def test_follow_ups_and_retries_read_little_and_give_the_cold_text(engine):
     assert cached_tokens(TOKENS[:300] + TOKENS[2000:2020]) == 0
 
 
+def test_typing_a_message_does_not_push_out_the_snapshot_before_it(engine):
+    scheduler = Scheduler(engine, parallel=1)
+    engines.run(scheduler, engines.greedy(TOKENS[:700], 1))
+    for typed in range(740, 900, 40):
+        engines.run(scheduler, engines.greedy(TOKENS[:typed], 1, reads_ahead=True))
+    engines.run(scheduler, engines.greedy(TOKENS[:1400], 1))
+    edited = engines.run(scheduler, engines.greedy(TOKENS[:710] + TOKENS[2000:2020], 1))
+    assert edited.usage.cached_tokens >= 700 - SNAPSHOT_MARGIN
+
+
 def test_blocks_that_do_not_fit_are_refused(engine):
     runner = engine.runner
     cache = runner.new_cache()
     runner.run([StepInput(cache, TOKENS[:1100], 0)])
     readers = {name: block.read for name, block in runner.contents_of(cache)[1100].items()}
     with pytest.raises(ValueError, match="the pages of its tokens"):
-        runner.restore_cache(TOKENS[:1200], readers)
+        runner.restore_cache(TOKENS[:1200], {1200: readers})
     cut = {name: read()[:-1].copy for name, read in readers.items()}
     with pytest.raises(ValueError, match="another model's"):
-        runner.restore_cache(TOKENS[:1100], cut)
+        runner.restore_cache(TOKENS[:1100], {1100: cut})
 
 
 def test_the_text_is_the_same_alone_batched_and_drafted(engine, tmp_path):

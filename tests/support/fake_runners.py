@@ -43,7 +43,7 @@ class FakeCache:
     def restorable_length(self, length):
         return length
 
-    def snapshot(self):
+    def snapshot(self, is_provisional=False):
         raise AssertionError("this cache needs no snapshots")
 
     def can_rollback(self, count):
@@ -88,7 +88,7 @@ class ForgetfulCache(FakeCache):
             return length
         return max((kept for kept in self.snapshots if kept <= length), default=0)
 
-    def snapshot(self):
+    def snapshot(self, is_provisional=False):
         self.snapshots[len(self.tokens)] = next(_block_keys)
         self.snapshots = dict(list(self.snapshots.items())[-MAX_SNAPSHOTS:])
 

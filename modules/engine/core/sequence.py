@@ -96,7 +96,10 @@ class Sequence:
         if self._num_cached_tokens is None:
             self._num_cached_tokens = len(cache.tokens)
         # Up to the last image, the prefill is a single pass with no state to keep on the way.
-        self._snapshots = SnapshotPlan(n for n in snapshot_lengths if n >= self.images_end)
+        lengths = [length for length in snapshot_lengths if length >= self.images_end]
+        # Each pause in typing makes another prompt, which must not push out the turns' snapshots.
+        is_unsent = self.request.reads_ahead or bool(self.request.distribution_mode)
+        self._snapshots = SnapshotPlan(lengths, is_provisional=is_unsent)
         self._snapshots.take_if_due(cache)
         if len(cache.tokens) < self.images_end:
             self.callback(Progress(IMAGE_PREFILL_STAGE))

@@ -26,8 +26,9 @@ def snapshot_lengths(prompt_length: int, cached_length: int, shared_length: int)
 class SnapshotPlan:
     """The lengths at which one cache's prefill has yet to stop for a snapshot."""
 
-    def __init__(self, lengths: Iterable[int] = ()) -> None:
+    def __init__(self, lengths: Iterable[int] = (), is_provisional: bool = False) -> None:
         self.lengths = list(lengths)
+        self._is_provisional = is_provisional
 
     def chunk_end(self, wanted_end: int) -> int:
         """Returns where a prefill chunk ends, if it is not to pass the next snapshot."""
@@ -35,5 +36,5 @@ class SnapshotPlan:
 
     def take_if_due(self, cache: Cache) -> None:
         if self.lengths and self.lengths[0] == len(cache.tokens):
-            cache.snapshot()
+            cache.snapshot(self._is_provisional)
             del self.lengths[0]

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+Snapshot = TypeVar("Snapshot")
+
+MAX_SNAPSHOTS = 3
 
 
 class Cache(Protocol):
@@ -24,10 +27,10 @@ class Cache(Protocol):
         It is 0 if nothing can be. `trim` and `copy` take only such lengths.
         """
 
-    def snapshot(self) -> None:
+    def snapshot(self, is_provisional: bool = False) -> None:
         """Keeps the present length restorable, where a layer would otherwise forget its past.
 
-        Only the last few snapshots are kept.
+        Only the last few snapshots are kept, and a provisional one is the first to go.
         """
 
     def can_rollback(self, count: int) -> bool:
@@ -38,6 +41,17 @@ class Cache(Protocol):
 
     def copy(self, length: int) -> Self:
         """Returns an independent cache of the first `length` tokens."""
+
+
+def with_snapshot(
+    snapshots: dict[int, Snapshot], length: int, snapshot: Snapshot, is_provisional: bool
+) -> dict[int, Snapshot]:
+    """Adds to a cache's snapshots, which are by length and in the order in which they go."""
+    if is_provisional and length in snapshots:
+        return snapshots
+    others = [item for item in snapshots.items() if item[0] != length]
+    kept = dict(others[1 - MAX_SNAPSHOTS :])
+    return {length: snapshot, **kept} if is_provisional else {**kept, length: snapshot}
 
 
 @dataclass(frozen=True)
@@ -77,7 +91,8 @@ class Shortlist:
 class Block:
     """A piece of a cache, such as a page, as bytes."""
 
-    # It depends on this many of the first tokens, and on no later one.
+    # It depends on this many of the first tokens. It holds no trace of any others, which may have
+    # been a draft's or a temporary chat's.
     end: int
     size: int
     read: Callable[[], NDArray[np.uint8]]
@@ -86,6 +101,7 @@ class Block:
 # A cache's blocks by name, for its present length and for each snapshot's.
 Contents = dict[int, dict[str, Block]]
 BlockReaders = Mapping[str, Callable[[], NDArray[np.uint8]]]
+SavedContents = Mapping[int, BlockReaders]
 
 
 def page_ends(length: int, page_size: int) -> list[int]:
@@ -117,5 +133,5 @@ class SavingRunner(Runner, Protocol):
     def contents_of(self, cache: Any) -> Contents:
         """Returns nothing if this cache cannot be saved. Read the blocks before the next step."""
 
-    def restore_cache(self, tokens: list[int], readers: BlockReaders) -> Cache:
-        """Makes a cache from the blocks of one length. Raises ValueError if they do not fit."""
+    def restore_cache(self, tokens: list[int], saved: SavedContents) -> Cache:
+        """Makes a cache from its saved blocks. Raises ValueError if they do not fit."""

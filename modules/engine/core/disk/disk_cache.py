@@ -68,16 +68,15 @@ class DiskCache:
         has_room: Callable[[int], bool],
     ) -> Cache | None:
         index = files.read_index()
-        shared = common_prefix_length(index.tokens, prompt[:-1])
-        lengths = list(index.files)
+        usable = common_prefix_length(index.tokens, prompt[:-1])
         if self._runner.needs_snapshots:  # such a cache cannot be cut back to what is shared
-            lengths = [length for length in lengths if length <= shared]
-        length = max(lengths, default=0)
-        gain = min(length, shared) - cached_length
+            usable = max((length for length in index.files if length <= usable), default=0)
+        gain = usable - cached_length
+        length = len(index.tokens)
         if gain < max(MIN_TOKENS, MIN_GAINED_SHARE * length) or not has_room(length):
             return None
         os.utime(files.folder)  # it counts as used
-        return self._runner.restore_cache(index.tokens[:length], files.readers(index, length))
+        return self._runner.restore_cache(index.tokens, files.readers(index))
 
     def _files_of(self, request: BackendRequest) -> CacheFiles | None:
         if not request.chat_id or request.prompt_input.images:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...runners.base import BlockReaders, Contents
+from ...runners.base import Contents, SavedContents
 from ...weights.formats import Bytes
 
 INDEX = "index"
@@ -49,8 +49,11 @@ class CacheFiles:
         tokens, files = json.loads(self._read(INDEX).tobytes())
         return Index(tokens, {int(length): names for length, names in files.items()})
 
-    def readers(self, index: Index, length: int) -> BlockReaders:
-        return {name: partial(self._read, file) for name, file in index.files[length].items()}
+    def readers(self, index: Index) -> SavedContents:
+        return {
+            length: {name: partial(self._read, file) for name, file in files.items()}
+            for length, files in index.files.items()
+        }
 
     def write(self, tokens: list[int], contents: Contents, reserve: Callable[[int], bool]) -> None:
         """Saves the blocks that are not saved yet, if `reserve` grants their size in bytes."""

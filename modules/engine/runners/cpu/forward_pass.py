@@ -129,9 +129,10 @@ class ForwardPass:
         self._prepare_heads(value, layer.value_norm)
         padded = math.ceil(layer.head_size / microkernel.PANEL) * microkernel.PANEL
         size = 2 * layer.kv_heads * attention.PAGE * padded * self._cache_example.itemsize
-        page_tables, offset = self.tables.reserve_state(size, layer.window)
+        layout, page_tables, offset = self.tables.reserve_state(size, layer.window)
         cache = attention.LayerCache(page_tables, offset, layer.head_size, self._cache_example)
         self._layer_caches[layer.cache_id] = cache
+        layout.layers.append((cache, layer.kv_heads))
         tasks = Tasks(self._rows.row_count, layer.kv_heads)
         self.program.add(attention.store_kv, tasks, self.tables.positions, cache, key, value)
         self.cache_operations = len(self.program)
@@ -215,7 +216,7 @@ class ForwardPass:
         return builder.linear(rows, builder.gated(rows, "silu", gate, result), layer.output)
 
     def _recurrent_state(self, floats: int) -> delta_net.LayerState:
-        addresses, offset = self.tables.reserve_state(4 * floats, is_recurrent=True)
+        _, addresses, offset = self.tables.reserve_state(4 * floats, is_recurrent=True)
         return delta_net.LayerState(self.tables.sequences, addresses, offset)
 
     def _layer_embedding(self, x: Floats, layer: LayerEmbedding) -> Floats:

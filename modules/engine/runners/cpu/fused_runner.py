@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 
 from ...models.description import Model, Rope, parts_of
-from ..base import BlockReaders, Contents, Floats, StepInput
+from ..base import MAX_SNAPSHOTS, Contents, Floats, SavedContents, StepInput
 from ..passes import divide_rows, split_into_passes
 from .builder import Matrices, ProgramBuilder
 from .forward_pass import ForwardPass
@@ -14,7 +14,7 @@ from .kernels.executor import Ints
 from .kernels.intrinsics import HAS_FP16_CONVERSION
 from .kernels.microkernel import PANEL
 from .kernels.rows import TILE_ROWS
-from .kv_cache import MAX_SNAPSHOTS, FusedCache
+from .kv_cache import FusedCache
 from .matrix import FLOAT_DTYPES, QuantisedMatrix
 from .program import Program, new_rows, use_rows
 from .step_tables import MAX_ROWS
@@ -57,8 +57,8 @@ class FusedRunner:
     def contents_of(self, cache: FusedCache) -> Contents:
         return cache.contents()
 
-    def restore_cache(self, tokens: list[int], readers: BlockReaders) -> FusedCache:
-        return FusedCache.restored(self._layouts, tokens, readers)
+    def restore_cache(self, tokens: list[int], saved: SavedContents) -> FusedCache:
+        return FusedCache.restored(self._layouts, tokens, saved)
 
     def cache_bytes(self, length: int) -> int:
         snapshots = MAX_SNAPSHOTS if self.needs_snapshots else 0

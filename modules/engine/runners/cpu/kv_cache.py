@@ -3,19 +3,20 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from ...weights.formats import Bytes
-from ..base import Block, BlockReaders, Contents
-from .kernels.attention import PAGE
+from ..base import Block, Contents, SavedContents, with_snapshot
+from .kernels.attention import PAGE, LayerCache
+from .kernels.microkernel import PANEL
 from .program import aligned_zeros
 
 # Layers with a window keep this many more positions, so that their cache can be trimmed a little.
 WINDOW_SLACK = 512
-MAX_SNAPSHOTS = 3
 
 # By page number.
 ArrayReaders = Mapping[int, Callable[[], Bytes]]
@@ -29,15 +30,15 @@ class StateLayout:
     window: int | None = None
     # The bytes of a page, or of the whole state if it is recurrent.
     size: int = 0
+    # The attention layers in a page, each with its number of KV heads.
+    layers: list[tuple[LayerCache, int]] = field(default_factory=list)
 
     @property
     def forgets(self) -> bool:
         return self.is_recurrent or self.window is not None
 
     def new_state(self) -> "PagedState | RecurrentState":
-        return (
-            RecurrentState(self.size) if self.is_recurrent else PagedState(self.size, self.window)
-        )
+        return RecurrentState(self.size) if self.is_recurrent else PagedState(self)
 
     def bytes_at(self, length: int, snapshots: int) -> int:
         """Returns the most memory that a state of this length holds, with its snapshots."""
@@ -53,9 +54,9 @@ class StateLayout:
 class PagedState:
     """Keys and values in pages, which copies share. A shared page is copied to be written."""
 
-    def __init__(self, page_bytes: int, window: int | None) -> None:
-        self._page_bytes = page_bytes
-        self._window = window
+    def __init__(self, layout: StateLayout) -> None:
+        self._layout = layout
+        self._window = layout.window
         self._length = 0
         # By page number. Those that have fallen out of the window are gone.
         self._pages: dict[int, Bytes] = {}
@@ -71,20 +72,33 @@ class PagedState:
     def arrays(self) -> dict[int, Bytes]:
         return self._pages
 
-    def end_of(self, number: int) -> int:
-        """Returns how many tokens a page depends on."""
-        return min((number + 1) * PAGE, self._length)
+    def block(self, number: int) -> Block:
+        page = self._pages[number]
+        end = (number + 1) * PAGE
+        if end <= self._length:
+            return Block(end, page.nbytes, page.view)
+        return Block(self._length, page.nbytes, partial(self._without_trimmed_tokens, page))
+
+    def _without_trimmed_tokens(self, last_page: Bytes) -> Bytes:
+        page = last_page.copy()
+        for cache, head_count in self._layout.layers:
+            _erase_positions(page, self._length % PAGE, cache, head_count)
+        return page
 
     def restore(self, length: int, arrays: ArrayReaders) -> None:
-        """Fills a new state with a saved one's pages."""
+        """Grows into a saved state. Its own full pages stay, so that snapshots share them."""
+        own = {
+            number: page for number, page in self._pages.items() if number < self._length // PAGE
+        }
         self._length = length
         count = math.ceil(length / PAGE)
         first = min([self._first_needed(length), *arrays])
         if first < 0 or sorted(arrays) != list(range(first, count)):
             raise ValueError("the saved cache does not have the pages of its tokens")
-        self._table = np.zeros(count, np.int64)
-        for number, read in arrays.items():
-            _copy_exactly(read(), self._put_new_page(number))
+        self._table = np.pad(self._table, (0, count - len(self._table)))
+        self._pages = {number: own[number] for number in own.keys() & arrays.keys()}
+        for number in arrays.keys() - own.keys():
+            _copy_exactly(arrays[number](), self._put_new_page(number))
 
     def can_trim(self, length: int) -> bool:
         return length == self._length or self._first_needed(length) in self._pages
@@ -138,7 +152,7 @@ class PagedState:
 
     def _put_new_page(self, number: int) -> Bytes:
         # It starts as zeros, since unused positions are multiplied by 0 and not skipped.
-        page = aligned_zeros(self._page_bytes, dtype=np.uint8)
+        page = aligned_zeros(self._layout.size, dtype=np.uint8)
         self._pages[number] = page
         self._table[number] = page.ctypes.data
         return page
@@ -158,8 +172,8 @@ class RecurrentState:
     def arrays(self) -> dict[int, Bytes]:
         return {0: self._data}
 
-    def end_of(self, number: int) -> int:
-        return self._length
+    def block(self, number: int) -> Block:
+        return Block(self._length, self._data.nbytes, self._data.view)
 
     def restore(self, length: int, arrays: ArrayReaders) -> None:
         if list(arrays) != [0]:
@@ -197,11 +211,24 @@ def _copy_exactly(saved: Bytes, target: Bytes) -> None:
     target[:] = saved
 
 
+def _erase_positions(page: Bytes, first: int, cache: LayerCache, head_count: int) -> None:
+    """Zeroes a layer's keys and values from a position on. They lie as `store_kv` writes them."""
+    panels = math.ceil(cache.head_size / PANEL)
+    numbers = page[cache.offset :].view(cache.example.dtype)
+    blocks = numbers[: head_count * 2 * PAGE * panels * PANEL].reshape(head_count, 2, -1)
+    keys = blocks[:, 0, : PAGE * cache.head_size].reshape(head_count, PAGE // PANEL, -1, PANEL)
+    values = blocks[:, 1].reshape(head_count, panels, PAGE, PANEL)
+    panel, place = divmod(first, PANEL)
+    keys[:, panel, :, place:] = 0
+    keys[:, panel + 1 :] = 0
+    values[:, :, first:] = 0
+
+
 def _blocks_of(states: list[State]) -> dict[str, Block]:
     return {
-        f"{index}-{number}": Block(state.end_of(number), array.nbytes, array.view)
+        f"{index}-{number}": state.block(number)
         for index, state in enumerate(states)
-        for number, array in state.arrays().items()
+        for number in state.arrays()
     }
 
 
@@ -212,21 +239,25 @@ class FusedCache:
         self.tokens: list[int] = []
         self.states = [layout.new_state() for layout in layouts]
         self._layouts = layouts
-        # By length, oldest first. They are never written to.
+        # By length. They are never written to.
         self._snapshots: dict[int, list[State]] = {}
 
     @classmethod
     def restored(
-        cls, layouts: Sequence[StateLayout], tokens: list[int], readers: BlockReaders
+        cls, layouts: Sequence[StateLayout], tokens: list[int], saved: SavedContents
     ) -> Self:
         """Raises ValueError if the blocks do not fit, since the kernels check no bounds."""
         cache = cls(layouts)
-        cache.tokens = list(tokens)
-        for index, state in enumerate(cache.states):
-            prefix = f"{index}-"
-            own = [name for name in readers if name.startswith(prefix)]
-            arrays = {int(name.removeprefix(prefix)): readers[name] for name in own}
-            state.restore(len(tokens), arrays)
+        for length, readers in sorted(saved.items()):
+            if cache.tokens:
+                cache.snapshot()
+            cache.tokens = tokens[:length]
+            for index, state in enumerate(cache.states):
+                prefix = f"{index}-"
+                own = [name for name in readers if name.startswith(prefix)]
+                state.restore(
+                    length, {int(name.removeprefix(prefix)): readers[name] for name in own}
+                )
         return cache
 
     def contents(self) -> Contents:
@@ -246,12 +277,9 @@ class FusedCache:
             return length
         return max((kept for kept in self._snapshots if kept <= length), default=0)
 
-    def snapshot(self) -> None:
-        length = len(self.tokens)
-        self._snapshots.pop(length, None)
-        self._snapshots[length] = [state.snapshot() for state in self.states]
-        if len(self._snapshots) > MAX_SNAPSHOTS:
-            del self._snapshots[next(iter(self._snapshots))]
+    def snapshot(self, is_provisional: bool = False) -> None:
+        states = [state.snapshot() for state in self.states]
+        self._snapshots = with_snapshot(self._snapshots, len(self.tokens), states, is_provisional)
 
     def can_rollback(self, count: int) -> bool:
         return count <= WINDOW_SLACK and not any(layout.is_recurrent for layout in self._layouts)

@@ -46,8 +46,8 @@ class StepTables:
 
     def reserve_state(
         self, size: int, window: int | None = None, is_recurrent: bool = False
-    ) -> tuple[Ints, int]:
-        """Adds bytes to a kind of state. Returns its address by sequence, and their offset."""
+    ) -> tuple[StateLayout, Ints, int]:
+        """Adds bytes to a kind of state. Returns it, its address by sequence, and their offset."""
         kinds = [(layout.is_recurrent, layout.window) for layout in self.layouts]
         if (is_recurrent, window) not in kinds:
             kinds.append((is_recurrent, window))
@@ -56,7 +56,7 @@ class StepTables:
         index = kinds.index((is_recurrent, window))
         offset = self.layouts[index].size
         self.layouts[index].size += size
-        return self._state_addresses[index], offset
+        return self.layouts[index], self._state_addresses[index], offset
 
     def rotation(self, rope: Rope | None, scaling: QueryScaling | None) -> tuple[Floats, Floats]:
         """Returns the arrays that will hold each row's cosines and sines."""

@@ -52,9 +52,12 @@ class PagePool:
         for tensor in self._tensors:
             tensor[self.slot_of[target]] = tensor[self.slot_of[source]]
 
-    def read_page(self, page: int) -> Bytes:
-        slot = self.slot_of[page]
-        joined = torch.cat([tensor[slot].flatten() for tensor in self._tensors])
+    def read_page(self, page: int, count: int) -> Bytes:
+        """Returns a page with its first `count` cells, and zeros for the others."""
+        parts = [tensor[self.slot_of[page]].clone() for tensor in self._tensors]
+        for part in parts:
+            part[count:] = 0
+        joined = torch.cat([part.flatten() for part in parts])
         return joined.view(torch.uint8).cpu().numpy()
 
     def write_page(self, page: int, data: Bytes) -> None:
@@ -113,7 +116,7 @@ class PagedCache:
     def restorable_length(self, length: int) -> int:
         return length
 
-    def snapshot(self) -> None:
+    def snapshot(self, is_provisional: bool = False) -> None:
         pass
 
     def can_rollback(self, count: int) -> bool:
@@ -142,11 +145,10 @@ class PagedCache:
         self.tokens += tokens
 
     def contents(self) -> Contents:
-        pool = self._pool
-        blocks = {
-            str(number): Block(end, pool.page_bytes, partial(pool.read_page, self.pages[number]))
-            for number, end in enumerate(page_ends(len(self.tokens), PAGE))
-        }
+        blocks = {}
+        for number, end in enumerate(page_ends(len(self.tokens), PAGE)):
+            read = partial(self._pool.read_page, self.pages[number], end - number * PAGE)
+            blocks[str(number)] = Block(end, self._pool.page_bytes, read)
         return {len(self.tokens): blocks}
 
     def restore(self, tokens: list[int], readers: BlockReaders) -> None:

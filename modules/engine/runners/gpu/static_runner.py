@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from ...models.description import Attention, Model, parts_of
-from ..base import BlockReaders, Contents, Floats, Shortlist, StepInput
+from ..base import Contents, Floats, SavedContents, Shortlist, StepInput
 from ..passes import divide_rows, split_into_passes
 from .forward_pass import ForwardPass
 from .graphs import Capture, Step
@@ -61,9 +61,9 @@ class StaticRunner:
     def contents_of(self, cache: PagedCache) -> Contents:
         return cache.contents()
 
-    def restore_cache(self, tokens: list[int], readers: BlockReaders) -> PagedCache:
+    def restore_cache(self, tokens: list[int], saved: SavedContents) -> PagedCache:
         cache = self.new_cache()
-        cache.restore(tokens, readers)
+        cache.restore(tokens, saved[len(tokens)])
         return cache
 
     def cache_bytes(self, length: int) -> int:

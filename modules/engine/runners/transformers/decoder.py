@@ -9,7 +9,7 @@ from transformers import BatchFeature, DynamicCache, PreTrainedModel
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from ...device import input_device
-from ..base import BlockReaders, Contents, Floats, ImageInputs, StepInput
+from ..base import Contents, Floats, ImageInputs, SavedContents, StepInput
 from . import saved_cache
 from .kv_cache import TransformersCache
 from .padded_batch import PaddedBatch
@@ -47,9 +47,9 @@ class TransformersRunner:
         return saved_cache.contents_of(cache)
 
     @torch.inference_mode()
-    def restore_cache(self, tokens: list[int], readers: BlockReaders) -> TransformersCache:
+    def restore_cache(self, tokens: list[int], saved: SavedContents) -> TransformersCache:
         state = self._empty_state()
-        saved_cache.restore(state, len(tokens), readers, input_device(self.model))
+        saved_cache.restore(state, len(tokens), saved[len(tokens)], input_device(self.model))
         return TransformersCache(state, list(tokens))
 
     def cache_bytes(self, length: int) -> int:

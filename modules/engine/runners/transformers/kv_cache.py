@@ -8,10 +8,11 @@ import torch
 from transformers import DynamicCache
 from transformers.cache_utils import DummyLayer, DynamicLayer, LinearAttentionLayer
 
+from ..base import with_snapshot
+
 # Recurrent layers claim `is_croppable` too, but cropping them shifts the logits. A dummy layer
 # uses the keys and values of another.
 CROPPABLE_LAYERS = (DynamicLayer, DummyLayer)
-MAX_SNAPSHOTS = 3
 
 
 @dataclass
@@ -25,7 +26,7 @@ class TransformersCache:
     can_resume: bool = True
     # In some models an image takes fewer positions than tokens, which shifts all later positions.
     position_shift: int = 0
-    # By length, oldest first: the recurrent layers by their number. They are never written to.
+    # By length: the recurrent layers by their number. They are never written to.
     snapshots: dict[int, dict[int, Any]] = field(default_factory=dict)
 
     def memory(self) -> dict[int, int]:
@@ -46,15 +47,13 @@ class TransformersCache:
         return not is_plain and self._has_only(*CROPPABLE_LAYERS, LinearAttentionLayer)
 
     @torch.inference_mode()
-    def snapshot(self) -> None:
+    def snapshot(self, is_provisional: bool = False) -> None:
         if not self.can_snapshot:
             return
         layers = enumerate(self.state.layers)
         recurrent = {n: layer for n, layer in layers if type(layer) is LinearAttentionLayer}
-        self.snapshots.pop(len(self.tokens), None)
-        self.snapshots[len(self.tokens)] = copy.deepcopy(recurrent)
-        if len(self.snapshots) > MAX_SNAPSHOTS:
-            del self.snapshots[next(iter(self.snapshots))]
+        snapshot = copy.deepcopy(recurrent)
+        self.snapshots = with_snapshot(self.snapshots, len(self.tokens), snapshot, is_provisional)
 
     def can_rollback(self, count: int) -> bool:
         length = len(self.tokens)

@@ -29,7 +29,7 @@ class Seq2SeqCache:
     def restorable_length(self, length: int) -> int:
         return 0
 
-    def snapshot(self) -> None:
+    def snapshot(self, is_provisional: bool = False) -> None:
         pass
 
     def can_rollback(self, count: int) -> bool:
