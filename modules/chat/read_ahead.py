@@ -30,12 +30,17 @@ class ReadAhead:
         self._pipeline = pipeline
 
     def start(
-        self, owner: Owner, cursor: ChatCursor, settings: ChatSettings, draft: str
+        self,
+        owner: Owner,
+        cursor: ChatCursor,
+        settings: ChatSettings,
+        draft: str,
+        may_load: bool = True,
     ) -> TokenStream | None:
         """Returns None if the model cannot read ahead now. Typing wakes one that has gone idle."""
         status = self._models.status()
         is_typing = bool(draft.strip())
-        may_wake = is_typing and not (status.loading or status.error)
+        may_wake = may_load and is_typing and not (status.loading or status.error)
         if not (status.info and status.info.can_read_ahead and (status.ready or may_wake)):
             return None
         text = draft if is_typing else STAND_IN_MESSAGE

@@ -1,5 +1,7 @@
 """Reading ahead and saved caches, in the page and on a real worker."""
 
+from dataclasses import replace
+
 import pytest
 from playwright.sync_api import expect
 
@@ -31,3 +33,24 @@ def test_an_open_chat_is_read_ahead_and_its_cache_can_be_cleared(
     tab.button("Clear caches").click()
     expect(tab.page.locator("#caches-size")).to_contain_text("None are saved.")
     assert app.saved_caches.size() == 0
+
+
+def test_only_typing_loads_a_model_that_went_idle(app, launcher, url, visit):
+    launcher.info = launcher.backends[0].info = replace(launcher.info, can_read_ahead=True)
+    tab = visit(url)
+
+    def has_read(draft):
+        return lambda response: (
+            response.url.endswith("/read-ahead") and draft in response.request.post_data
+        )
+
+    with tab.page.expect_response(has_read("Left here")):
+        tab.box.fill("Left here")
+    app.models.slot.current.backend.close()  # as after --idle-timeout
+    with tab.page.expect_response(has_read("Left here")):
+        tab.page.evaluate("dispatchEvent(new Event('focus'))")
+    assert not app.models.status().alive
+
+    with tab.page.expect_response(has_read("Typed on")):
+        tab.box.fill("Typed on")
+    assert app.models.status().alive

@@ -15,6 +15,7 @@ from .common import WithSettings, events_until_disconnect
 class NextPrompt(WithSettings):
     cursor: ChatCursor = Field(alias="place")
     text: str = ""
+    may_load: bool = True
 
 
 def router(app: App) -> APIRouter:
@@ -26,7 +27,7 @@ def router(app: App) -> APIRouter:
         if not app.settings.reads_ahead:
             return {"isRead": False}
         stream = await run_in_threadpool(
-            app.read_ahead.start, caller, body.cursor, body.settings, body.text
+            app.read_ahead.start, caller, body.cursor, body.settings, body.text, body.may_load
         )
         events = await events_until_disconnect(http, stream) if stream else []
         return {

@@ -10,6 +10,7 @@ export class ReadAhead {
   #timer = null;
   #running = null;
   #lastAsked = null;
+  #hasModelChanged = false;
 
   /** `page` has a `chart`, and a `view` that may have a `nextPrompt`. */
   constructor(page) {
@@ -26,19 +27,23 @@ export class ReadAhead {
   }
 
   modelChanged() {
-    this.#lastAsked = null;
+    this.#hasModelChanged = true;
     this.follow();
   }
 
   async #ask() {
     const body = this.#page.view.nextPrompt;
     const asked = JSON.stringify(body);
-    if (!body || this.#running || document.hidden || asked === this.#lastAsked) return;
+    const isNew = asked !== this.#lastAsked;
+    if (!body || this.#running || document.hidden || !(isNew || this.#hasModelChanged)) return;
     const asking = new AbortController();
     this.#lastAsked = asked;
+    this.#hasModelChanged = false;
     this.#running = { place: JSON.stringify(body.place), asking };
+    // A draft that was left in the message box must not undo an idle unload.
+    const request = { ...body, may_load: isNew };
     // Send would meet the same problem, and is the place to report it.
-    const answer = await post("read-ahead", body, {}, asking.signal).catch(() => null);
+    const answer = await post("read-ahead", request, {}, asking.signal).catch(() => null);
     this.#running = null;
     if (asking.signal.aborted) this.#lastAsked = null;
     if (answer?.isRead) this.#page.chart.refresh();
