@@ -394,6 +394,35 @@ def test_what_only_looks_like_a_call_is_text(reply):
     assert scan(reply) == (reply, [])
 
 
+EXAMPLE = f"<tool_call>{WHOLE}</tool_call>"
+
+
+@pytest.mark.parametrize(
+    "form", ["Write `{}` to call.", "Like this:\n```xml\n{}\n```\nThat is all."]
+)
+def test_a_call_in_code_is_an_example(form):
+    reply = form.format(EXAMPLE)
+    assert scan(reply) == (reply, [])
+
+
+@pytest.mark.parametrize(
+    "before",
+    ["```xml\n", "I run `ls`. ", "A stray `\n", "So:\n```\nls `pwd\n```\n", "So:\n```\nls```"],
+)
+def test_a_call_after_code_is_made(before):
+    assert scan(before + EXAMPLE) == (before.rstrip(), [CALL])
+
+
+@pytest.mark.parametrize(
+    "start", ["send(to=", "{", '{"name": "get_weather", "arguments": {"days": ']
+)
+def test_text_that_began_like_a_call_is_not_held_back_for_long(start):
+    reply = start + "1" * 600
+    scanner = CallScanner(USE)
+    found = [item for character in reply for item in scanner.add(character)]
+    assert "".join(item for item in found if isinstance(item, str)) == reply
+
+
 def test_a_value_may_hold_tags_and_follows_its_schema():
     shapes = {"a": {"$ref": "#/$defs/A"}, "b": {"enum": [1]}, "c": {"type": ["string", "null"]}}
     tool = Tool("f", "", {"properties": shapes, "$defs": {"A": {"type": "object"}}})

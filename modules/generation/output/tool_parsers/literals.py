@@ -14,8 +14,9 @@ MAX_DEPTH = 100
 # Nothing is escaped between Gemma's quotes.
 RAW_QUOTE = '<|"|>'
 QUOTE = rf"""\s*("|'|{regex.escape(RAW_QUOTE)})"""
-BARE_KEY = r"""\s*([^\s:,{}\[\]"'<][^:,{}\[\]"'<\n]*)(?=:)"""
-WORD = r"\s*([\w.+-]+)(?=[^\w.+-])"
+# These two are limited, because one that is unfinished is read again at each token.
+BARE_KEY = r"""\s*([^\s:,{}\[\]"'<][^:,{}\[\]"'<\n]{0,200}+)(?=:)"""
+WORD = r"\s*([\w.+-]{1,400}+)(?=[^\w.+-])"
 PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 # What may follow a backslash in JSON. Half a surrogate pair is no character, so it is left out.
 JSON_ESCAPE = (

@@ -14,7 +14,8 @@ PLACEHOLDERS = {
     "{name}": rf"(?P<name>[{NAME_CHARACTERS}]{{1,200}})",
     "{key}": r'(?P<key>[^<>"\n]{1,200})',
     "{type}": r"(?P<type>\w{1,20})",
-    "{any}": r"[^{\n]{0,80}?",
+    # With a plain character class, `regex` would report a partial match beyond the limit.
+    "{any}": r"(?:(?![{\n]).){0,80}?",
 }
 SPECIAL = regex.compile(r"(\{\w+\}|\s+)")
 

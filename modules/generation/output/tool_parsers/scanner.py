@@ -6,6 +6,7 @@ from functools import cache
 from ....callbacks import ToolCall, ToolCallDelta
 from ....types import ToolUse
 from .call_builder import CallBuilder
+from .code_spans import CodeSpans
 from .markup import pattern_of
 from .reader import Parsing, Reader
 from .syntaxes import BARE_SYNTAXES, ENDINGS, SYNTAXES, Syntax
@@ -66,14 +67,20 @@ class CallScanner:
 
     def _scan(self) -> Parsing[None]:
         reader = self._reader
+        code = CodeSpans()
         may_be_bare = True
         while not self.has_ended:
             if may_be_bare and (yield from self._read_calls(BARE_SYNTAXES.values())):
                 continue
+            text_start = reader.position
             try:
                 found = yield from reader.read_until(_start_or_ending(), self._pass_text)
             except ValueError:
                 return  # the reply has ended
+            code.add(reader.text[text_start : found.start()])
+            if code.is_open:
+                may_be_bare = False
+                continue
             if found["ending"] and self._has_called:
                 self.has_ended = True
                 return
