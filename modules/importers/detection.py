@@ -10,7 +10,8 @@ from ..errors import BadInput
 from ..library import pictures
 from ..library.content.collection import YAML
 from ..library.files import detect_and_decode
-from ..library.serialization import json_values, parse_yaml
+from ..library.readers import read_in_sandbox
+from ..library.serialization import check_json_size, json_values, parse_yaml
 from .fields import Fields
 from .folders import JSON
 from .formats import LOG_FORMATS, RECORD_FORMATS, TEXT_FORMATS, card, notebook
@@ -65,7 +66,7 @@ def _read_decoded(text: str, source: SourceFile) -> Iterator[ParsedItem]:
     if notebook.is_among_notebooks(source):
         yield from notebook.read(text, source)
     elif JSON_START.match(text) or (source.suffix in JSON and BRACKET_START.match(text)):
-        yield from _read_records(json_values(text, source.label), source)
+        yield from _read_records(json_values(text, source.label), text, source)
     else:
         yield from _read_text(text, source)
 
@@ -75,28 +76,33 @@ def _read_text(text: str, source: SourceFile) -> Iterator[ParsedItem]:
     starts_as_yaml = bool(YAML_START.match(text))
     # Prose can start with "Question: " too, so a .txt file is YAML only if it is a known record.
     if starts_as_yaml and (source.suffix != ".txt" or _is_yaml_record(text, source)):
-        return _read_records(iter([parse_yaml(text, source.label)]), source)
+        return _read_records(iter([_yaml(text, source)]), text, source)
     for text_format in TEXT_FORMATS:
         if text_format.recognises(text, source):
             return text_format.read(text, source)
     if source.suffix in YAML:
-        return _read_records(iter([parse_yaml(text, source.label)]), source)
+        return _read_records(iter([_yaml(text, source)]), text, source)
     if source.suffix in JSON:
-        return _read_records(json_values(text, source.label), source)
+        return _read_records(json_values(text, source.label), text, source)
     raise BadInput(
         f"{source.label} is plain text, not {KNOWN_KINDS}. "
         "To make it a notebook, end its name in .txt."
     )
 
 
+def _yaml(text: str, source: SourceFile) -> dict[str, Any]:
+    """A megabyte of brackets keeps PyYAML busy for half a minute, so it runs in a worker."""
+    return read_in_sandbox(parse_yaml, text, source.label)
+
+
 def _is_yaml_record(text: str, source: SourceFile) -> bool:
     try:
-        return _is_known(parse_yaml(text, source.label), source)
+        return _is_known(_yaml(text, source), source)
     except BadInput:
         return False
 
 
-def _read_records(values: Iterator[Any], source: SourceFile) -> Iterator[ParsedItem]:
+def _read_records(values: Iterator[Any], text: str, source: SourceFile) -> Iterator[ParsedItem]:
     """Reads one record, or many from a list or JSON Lines. A bad one does not stop the rest."""
     first_two = list(itertools.islice(values, 2))
     if not first_two:
@@ -105,6 +111,7 @@ def _read_records(values: Iterator[Any], source: SourceFile) -> Iterator[ParsedI
     numbered = enumerate(itertools.chain(first_two, values), start=1)
     for log_format in LOG_FORMATS:
         if log_format.recognises(first):
+            check_json_size(text, source.label)  # all of its lines are one chat
             lines = [
                 _record(value, source, _entry_label(source, number)) for number, value in numbered
             ]

@@ -13,6 +13,11 @@ from ..errors import BadInput
 from .files import MEGABYTE, decode, read_bytes
 
 MAX_DEPTH = 100
+# Each takes up to a hundred bytes once it is parsed, though `{},` is three in the file.
+MAX_JSON_VALUES = 8_000_000
+FIRST_JSON_PIECE = 4096
+# An error this near the end of a piece may be a word or an escape that the end has cut.
+JSON_TOKEN_LENGTH = 16
 # PyYAML reads about a megabyte a second.
 MAX_YAML_MEGABYTES = 1
 # The size of a document once its aliases are expanded.
@@ -81,11 +86,11 @@ def json_values(text: str, file_name: str) -> Iterator[Any]:
 def _json_value(text: str, start: int, file_name: str) -> tuple[Any, int]:
     """Parses the value at `start`. Returns it, and the position after any space behind it."""
     try:
-        value, end = JSON_DECODER.raw_decode(text, start)
+        value, end = _decode_within_limit(text, start, file_name)
         _check_depth(value, file_name)
     except json.JSONDecodeError as error:
         problem = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise _bad_json(problem, text, error.pos, file_name) from None
+        raise _bad_json(problem, text, start + error.pos, file_name) from None
     except RecursionError:
         raise _too_deep(file_name) from None
     except ValueError:
@@ -93,6 +98,30 @@ def _json_value(text: str, start: int, file_name: str) -> tuple[Any, int]:
     if SURROGATE_ESCAPE.search(text, start, end):
         value = json.loads(_join_surrogates(json.dumps(value, ensure_ascii=False)))
     return value, _skip_space(text, end)
+
+
+def _decode_within_limit(text: str, start: int, file_name: str) -> tuple[Any, int]:
+    """Tries ever longer pieces of the text, so that a value is measured before it is built."""
+    length = FIRST_JSON_PIECE
+    while True:
+        piece = text[start : start + length]
+        check_json_size(piece, file_name)
+        try:
+            value, end = JSON_DECODER.raw_decode(piece)
+            return value, start + end
+        except json.JSONDecodeError as error:
+            is_cut = error.pos > length - JSON_TOKEN_LENGTH or error.msg.startswith("Unterminated")
+            if not is_cut or start + length >= len(text):
+                raise
+        length *= 2
+
+
+def check_json_size(text: str, file_name: str) -> None:
+    """Raises BadInput if this much JSON would take too much memory, when parsed all at once."""
+    if len(text) > MAX_JSON_VALUES and sum(map(text.count, ",[{")) > MAX_JSON_VALUES:
+        raise BadInput(
+            f"{file_name} has a record with more than the limit of {MAX_JSON_VALUES:,} values."
+        )
 
 
 def _skip_space(text: str, position: int) -> int:

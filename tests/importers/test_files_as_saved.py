@@ -8,7 +8,10 @@ import pytest
 
 from modules.importers import sources
 from modules.importers.importer import MAX_FILE_MEGABYTES
+from modules.library import readers, serialization
 from modules.library.files import MEGABYTE
+from modules.workers.client import WorkerLimits
+from modules.workers.sandbox import Sandbox
 
 from .harness import FILES, picture, text_of, zipped
 
@@ -108,6 +111,30 @@ def test_a_broken_file_is_told_its_cause_and_stores_nothing(harness, name):
     content, cause = BROKEN[name]
     assert cause in harness.refusal(name, content)
     assert not harness.home.exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"a": [' + "{}," * 9000 + "{}]}", '{"chat_metadata": {}}\n' + '{"mes": "a"}\n' * 9000],
+    ids=["record", "log"],
+)
+def test_a_record_that_would_fill_the_memory_is_refused(harness, monkeypatch, text):
+    monkeypatch.setattr(serialization, "MAX_JSON_VALUES", 5000)
+    assert "limit of 5,000 values" in harness.refusal("many.json", text)
+
+
+def test_a_long_list_is_read_wherever_its_pieces_end(monkeypatch):
+    monkeypatch.setattr(serialization, "MAX_JSON_VALUES", 100)
+    monkeypatch.setattr(serialization, "FIRST_JSON_PIECE", 32)
+    records = [{"a" * n: [False, -1.5e-30, "😀\n", None, {}] * 3} for n in range(130)]
+    assert list(serialization.json_values(json.dumps(records), "list.json")) == records
+
+
+def test_yaml_that_takes_too_long_is_refused(harness, monkeypatch):
+    limits = WorkerLimits(seconds=60, cpu_seconds=0.2)
+    monkeypatch.setattr(readers, "SANDBOX", Sandbox(limits, preload=[serialization.__name__]))
+    brackets = "a: [" + ("[" * 90 + "]" * 90 + ",") * 5000 + "]"
+    assert "too large: reading it" in harness.refusal("slow.yaml", brackets)
 
 
 def test_a_missing_file_stops_no_other(harness):
