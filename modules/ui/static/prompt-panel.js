@@ -72,7 +72,7 @@ export class PromptPanel {
     for (const key of ["habits", draftKey(false), draftKey(true)]) {
       const settings = recall(key);
       if (shelf === "personas" && settings?.persona) remember(key, { ...settings, persona: renamed(settings.persona) });
-      if (shelf === "lorebooks" && settings?.lorebooks) remember(key, { ...settings, lorebooks: settings.lorebooks.map(renamed) });
+      if (shelf in LISTS && settings?.[shelf]) remember(key, { ...settings, [shelf]: settings[shelf].map(renamed) });
     }
   }
 

@@ -20,7 +20,7 @@ export class Collections {
   #wasCutOff = false;
   #page;
 
-  /** `page` has `catchUp()` and `showTitle(title)`. */
+  /** `page` has `prompt`, `catchUp()` and `showTitle(title)`. */
   constructor(page) {
     this.#page = page;
     const [form, fetchModel] = [byId("new-collection"), byId("embedder-notice").querySelector("button")];
@@ -102,7 +102,11 @@ export class Collections {
         explanation: "Chats that use this collection keep it.",
         name,
         action: "Rename",
-        onConfirm: async (chosen) => this.#attempt(await post("documents/rename-collection", { name, new_name: chosen })),
+        onConfirm: async (chosen) => {
+          const stored = await post("documents/rename-collection", { name, new_name: chosen });
+          this.#page.prompt.followRename("collections", name, stored);
+          await this.#attempt(null);
+        },
       });
     const add = Object.assign(action("Add files", name, () => this.#addTo(name)), { ariaLabel: `Add files to ${name}` });
     const buttons = make("div", { className: "buttons" }, add, more(name, [["Rename…", rename], ["Delete…", forget]]));
