@@ -81,6 +81,7 @@ def test_unfenced_code_keeps_its_indentation():
         ("$x^2$", "inline"),
         ("It costs $5, and $x^2$ more", "inline"),
         ("$ x^2 $", "inline"),
+        ("$$\\begin{aligned}\ny &= 1\n- x^2\n\\end{aligned}$$", "block"),
         (r"\(x^2\)", "inline"),
         ("So $$x^2$$.", "block"),
         (r"\[ x^2 \]", "block"),

@@ -28,6 +28,7 @@ INLINE = re.compile(
     re.VERBOSE,
 )
 FENCES = {"$$": "$$", "\\[": "\\]"}
+OPENING_LINE = re.compile(r"(\$\$|\\\[)\s*(\\begin(?:\{[^{}$]*\})+)?")
 # Macro definitions are refused, because a few of them can expand to fill the memory.
 DEFINITION = re.compile(r"\\(def|let|(re)?new(command|environment))(?![a-z])")
 ALIGNED = re.compile(r"(\\(?:begin|end))\{(?:aligned|gathered|gather\*?|split)\}")
@@ -74,16 +75,17 @@ def _inline_rule(state: StateInline, silent: bool) -> bool:
 
 
 def _block_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Parses display maths whose opening fence is on a line of its own.
+    """Parses display maths whose opening fence is on a line of its own, or before a \\begin.
 
     It needs a block rule, because its lines may look like lists or headings.
     """
     line = partial(line_text, state)
     if state.is_code_block(start):
         return False
-    closing = FENCES.get(line(start))
-    if not closing:
+    fence = OPENING_LINE.fullmatch(line(start))
+    if not fence:
         return False
+    closing = FENCES[fence[1]]
     if silent:
         return True
     last = start
@@ -91,12 +93,12 @@ def _block_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         last += 1
         if line(last).endswith(closing):
             break
-    opening, *lines = map(line, range(start, last + 1))
-    tex = "\n".join(lines)
+    lines = list(map(line, range(start, last + 1)))
+    tex = "\n".join(lines).removeprefix(fence[1])
     rendered = None
     if tex.endswith(closing):
         rendered = mathml(tex.removesuffix(closing), is_display=True)
-    source = "<br />".join(map(escape, [opening, *lines]))
+    source = "<br />".join(map(escape, lines))
     token = state.push("html_block", "", 0)
     token.content = f"<p>{rendered or source}</p>\n"
     token.map = [start, last + 1]
