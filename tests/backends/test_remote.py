@@ -206,6 +206,11 @@ def mistral(name):
     return {"object": "error", "message": {"detail": [fault]}}
 
 
+def quoting_the_request(name):
+    request = {"messages": [{"content": "An unknown word"}], **WARM.sampling}
+    return {"detail": [{"msg": f"{name} is not supported", "input": request}]}
+
+
 def gemini(name):
     return [{"error": {"message": f'Unknown name "{name}": Cannot find field.'}}]
 
@@ -225,6 +230,7 @@ WARM = ChatSettings(sampling={"temperature": 0.7, "top_p": 0.9, "presence_penalt
     ("fields", "error", "status"),
     [
         (["seed"], mistral, 422),
+        (["seed"], quoting_the_request, 422),
         (["seed", "presence_penalty"], gemini, 400),
         (["temperature", "top_p"], openai, 400),
         (["presence_penalty"], camel_case, 400),

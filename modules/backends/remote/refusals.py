@@ -17,6 +17,8 @@ OPTIONAL_FIELDS = (*PARAMS, *LENGTH_FIELDS, "stream_options", "parallel_tool_cal
 REFUSAL = re.compile(
     "unsupported|unknown|unrecognized|deprecated|not (support|permitted|allowed|enabled)", re.I
 )
+# An error may go on to quote the request or the reply, whose words say nothing of the cause.
+QUOTATION = re.compile(r"""["'](?:input|failed_generation)\\?["']\s*:""")
 
 # Sends a body to a path, as `RefusedFields.post` does for one client.
 Post = Callable[[str, Json], contextlib.AbstractAsyncContextManager[httpx.Response]]
@@ -64,10 +66,11 @@ def _without(body: Json, refused: frozenset[str]) -> Json:
 
 def _refused_in(response: httpx.Response, sent: Json) -> set[str]:
     """Returns the optional fields of a request that its error names as unsupported."""
-    if response.status_code not in (400, 422) or not REFUSAL.search(response.text):
+    cause = QUOTATION.split(response.text, maxsplit=1)[0]
+    if response.status_code not in (400, 422) or not REFUSAL.search(cause):
         return set()
     # Some servers write top_p as topP.
-    words = set(re.findall(r"[a-z]+", response.text.lower().replace("_", "")))
+    words = set(re.findall(r"[a-z]+", cause.lower().replace("_", "")))
     optional = [name for name in OPTIONAL_FIELDS if name in sent]
     named = {name for name in optional if name.replace("_", "") in words}
     if not named and "penalty" in words:  # Gemini does not say which
