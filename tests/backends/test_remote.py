@@ -79,6 +79,7 @@ def test_a_real_llama_cpp_answers_continues_and_follows_a_format(make_app, llama
         ([delta("So far")], "So far", "broke off"),
         ([delta("So far"), HANG], "So far", "timed out"),
         ([delta("So far"), {"error": {"message": "GPU fell over"}}], "So far", "GPU fell over"),
+        ([delta("So far"), delta(None, "error")], "So far", "gave up (error)"),
         ([delta("So far"), delta(None, "content_filter")], "So far", "content filter"),
         ([delta("So \ud83d"), ["odd"]], "So ?", "not OpenAI's format"),
         (Response('{"error": "slow down"}', 429, {"Retry-After": "7"}), "", "in 7 seconds"),
@@ -185,6 +186,13 @@ def test_a_count_that_is_missing_is_estimated(connect, pretend, usage, counts):
     reply = Chatter(connect()).send("Hi").finished[-1]
     assert reply.state == "done"
     assert (reply.details.prompt_tokens, reply.details.completion_tokens) == counts
+
+
+def test_no_more_tokens_count_as_cached_than_the_prompt_has(connect, pretend):
+    usage = {"prompt_tokens_details": {"cached_tokens": 99}}
+    pretend.script = [delta("Hi", "stop"), {"choices": [], "usage": usage}]
+    details = Chatter(connect()).send("Hi").finished[-1].details
+    assert details.cached_tokens == details.prompt_tokens
 
 
 def refusing(fields, error, status=400):

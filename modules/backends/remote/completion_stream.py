@@ -22,6 +22,10 @@ from ..http_streaming import event_data
 from .refusals import Post
 from .server import error_message, response_error
 
+# Values of `finish_reason`. Mistral, vLLM and DeepSeek have added some to OpenAI's.
+LENGTH_REASONS = ("length", "model_length")
+FAILURE_REASONS = ("error", "abort", "insufficient_system_resource")
+
 
 @dataclass
 class _PartialCall:
@@ -52,12 +56,10 @@ class CompletionStream:
 
     def done(self, reason: FinishReason) -> Done:
         """Returns the reply's last event. A count that the server did not give is an estimate."""
-        usage = Usage(
-            _count(self._usage, "prompt_tokens", self._prompt_tokens),
-            _count(self._usage.get("prompt_tokens_details"), "cached_tokens", 0),
-            _count(self._usage, "completion_tokens", self._delta_count),
-        )
-        return Done(reason, usage)
+        prompt = _count(self._usage, "prompt_tokens", self._prompt_tokens)
+        cached = _count(self._usage.get("prompt_tokens_details"), "cached_tokens", 0)
+        completion = _count(self._usage, "completion_tokens", self._delta_count)
+        return Done(reason, Usage(prompt, min(cached, prompt), completion))
 
     async def run(self, post: Post, path: str, body: Json) -> Done:
         """Sends the request, reports tokens and tool calls, and returns the last event."""
@@ -96,8 +98,10 @@ class CompletionStream:
             reason = choice.get("finish_reason")
             if reason == "content_filter":
                 raise RemoteFailed(f"The content filter of {self._server.name} ended the reply.")
+            if reason in FAILURE_REASONS:
+                raise RemoteFailed(f"{self._server.name} gave up ({reason}). Try again.")
             if reason:
-                self._reason = "length" if reason == "length" else "stop"
+                self._reason = "length" if reason in LENGTH_REASONS else "stop"
 
     def _read_delta(self, delta: Json) -> None:
         text, reasoning = _text_and_reasoning(delta.get("content") or delta.get("refusal"))
