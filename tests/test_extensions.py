@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import sys
+import threading
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from fastapi.testclient import TestClient
 from modules.api.server import build_api
 from modules.chat.compare.comparison import Variant
 from modules.chat.cursor import ChatCursor
+from modules.generation.hooks import RegisteredHooks
 from modules.owners import LOCAL_OWNER as ME
 from modules.store.records import ChatSettings
 from modules.types import LoadOptions
@@ -92,6 +94,24 @@ def register(host):
 
     app.extensions.set_enabled("marks", False)
     assert Chatter(app).send("Hi").texts[-1] == HELLO
+
+
+def test_stop_ends_a_reply_whose_output_hook_hangs(app, monkeypatch):
+    monkeypatch.setattr("modules.chat.replies.job.HOOK_GRACE_SECONDS", 0)
+    entered, released = threading.Event(), threading.Event()
+
+    def hang(text, context):
+        entered.set()
+        released.wait()
+
+    app.models.hooks.by_extension = {"stuck": RegisteredHooks([("output", hang)])}
+    chatter = Chatter(app).send("Hi")
+    try:
+        assert entered.wait(60)
+        chatter.do(app.chats.stop, -1)
+        assert chatter.texts == ["Hi", HELLO]
+    finally:
+        released.set()
 
 
 @pytest.mark.usefixtures("forked_workers")

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 from ..callbacks import (
@@ -21,6 +22,7 @@ from ..callbacks import (
     Usage,
 )
 from ..generation.generate import Generation
+from ..jobs import call_in_thread
 from ..web.streams import merged
 from .call_sequencer import CallSequencer
 
@@ -107,7 +109,9 @@ async def _with_output_hook(generation: Generation) -> AsyncIterator[StreamEvent
             held_text += event.text
             event = replace(event, text="")
         elif generation.revise and held_text and isinstance(event, ToolCallDelta | ToolCall | Done):
-            revised = await asyncio.to_thread(generation.revise, held_text)
+            # A hook that hangs must not use up the event loop's few threads.
+            revising = call_in_thread(partial(generation.revise, held_text))
+            revised = await asyncio.wrap_future(revising)
             held_text = ""
             yield Token(revised)
         yield event

@@ -1,14 +1,16 @@
 """A reply as a background job: it outlives the page that asked, and is saved as it grows."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ...callbacks import Done, Progress, Token, TokenStream, ToolCall
 from ...errors import Cancelled, ContextOverflow
 from ...generation.generate import Generation
-from ...jobs import Job
+from ...jobs import Job, call_in_thread, wait_unless_cancelled
 from ...store.records import Message, State
 from ...store.tree import MessageTree
 from ..pipeline import GenerationPipeline, GenerationRequest
@@ -17,6 +19,8 @@ from .message_builder import MessageBuilder, without_lone_surrogates
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 0.5
+# How long output hooks may still take after a Stop.
+HOOK_GRACE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ class ReplyJob(Job):
         builder = self._builder
         try:
             if self._revise and self.message.role == "assistant" and self.message.text:
-                builder.message = self.message.shown_as(self._revise(self.message.text))
+                self._run_output_hooks(self._revise)
             builder.set_details(ending=ending.note and without_lone_surrogates(ending.note))
             builder.attach_trace()
             self._final_message = self.message.model_copy(update={"state": ending.state})
@@ -104,6 +108,13 @@ class ReplyJob(Job):
         self._tree.update(message)
         self._builder.message = message
         self.is_saved = True
+
+    def _run_output_hooks(self, revise: Callable[[str], str]) -> None:
+        """Shows the message as the hooks revise it, unless they keep a Stop waiting."""
+        revising = call_in_thread(partial(revise, self.message.text))
+        wait_unless_cancelled(revising, self.cancelled)
+        with contextlib.suppress(TimeoutError):
+            self._builder.message = self.message.shown_as(revising.result(HOOK_GRACE_SECONDS))
 
     def _read(self, stream: TokenStream) -> tuple[Done, list[ToolCall]]:
         """Takes in a stream's events, and stores the message whenever it has grown for a while."""
