@@ -121,6 +121,8 @@ def _faults(connection: sqlite3.Connection) -> Iterator[str]:
         yield verdict.splitlines()[-1]
     tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage"
     names = [name for [name] in connection.execute(tables)]
+    if not names:
+        yield "it is empty"
     for table in names:
         columns = connection.execute("SELECT name FROM pragma_table_info(?)", [table])
         has_zeros = " OR ".join(f'instr(CAST("{name}" AS BLOB), :zeros)' for [name] in columns)

@@ -264,3 +264,11 @@ def test_checking_a_closed_database_needs_no_files_beside_it(tmp_path):
     Database(tmp_path / "inglenook.db").close()
     assert find_damage(tmp_path / "inglenook.db") is None
     assert [path.name for path in tmp_path.iterdir()] == ["inglenook.db"]
+
+
+def test_a_database_that_has_lost_all_its_bytes_is_not_backed_up(tmp_path):
+    (tmp_path / "inglenook.db").touch()
+    with pytest.raises(DatabaseDamaged, match="it is empty"):
+        back_up(tmp_path, tmp_path / "backup.zip")
+    report, _ = rescue(tmp_path, DUMMY_HASH)
+    assert report.losses
