@@ -18,6 +18,7 @@ from ..errors import BadInput, Busy, NotFound, Unauthorized
 from ..importers.sources import MAX_FILE_MEGABYTES
 from ..library import pictures
 from ..owners import Owner, User
+from ..web.body_validation import ThreadedBodyRoute
 from ..web.dependencies import CurrentUser
 from ..web.errors import error_body
 from ..web.request_size import DEFAULT_MAX_MEGABYTES
@@ -126,7 +127,7 @@ def _start_session(
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter()
+    routes = APIRouter(route_class=ThreadedBodyRoute)
     cookie_name = _cookie_name(app)
     home = _home_path(app)
 

@@ -3,9 +3,14 @@
 import asyncio
 
 import pytest
+from fastapi.testclient import TestClient
 
+from modules.api.ollama.context import read_context, write_context
+from modules.api.server import build_api
+from modules.chat.prompt.turns import Turn
 from modules.client_requests import base, history
 from modules.client_requests.tools import client_tools
+from modules.web import body_validation
 
 from .conftest import HI
 from .test_textgen import exchange, socket
@@ -41,7 +46,34 @@ def test_a_request_of_too_many_values_is_refused_before_it_is_parsed(api):
     assert "limit of 1,000,000" in response.json()["error"]["message"]
 
 
-def test_so_is_one_on_a_websocket(url):
+def test_the_commas_in_a_text_do_not_count(api):
+    body = {"messages": HI, "max_tokens": 1, "path": "C:\\", "table": '"a",' * 1_000_001}
+    assert api.post("/chat/completions", json=body, timeout=60).status_code == 200
+
+
+@pytest.mark.parametrize("build", [build_api])
+def test_every_route_with_a_body_has_that_limit(app, monkeypatch, build):
+    monkeypatch.setattr(body_validation, "MAX_SEPARATORS", 10)
+    server = build(app)
+    client = TestClient(server, "http://localhost", client=("127.0.0.1", 1))
+    statuses = {
+        (method, path): client.request(method, path, json={"odd": [1] * 5000}).status_code
+        for path, operations in server.openapi()["paths"].items()
+        for method, operation in operations.items()
+        if "application/json" in operation.get("requestBody", {}).get("content", ())
+    }
+    assert len(statuses) > 20
+    assert [route for route, status in statuses.items() if status != 413] == []
+
+
+def test_a_context_from_ollamas_api_stays_small_enough_to_be_sent_back():
+    turns = [Turn("system", "Be brief."), *(Turn("user", str(n) * 300_000) for n in range(5))]
+    context = write_context(turns)
+    assert len(context) < body_validation.MAX_SEPARATORS
+    assert read_context(context) == [turns[0], *turns[3:]]
+
+
+def test_a_websocket_has_that_limit_too(url):
     with socket(url) as connection:
         [event] = exchange(connection, {"prompt": "Hi", "odd": [1] * 1_000_001})
     assert "limit of 1,000,000" in event["error"]["message"]

@@ -10,9 +10,9 @@ from fastapi import APIRouter, Request
 from ...callbacks import Progress
 from ...errors import ContextOverflow, InglenookError
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner
 from ...web.sse import NamedEvent
-from ..body_validation import ThreadedBodyRoute
 from ..request_runner import RequestRunner
 from ..response_stream import Block, BlockEvent, ResponseStream
 from .requests import CountRequest, MessagesRequest

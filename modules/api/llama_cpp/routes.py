@@ -10,8 +10,8 @@ from ...errors import NoModel
 from ...generation.models.handle import ModelHandle
 from ...params import Sampling
 from ...types import Json, ModelInfo
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner
-from ..body_validation import ThreadedBodyRoute
 from ..openai import requests as openai_requests
 from ..openai import translate as openai_translate
 from ..openai.routes import complete

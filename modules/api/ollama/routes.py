@@ -15,10 +15,10 @@ from ...client_requests.base import LenientBody
 from ...errors import InglenookError
 from ...owners import Owner
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner
 from ...web.sse import JsonLines
 from .. import embeddings
-from ..body_validation import ThreadedBodyRoute
 from ..embeddings import EmbeddingRequest
 from ..openai.completions import token_logprobs
 from ..request_runner import RequestRunner

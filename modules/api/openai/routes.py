@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request
 
 from ...app import App
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner
-from ..body_validation import ThreadedBodyRoute
 from ..embeddings import EmbeddingRequest, embed
 from ..request_runner import GenerationBatch, RequestRunner
 from .completions import ChatWriter, CompletionWriter, Writer

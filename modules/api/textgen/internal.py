@@ -17,8 +17,8 @@ from ...generation.models.settings import LoadOverrides
 from ...owners import Owner
 from ...params import Sampling
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner
-from ..body_validation import ThreadedBodyRoute
 from ..openai.requests import ChatRequest
 from ..openai.translate import chat_request
 from ..request_runner import GenerationBatch, RequestRunner

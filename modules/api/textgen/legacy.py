@@ -14,9 +14,9 @@ from ...client_requests.base import JsonObject, LenientBody
 from ...errors import BadInput, BrokenModel, InglenookError
 from ...owners import Owner
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute, check_separators
 from ...web.dependencies import CurrentOwner
 from ...web.errors import to_user_error
-from ..body_validation import ThreadedBodyRoute, check_separators
 from ..request_runner import RequestRunner
 from ..response_stream import ResponseStream
 from .legacy_requests import ChatRequest, GenerateRequest

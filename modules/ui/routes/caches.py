@@ -8,6 +8,7 @@ from ...app import App
 from ...callbacks import Done
 from ...chat.cursor import ChatCursor
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import Admin, CurrentOwner
 from .common import WithSettings, events_until_disconnect
 
@@ -19,7 +20,7 @@ class NextPrompt(WithSettings):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter()
+    routes = APIRouter(route_class=ThreadedBodyRoute)
 
     @routes.post("/read-ahead")
     async def read_ahead(http: Request, caller: CurrentOwner, body: NextPrompt) -> Json:

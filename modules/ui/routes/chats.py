@@ -11,6 +11,7 @@ from ...library.serialization import json_bytes
 from ...store.records import ChatKind
 from ...store.search import Hit
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner
 from ..views import chat_view, summary_view
 from .common import MESSAGE_PATH, WithSettings, download, open_chat_view
@@ -37,7 +38,7 @@ def _hit_view(hit: Hit) -> Json:
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/chats")
+    routes = APIRouter(prefix="/chats", route_class=ThreadedBodyRoute)
     chats = app.chats
 
     @routes.get("")

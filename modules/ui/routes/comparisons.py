@@ -16,6 +16,7 @@ from ...library.content.presets import OUTPUT_KEYS
 from ...owners import Owner
 from ...params import PARAMS, RANDOM_SEED, parse_sampling
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner, IsAdmin
 from ...web.sse import EventStream
 from ..streaming import reply_updates, side_by_side
@@ -41,7 +42,7 @@ class Setup(WithSettings):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/comparisons")
+    routes = APIRouter(prefix="/comparisons", route_class=ThreadedBodyRoute)
     comparisons = app.comparisons
 
     def find_comparison(caller: CurrentOwner, comparison_id: str) -> Comparison:

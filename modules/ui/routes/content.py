@@ -20,6 +20,7 @@ from ...library.files import read_bytes
 from ...library.serialization import json_bytes
 from ...store.records import ChatSettings
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner
 from ..markdown import render_blocks
 from ..views import character_view, picture_url
@@ -43,7 +44,7 @@ class EditedCharacter(EditedItem):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter()
+    routes = APIRouter(route_class=ThreadedBodyRoute)
 
     def current_library(caller: CurrentOwner) -> UserLibrary:
         return app.user_library(caller)

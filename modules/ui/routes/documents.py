@@ -8,6 +8,7 @@ from ...chat.collections import rename_collection
 from ...client_requests.base import Body
 from ...documents.jobs import EmbeddingJob
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import Admin, CurrentOwner
 
 
@@ -34,7 +35,7 @@ def _job_view(job: EmbeddingJob) -> Json:
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/documents")
+    routes = APIRouter(prefix="/documents", route_class=ThreadedBodyRoute)
 
     @routes.get("")
     def collections(caller: CurrentOwner) -> Json:

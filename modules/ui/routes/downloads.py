@@ -7,6 +7,7 @@ from ...client_requests.base import Body
 from ...errors import Cancelled
 from ...library.models import hub
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import Admin, CurrentOwner
 
 
@@ -20,7 +21,7 @@ class Named(Body):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/downloads")
+    routes = APIRouter(prefix="/downloads", route_class=ThreadedBodyRoute)
     downloads = app.library.downloads
 
     @routes.get("")

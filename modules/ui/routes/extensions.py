@@ -9,6 +9,7 @@ from fastapi import APIRouter
 from ...app import App
 from ...client_requests.base import Body
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import Admin, CurrentOwner
 
 
@@ -27,7 +28,7 @@ def _summary(folder: Path | None) -> str:
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/extensions")
+    routes = APIRouter(prefix="/extensions", route_class=ThreadedBodyRoute)
     extensions = app.extensions
     # Gradio's layout is built once, so the panels of an extension loaded later need a restart.
     loaded_at_start = dict(extensions.loaded)

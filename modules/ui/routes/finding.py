@@ -12,6 +12,7 @@ from ...library.models.hub_preview import ModelPreview, preview_variants
 from ...library.models.hub_search import SearchQuery, search_hub
 from ...library.models.recommended import RECOMMENDED_MODELS
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import Admin
 from ..model_views import outlook_view
 
@@ -25,7 +26,7 @@ class LookUp(Body):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/models")
+    routes = APIRouter(prefix="/models", route_class=ThreadedBodyRoute)
     downloads = app.library.downloads
 
     def demands_of(previews: list[ModelPreview]) -> list[Demands]:

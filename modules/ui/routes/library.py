@@ -10,6 +10,7 @@ from ...library.content.presets import DEFAULT_PRESET, MODEL_DEFAULT
 from ...param_kinds import Param
 from ...params import PARAMS, SAMPLERS, Sampling
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner, CurrentUser
 
 
@@ -24,7 +25,7 @@ def _param_view(param: Param) -> Json:
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter()
+    routes = APIRouter(route_class=ThreadedBodyRoute)
 
     @routes.get("/library")
     def contents(caller: CurrentOwner, user: CurrentUser) -> Json:

@@ -10,6 +10,7 @@ from ...client_requests.base import Body
 from ...errors import AlreadyExists, Forbidden
 from ...tools.mcp_config import McpServer
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import Admin
 from ...web.security import is_local
 
@@ -28,7 +29,7 @@ class Trust(Named):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/mcp")
+    routes = APIRouter(prefix="/mcp", route_class=ThreadedBodyRoute)
 
     @routes.get("")
     def servers(admin: Admin) -> list[Json]:

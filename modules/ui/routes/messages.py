@@ -10,6 +10,7 @@ from ...errors import NotFound
 from ...owners import Owner
 from ...store.records import Message, ReasoningPart, TextPart
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner, IsAdmin
 from ...web.sse import EventStream
 from ..streaming import already_finished, reply_updates
@@ -37,7 +38,7 @@ class Decision(Body):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/chats" + MESSAGE_PATH)
+    routes = APIRouter(prefix="/chats" + MESSAGE_PATH, route_class=ThreadedBodyRoute)
 
     @routes.get("")
     def read(caller: CurrentOwner, chat_id: str, message_id: int) -> Json:

@@ -20,6 +20,7 @@ from ...library.models.metadata import read_metadata
 from ...library.models.recommended import DEFAULT_MODEL, is_suggested
 from ...memory import format_size
 from ...types import REMOTE, Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import Admin, CurrentOwner, IsAdmin
 from ...web.security import is_loopback
 from ..model_views import outlook_view
@@ -40,7 +41,7 @@ class NamedSettings(ModelChoice):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/models")
+    routes = APIRouter(prefix="/models", route_class=ThreadedBodyRoute)
     settings_store = app.planner.settings_store
     servers = app.model_service.servers
 

@@ -6,6 +6,7 @@ from ...app import App
 from ...chat.notebook import TokenCount
 from ...owners import Owner
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner, IsAdmin
 from ..views import summary_view
 from .common import WithSettings, origin_of
@@ -21,7 +22,7 @@ class NotebookText(WithSettings):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/notebooks")
+    routes = APIRouter(prefix="/notebooks", route_class=ThreadedBodyRoute)
     notebooks = app.notebooks
 
     @routes.post("")

@@ -6,6 +6,7 @@ from ...app import App
 from ...client_requests.base import Body
 from ...library.models.remotes import RemoteServer
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import Admin
 
 
@@ -21,7 +22,7 @@ class Refresh(Body):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/remotes")
+    routes = APIRouter(prefix="/remotes", route_class=ThreadedBodyRoute)
 
     @routes.get("")
     def servers(admin: Admin) -> list[Json]:

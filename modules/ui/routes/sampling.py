@@ -18,6 +18,7 @@ from ...library.serialization import yaml_bytes
 from ...owners import Owner
 from ...params import parse_sampling
 from ...types import DistributionMode, Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner
 from .common import WithSettings, download, events_until_disconnect
 
@@ -56,7 +57,7 @@ class ChartRequest(WithSettings):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter()
+    routes = APIRouter(route_class=ThreadedBodyRoute)
 
     @routes.get("/preset")
     def preset(caller: CurrentOwner, name: str) -> Preset:

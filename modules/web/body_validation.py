@@ -56,10 +56,16 @@ class _ValidatedRequest(Request):
 
 def check_separators(data: bytes) -> None:
     """Raises RequestTooLarge if parsing this JSON would hold up all other threads."""
-    if sum(map(data.count, (b",", b"[", b"{"))) > MAX_SEPARATORS:
-        raise RequestTooLarge(
-            f"The request has more than the limit of {MAX_SEPARATORS:,} commas and brackets."
-        )
+    if _count_separators(data) > MAX_SEPARATORS:
+        raise RequestTooLarge(f"The request has more than the limit of {MAX_SEPARATORS:,} values.")
+
+
+def _count_separators(data: bytes) -> int:
+    """Counts those outside of strings, so that a long table can be sent as text."""
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    # A key and its value have four quotes, and what is left unsplit is counted whole.
+    outside_strings = b"".join(unescaped.split(b'"', 4 * MAX_SEPARATORS)[::2])
+    return sum(map(outside_strings.count, (b",", b"[", b"{")))
 
 
 def _validate(model: type[BaseModel], data: bytes) -> BaseModel | None:
