@@ -93,6 +93,15 @@ def test_a_double_click_on_pick_shows_what_was_picked(app, tab):
 
 
 @pytest.mark.long
+def test_the_second_click_neither_closes_a_sheet_nor_takes_the_focus(tab):
+    tab.send("Hi")
+    press_twice(tab, tab.reply.get_by_role("button", name="Edit"), "mouse")
+    expect(tab.field("Edited text")).to_be_focused()
+    press_twice(tab, tab.button("Import"), "mouse")
+    expect(tab.page.get_by_role("dialog")).to_be_visible()
+
+
+@pytest.mark.long
 def test_toggles_repeat(tab):
     tab.button("Switch theme").dblclick()
     assert not tab.page.evaluate("document.body.classList.contains('dark')")

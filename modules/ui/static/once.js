@@ -66,8 +66,8 @@ export function ignoreDoublePresses() {
     if (last && (last.isSingle || press.isSingle) && isSecondHalf(last, press)) {
       event.preventDefault();
       event.stopPropagation();
-      last = { ...last, event };
-    } else {
+      if (event.type === "click") last = { ...last, event };
+    } else if (event.type === "click") {
       last = press;
     }
   };
@@ -80,6 +80,8 @@ export function ignoreDoublePresses() {
       event.stopPropagation();
     }
   };
+  // Before its click, a press already moves the focus, and closes a sheet if it lands beside one.
+  addEventListener("mousedown", guard, { capture: true });
   addEventListener("click", guard, { capture: true });
   addEventListener("keydown", onKey, { capture: true });
   addEventListener("input", reset, { capture: true });
