@@ -181,6 +181,48 @@ def test_a_system_prompt_typed_while_the_server_is_away_is_saved_later(app, tab)
     tab.shows("not answering")
     chat = Chatter(app, app.store.recent(ME, 1)[0].id)
     tab.run_handlers_until(lambda: chat.chat.settings.system_prompt == "Be brief.")
+    expect(tab.page.get_by_role("alert")).to_have_count(0)
+
+
+@pytest.mark.long
+def test_a_system_prompt_that_the_server_lacks_outlasts_its_tab(app, url, visit):
+    tab = visit(f"{url}/?chat={stored_chat(app.store, ['Hi', 'Yes?'])}")
+    tab.page.route("**/settings", lambda route: route.abort())
+    tab.button("Prompt").click()
+    tab.field("System prompt").fill("Be brief.")
+    tab.shows("Inglenook is not answering")
+    address = tab.page.url
+    tab.page.goto("about:blank")
+    other = tab.another_tab(address)
+    other.button("Prompt").click()
+    expect(other.field("System prompt")).to_have_value("Be brief.")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("query", ["", "?compare=new"], ids=["new chat", "compare"])
+def test_two_tabs_keep_their_own_unsent_system_prompts(url, visit, query):
+    def system_prompt(tab):
+        if not query:
+            tab.button("Prompt").click()
+        return tab.field("System prompt")
+
+    first = visit(f"{url}/{query}")
+    system_prompt(first).fill("First")
+    second = first.another_tab()
+    expect(system_prompt(second)).to_have_value("")
+    system_prompt(second).fill("Second")
+    first.page.goto("about:blank")
+    expect(system_prompt(second.another_tab())).to_have_value("First")
+
+
+@pytest.mark.long
+def test_a_prompt_typed_after_a_comparison_outlasts_a_reload(url, visit):
+    tab = visit(f"{url}/?compare=new")
+    tab.field("Prompt").fill("Hi")
+    tab.button("Run").click()
+    expect(tab.button("Continue as a chat")).to_have_count(2)
+    tab.field("Prompt").fill("And next")
+    expect(tab.go().field("Prompt")).to_have_value("And next")
 
 
 @pytest.mark.long

@@ -73,6 +73,21 @@ def test_undo_and_sheets_work_over_a_drawer(touch_tab):
 
 
 @pytest.mark.long
+def test_a_toast_can_be_pressed_while_a_dialog_is_open_and_after_it(url, visit):
+    tab = visit(url, *PHONE, by_touch=True)
+    tab.send("Hi")
+    tab.act(1, "Delete")
+    expect(tab.bodies).to_have_count(1)
+    tab.open_view("Import")
+    tab.press("Undo")
+    expect(tab.bodies).to_have_count(2)
+    tab.press("Close")
+    tab.press("Close the chat list")
+    tab.act(1, "Delete")
+    expect(tab.button("Undo")).to_be_visible()
+
+
+@pytest.mark.long
 def test_a_drawers_menus_work_by_mouse_and_keys(app, url, visit):
     Chatter(app).send("Hi")
     tab = visit(url, 700, 800)

@@ -10,7 +10,7 @@ const HEARTBEAT_MS = 30_000;
 // A tab that crashes cannot say so. A browser may run a hidden tab's timers only once a minute.
 const SILENCE_MS = 5 * 60_000;
 // Release 0.1.0 stored drafts under their bare names.
-const BARE_NAME = /^(draft|edit|editor|notebook)\./;
+const BARE_NAME = /^(draft|edit|editor|notebook|prompt|compare)\./;
 
 /** The drafts of one tab, by name. Those of release 0.1.0 have no `tabId`. */
 class TabDrafts {

@@ -27,8 +27,9 @@ import { get } from "./server.js";
 import { actFor } from "./session.js";
 import { applyAdditions } from "./settings/extensions.js";
 import { Settings } from "./settings/settings.js";
-import { watchStorage } from "./storage-notice.js";
 import { SettingsSaver } from "./settings-saver.js";
+import { watchStorage } from "./storage-notice.js";
+import { keepToastsInReach } from "./toast.js";
 
 const RETRY_MS = 1500;
 // An address with none of these parameters is a chat's.
@@ -38,7 +39,7 @@ class Page {
   /** Resolves once what the address names is on show, with its settings, or has failed to open. */
   opening = null;
   #settingsSaver = new SettingsSaver(
-    (error) => this.view.showProblem(error.message),
+    (text) => this.view.showProblem(text),
     (id, text) => id === this.view.chat?.id && this.view.isOpen !== false && this.prompt.setSystemPrompt(text),
   );
   #visits = 0;
@@ -277,6 +278,7 @@ export async function start(askGradioToCollect) {
   startDrafts();
   document.body.toggleAttribute("data-admin", library.visitor.is_admin);
   ignoreDoublePresses();
+  keepToastsInReach();
   panels.startThemeSwitch();
   panels.startPanels();
   panels.startPanelTabs();

@@ -2,6 +2,7 @@
 
 import { NONE } from "./controls.js";
 import { byId, make, showText } from "./dom.js";
+import { adoptDraft, ownDrafts } from "./drafts.js";
 import { recall, remember } from "./memory.js";
 import { get, post } from "./server.js";
 
@@ -61,7 +62,7 @@ export class PromptPanel {
   }
 
   settingsForNewChat(temporary) {
-    const settings = { ...blankSettings(), ...recall(draftKey(temporary)), ...recall("habits") };
+    const settings = { ...blankSettings(), ...adoptDraft(draftKey(temporary)), ...recall("habits") };
     if (!this.#library.personas.includes(settings.persona)) settings.persona = null;
     return settings;
   }
@@ -69,11 +70,13 @@ export class PromptPanel {
   /** The server does this for stored chats. Those that are not stored yet are only in the browser. */
   followRename(shelf, oldName, name) {
     const renamed = (each) => (each === oldName ? name : each);
-    for (const key of ["habits", draftKey(false), draftKey(true)]) {
-      const settings = recall(key);
-      if (shelf === "personas" && settings?.persona) remember(key, { ...settings, persona: renamed(settings.persona) });
-      if (shelf in LISTS && settings?.[shelf]) remember(key, { ...settings, [shelf]: settings[shelf].map(renamed) });
-    }
+    const following = (settings) => {
+      if (shelf === "personas" && settings?.persona) return { ...settings, persona: renamed(settings.persona) };
+      if (shelf in LISTS && settings?.[shelf]) return { ...settings, [shelf]: settings[shelf].map(renamed) };
+      return settings;
+    };
+    remember("habits", following(recall("habits")));
+    for (const key of [draftKey(false), draftKey(true)]) ownDrafts.set(key, following(adoptDraft(key)));
   }
 
   setSystemPrompt(text) {
@@ -82,7 +85,7 @@ export class PromptPanel {
   }
 
   chatIsStored() {
-    if (this.#draftKey) remember(this.#draftKey, null);
+    if (this.#draftKey) ownDrafts.set(this.#draftKey, null);
     this.#draftKey = null;
   }
 
@@ -103,7 +106,7 @@ export class PromptPanel {
   #set(name, value) {
     this.settings = { ...this.settings, [name]: value };
     if (["persona", "thinking"].includes(name)) remember("habits", { ...recall("habits"), [name]: value });
-    if (this.#draftKey) remember(this.#draftKey, this.settings);
+    if (this.#draftKey) ownDrafts.set(this.#draftKey, this.settings);
     if (["mode", "persona"].includes(name)) this.#draw();
     this.#onChange(name);
   }

@@ -1,9 +1,11 @@
 // Saves chats' settings after a pause, and tries again for as long as the server is away.
 // Each save says what it was based on, so that no tab undoes what another has changed.
 
+import { adoptDrafts, ownDrafts } from "./drafts.js";
 import { get, post } from "./server.js";
 import { toast } from "./toast.js";
 
+const PREFIX = "chat-settings.";
 const PAUSE_MS = 250;
 const RETRY_MS = 2000;
 
@@ -14,13 +16,19 @@ export class SettingsSaver {
   #bases = new Map();
   #timer = null;
   #saving = Promise.resolve();
-  #onError;
+  #isRetrying = false;
+  #onProblem;
   #onMerged;
 
   /** `onMerged` gets a chat's id and its system prompt, after another tab's was added to it. */
-  constructor(onError, onMerged) {
-    this.#onError = onError;
+  constructor(onProblem, onMerged) {
+    this.#onProblem = onProblem;
     this.#onMerged = onMerged;
+    for (const chatId of adoptDrafts(PREFIX)) {
+      const settings = ownDrafts.get(PREFIX + chatId);
+      this.#unsaved.set(chatId, settings);
+      this.setBase(chatId, settings.base);
+    }
   }
 
   baseOf(chatId) {
@@ -33,6 +41,7 @@ export class SettingsSaver {
 
   saveSoon(chatId, settings) {
     this.#unsaved.set(chatId, settings);
+    this.#keepDraft(chatId);
     this.#flushAfter(PAUSE_MS);
   }
 
@@ -40,6 +49,12 @@ export class SettingsSaver {
   flush() {
     this.#saving = this.#saving.then(() => this.#saveAll());
     return this.#saving;
+  }
+
+  /** What the server lacks must outlast a reload. */
+  #keepDraft(chatId) {
+    const settings = this.#unsaved.get(chatId);
+    ownDrafts.set(PREFIX + chatId, settings ? { ...settings, base: this.baseOf(chatId) } : null);
   }
 
   #flushAfter(delay) {
@@ -51,12 +66,16 @@ export class SettingsSaver {
     for (const [chatId, settings] of [...this.#unsaved]) {
       try {
         await this.#save(chatId, settings);
+        if (this.#isRetrying) this.#onProblem("");
+        this.#isRetrying = false;
       } catch (error) {
-        this.#onError(error);
+        if (error.code || !this.#isRetrying) this.#onProblem(error.message);
         // Only a refusal from the server has a code.
-        if (!error.code) return this.#flushAfter(RETRY_MS);
+        this.#isRetrying = !error.code;
+        if (this.#isRetrying) return this.#flushAfter(RETRY_MS);
       }
       if (this.#unsaved.get(chatId) === settings) this.#unsaved.delete(chatId);
+      this.#keepDraft(chatId);
     }
   }
 

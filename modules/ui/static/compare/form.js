@@ -1,6 +1,7 @@
 // What to compare. The form is remembered in the browser.
 
 import { button, byId, make, showText } from "../dom.js";
+import { adoptDraft, ownDrafts } from "../drafts.js";
 import { modelLabel } from "../model-labels.js";
 import { recall, remember } from "../memory.js";
 import { repeating } from "../once.js";
@@ -31,8 +32,8 @@ export class CompareForm {
       if (target !== varied) this.#state.values[varied.value] = this.#values;
       Object.assign(this.#state, { varied: varied.value, tokens: tokens.value, seed: seed.value, blind: blind.checked });
       remember("compare", this.#state);
-      remember(this.#draftKey, text.value || null);
-      remember(`${this.#draftKey}.system`, system.value || null);
+      ownDrafts.set(this.#draftKey, text.value || null);
+      ownDrafts.set(`${this.#draftKey}.system`, system.value || null);
       if (target === varied) this.#drawValues();
       this.#explain();
     };
@@ -53,8 +54,8 @@ export class CompareForm {
     );
     const byModel = Object.assign(option("model", "Model"), { disabled: "modelLocked" in document.body.dataset });
     varied.replaceChildren(option("preset", "Preset"), byModel, ...groups);
-    text.value = recall(this.#draftKey) ?? "";
-    system.value = recall(`${this.#draftKey}.system`) ?? "";
+    text.value = adoptDraft(this.#draftKey) ?? "";
+    system.value = adoptDraft(`${this.#draftKey}.system`) ?? "";
     thinking.checked = chat.settings.thinking;
     inChat.parentElement.hidden = !(inChat.checked = Boolean(chatTitle));
     inChat.nextElementSibling.textContent = `Continue from the chat “${chatTitle}”`;
@@ -70,14 +71,14 @@ export class CompareForm {
     }
   }
 
-  /** Show what a comparison was run with. */
+  /** Show what a comparison was run with, but keep what has been typed since. */
   fill({ text, system_prompt: systemPrompt, thinking, inChat, varied, values, length, seed, blind }) {
     this.#fields.inChat.checked &&= inChat;
     this.#fields.thinking.checked = thinking;
-    if (!inChat) this.#fields.system.value = systemPrompt;
+    if (!inChat) this.#fields.system.value ||= systemPrompt;
     Object.assign(this.#state, { varied, tokens: length, seed: seed < 0 ? "" : seed, blind });
     this.#state.values[varied] = values;
-    this.#fields.text.value = text;
+    this.#fields.text.value ||= text;
     this.#draw();
   }
 
