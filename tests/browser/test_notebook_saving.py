@@ -70,6 +70,7 @@ def test_a_key_right_after_generate_keeps_what_is_generated(tab, launcher):
     release = hold_next_request(tab, "**/generate")
     for key in ("Control+Enter", "Control+Enter", "x"):
         tab.field("Notebook text").press(key)
+    tab.shows("cannot be edited while the model writes")
     release()
     expect(tab.field("Notebook text")).to_have_value("Once upon a time")
     expect(tab.field("Notebook text")).to_be_editable()

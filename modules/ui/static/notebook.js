@@ -14,6 +14,7 @@ const SAVE_MS = 500;
 const RETRY_MS = 2000;
 const GENERATING_ACTIONS = ["generate", "retry"];
 const NEAR_BOTTOM_PIXELS = 48;
+const LOCKED = "The text cannot be edited while the model writes. Wait, or press Stop.";
 const BLANK = { id: null, kind: "notebook", title: "Notebook", text: "", step: null, versions: [] };
 
 // The server is away, or its disk is full.
@@ -34,6 +35,7 @@ export class Notebook {
   // Saving and stepping take turns, because each builds on the step that the last one left.
   #queue = Promise.resolve();
   #visit = 0;
+  #lockedToast = null;
   #page;
 
   #streams = new ReplyStreams(
@@ -55,7 +57,10 @@ export class Notebook {
       keepDraft(this.chat, this.#box.value);
       this.#saveSoon();
     };
+    this.#box.onpaste = () => this.#explainLock();
     this.#box.onkeydown = (event) => {
+      const isTyping = event.key.length === 1 || ["Enter", "Backspace", "Delete"].includes(event.key);
+      if (isTyping && !event.ctrlKey && !event.metaKey) this.#explainLock();
       const isShortcut = event.key === "Enter" && (event.ctrlKey || event.metaKey);
       if (isShortcut && !isComposing(event) && !this.#isGrowing) this.#act("generate");
       // The browser's own undo knows only what was typed.
@@ -223,6 +228,11 @@ export class Notebook {
 
   #lock() {
     this.#box.readOnly = !this.chat || this.#isGrowing || this.#waiting.length > 0;
+  }
+
+  #explainLock() {
+    const isWriting = this.#isGrowing || this.#waiting.some((action) => GENERATING_ACTIONS.includes(action));
+    if (isWriting && !this.#lockedToast?.isConnected) this.#lockedToast = toast(LOCKED);
   }
 
   #act(action) {
