@@ -39,6 +39,9 @@ def test_the_arrows_stay_under_the_pointer(app, url, visit, later_messages):
     tab.button("Previous version").dblclick()
     expect(arrows).to_have_text("1/3")
 
+    tab.box.hover()
+    expect(tab.page.locator("#transcript")).to_have_attribute("style", "")
+
 
 @pytest.mark.long
 def test_the_focus_stays_in_the_page_after_a_question_about_deleting(app, url, visit):

@@ -26,6 +26,8 @@ export class Transcript {
   constructor(actions) {
     this.#actions = actions;
     this.#scroller.addEventListener("scroll", () => this.#scrolled());
+    // A tap elsewhere counts as leaving too.
+    this.#scroller.addEventListener("mouseleave", () => this.#removeBlankSpace());
     byId("earlier").onclick = () => actions.loadEarlier(this.messages[0].id);
     byId("later").onclick = () => actions.load(this.messages.at(-1).id);
     byId("jump").onclick = async () => {
@@ -100,7 +102,7 @@ export class Transcript {
     this.#removeBlankSpace();
     const wanted = arrowsTop(toId) - before + scroller.scrollTop;
     if (Number.isNaN(wanted)) return;
-    // Where the chat is too short to scroll that far, blank space makes up for it.
+    // Where the chat is too short to scroll that far, blank space makes up for it until the pointer leaves.
     const most = scroller.scrollHeight - scroller.clientHeight;
     if (wanted < 0) list.style.marginTop = `${-wanted}px`;
     else if (wanted > most) list.style.minHeight = `${wanted + scroller.clientHeight - list.offsetTop}px`;
