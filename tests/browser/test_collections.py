@@ -54,6 +54,9 @@ def test_a_file_that_a_restart_cut_off_is_named(tab):
     tab.page.route("**/page/documents", lambda route: route.fulfill(json={"documents": [busy]}))
     tab.open_view("Documents")
     tab.shows("4% · Reading")
+    refusal = {"error": {"message": "It is busy.", "code": "server_error"}}
+    tab.page.route("**/page/documents", lambda route: route.fulfill(status=500, json=refusal))
+    tab.shows("It is busy.")
     tab.page.route("**/page/documents", lambda route: route.abort())
     tab.shows("Inglenook is not answering")
     tab.page.unroute("**/page/documents")

@@ -47,8 +47,8 @@ export class Collections {
     const busy = this.#documents.filter(({ progress }) => progress);
     const wasBusy = busy.length > 0;
     const { documents, hasEmbedder } = await get("documents").catch((error) => {
-      this.#wasCutOff = wasBusy && !error.code;
-      if (this.#wasCutOff) this.#pollIn(RETRY_MS);
+      this.#wasCutOff = wasBusy;
+      if (wasBusy) this.#pollIn(RETRY_MS);
       throw error;
     });
     if (this.#wasCutOff) {
