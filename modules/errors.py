@@ -1,5 +1,11 @@
 """Errors whose message is meant for the user: each names the cause and the way out."""
 
+IN_MODEL_SETTINGS = "in the model's settings under Models"
+OUT_OF_MEMORY = (
+    "The model ran out of memory. Close other programs, or lower the context length "
+    f"{IN_MODEL_SETTINGS}, or with --ctx-size."
+)
+
 
 class InglenookError(Exception):
     """The base of all errors that are shown to the user as they are.

@@ -19,7 +19,7 @@ from ...callbacks import (
     TokenProb,
     Usage,
 )
-from ...errors import BadInput, GenerationFailed
+from ...errors import IN_MODEL_SETTINGS, BadInput, GenerationFailed
 from ...param_kinds import parse_words
 from ...types import BackendRequest, Json, ModelInfo
 from ...workers.client import WorkerExited
@@ -43,7 +43,7 @@ def server_error(error: Json) -> GenerationFailed:
     if "context size" in message.lower():
         return ContextFull(
             "The replies that run at once have filled the context, which they share. Try again, "
-            "or start with a larger --ctx-size."
+            f"or raise the context length {IN_MODEL_SETTINGS}, or with --ctx-size."
         )
     return GenerationFailed(f"llama.cpp says: {message}.")
 

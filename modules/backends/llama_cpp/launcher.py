@@ -7,7 +7,7 @@ from pathlib import Path
 from ...callbacks import OnProgress, Progress
 from ...engine.weights.gguf_source import recommended_sampling
 from ...engine.worker.messages import Load, Serving
-from ...errors import BrokenModel
+from ...errors import IN_MODEL_SETTINGS, BrokenModel
 from ...library.models.fit_estimate import GGUF_CONTEXT
 from ...library.models.gguf_files import read_gguf_header
 from ...library.models.metadata import read_metadata
@@ -40,7 +40,8 @@ class LlamaCppLauncher:
             serving: Serving = worker.request(load, on_progress, cancelled)
         except WorkerExited as exit_reason:
             raise BrokenModel(
-                f"llama.cpp {exit_reason}. Try a smaller --ctx-size, or fewer --gpu-layers."
+                f"llama.cpp {exit_reason}. Lower the context length or the GPU layers "
+                f"{IN_MODEL_SETTINGS}, or with --ctx-size or --gpu-layers."
             ) from None
         backend = LlamaCppBackend(worker, serving, context, options.parallel)
         backend.info = replace(

@@ -9,7 +9,7 @@ import logging
 import time
 
 from ...callbacks import Callback, Failed, FinishReason
-from ...errors import GenerationFailed, InglenookError, summarise
+from ...errors import OUT_OF_MEMORY, GenerationFailed, InglenookError, summarise
 from ...types import BackendRequest
 from ..runners.base import Floats, Shortlist, StepInput
 from .admission import Admission
@@ -214,7 +214,7 @@ def _failure(error: Exception) -> Failed:
         return Failed(error)
     log.error("A request failed", exc_info=error)
     if isinstance(error, MemoryError):
-        problem = "The model ran out of memory. Close other programs, or use a smaller --ctx-size."
+        problem = OUT_OF_MEMORY
     else:
         problem = f"The request failed: {summarise(error)}. Try again."
     return Failed(GenerationFailed(problem))

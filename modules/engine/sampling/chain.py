@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import GenerationFailed
+from ...errors import IN_MODEL_SETTINGS, GenerationFailed
 from ...params import Sampling
 from ..runners.base import Floats, Shortlist
 from . import constraints, repetition, shortlists, temperature, truncation
@@ -69,8 +69,8 @@ def initial_candidates(logits: Floats) -> Candidates:
     """Returns the tokens that the model has not ruled out. Raises if its logits are broken."""
     if not np.isfinite(logits.max()):
         raise GenerationFailed(
-            "The model produced NaN or infinite values. Start Inglenook with another dtype: "
-            "--dtype bfloat16 or --dtype float32."
+            "The model produced NaN or infinite values. Choose the precision bf16 or fp32 "
+            f"{IN_MODEL_SETTINGS}, or with --dtype."
         )
     candidates = Candidates(logits)
     if logits.min() > temperature.LOWEST_LOGIT:

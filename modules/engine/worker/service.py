@@ -7,7 +7,14 @@ from dataclasses import replace
 from functools import partial
 
 from ...callbacks import Event, Failed, Progress
-from ...errors import BrokenModel, GenerationFailed, InglenookError, is_out_of_memory, summarise
+from ...errors import (
+    OUT_OF_MEMORY,
+    BrokenModel,
+    GenerationFailed,
+    InglenookError,
+    is_out_of_memory,
+    summarise,
+)
 from ...types import ModelInfo
 from ...workers.channel import Channel
 from ..core.disk.disk_cache import DiskCache
@@ -108,9 +115,7 @@ class WorkerService:
 
 def _user_error(error: Exception) -> GenerationFailed:
     if is_out_of_memory(error):
-        return GenerationFailed(
-            "The model ran out of memory. Close other programs, or use a smaller --ctx-size."
-        )
+        return GenerationFailed(OUT_OF_MEMORY)
     return GenerationFailed(f"The model failed: {summarise(error)}. Try again.")
 
 

@@ -4,14 +4,13 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...errors import IN_MODEL_SETTINGS
 from ...installer.builds import LLAMA_CPP_INDEX, TORCH_INDEX, Builds, choose_builds
 from ...installer.computer import Computer, this_computer
 from ...memory import torch_gpu_maker
 from ...types import LoadOptions
 from . import hardware
 from .plan import Plan
-
-SETTINGS = "in the model's settings under Models"
 
 
 @dataclass(frozen=True)
@@ -40,13 +39,18 @@ def unused_gpu(plan: Plan, device: str) -> UnusedGpu | None:
 
 def _own_choice(options: LoadOptions, is_gguf: bool) -> str | None:
     if options.device == "cpu":
-        return f"You chose the CPU. Leave out --cpu, and choose the device Automatic {SETTINGS}."
+        return (
+            "You chose the CPU. Leave out --cpu, "
+            f"and choose the device Automatic {IN_MODEL_SETTINGS}."
+        )
     if is_gguf and options.gpu_layers == 0:
-        return f"You chose 0 GPU layers. Leave out --gpu-layers, and clear them {SETTINGS}."
+        return (
+            f"You chose 0 GPU layers. Leave out --gpu-layers, and clear them {IN_MODEL_SETTINGS}."
+        )
     if is_gguf and options.loader == "inglenook":
         return (
             "You chose Inglenook's engine, which runs GGUF files on the CPU. Leave out --loader, "
-            f"and choose the loader Automatic {SETTINGS}."
+            f"and choose the loader Automatic {IN_MODEL_SETTINGS}."
         )
     return None
 
