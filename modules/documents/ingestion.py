@@ -125,7 +125,7 @@ class Ingestor:
     def cancel(self, owner: Owner, document_id: str) -> None:
         """Stops a job. That takes back an upload, but never a document that was here before."""
         job = self.job(owner, document_id)
-        if job.progress and isinstance(job, UploadJob):
+        if job.revision is not None or (job.progress and isinstance(job, UploadJob)):
             self.remove(owner, document_id)
         job.cancel()
 

@@ -26,9 +26,15 @@ def test_a_file_is_replaced_and_its_chat_follows_a_rename(url, visit, launcher):
     phone.open_view("Documents")
     choose_files(phone, "Add files to Work", Handbook=pdf(["Tea is at five.", "Or later."]))
     phone.shows("Replace it with this one?")
+    tab.open_view("Documents")
+    tab.shows("Replace it with this one?")
     phone.go().press("Replace Handbook.pdf")
     expect(phone.page.locator(".collection li")).to_contain_text(["2 pages"])
     expect(phone.page.locator(".collection li")).to_have_count(1)
+
+    # This tab still shows the question, whose file has been added since.
+    tab.press("Discard Handbook.pdf")
+    expect(rows).to_contain_text(["2 pages"])
 
     tab.open_view("New chat")
     tab.page.get_by_role("checkbox", name="Work").check()

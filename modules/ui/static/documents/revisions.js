@@ -2,7 +2,7 @@
 
 import { make } from "../dom.js";
 import { action, row } from "../models/rows.js";
-import { post, remove } from "../server.js";
+import { post } from "../server.js";
 
 export function addedOn(seconds) {
   return `Added ${new Date(seconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`;
@@ -19,7 +19,7 @@ export function revisionRow({ id, name }, attempt) {
     [make("span", {}, name), make("span", { role: "status" }, question)],
     replace,
     action("Keep both", name, () => accept(false)),
-    action("Discard", name, () => attempt(remove(`documents/${id}`))),
+    action("Discard", name, () => attempt(post(`documents/${id}/cancel`))),
   );
   element.dataset.key = id;
   return element;
