@@ -10,6 +10,7 @@ from modules.params import Sampling
 from modules.store.records import ChatSettings
 
 from ..support.chatting import HELLO, ME, Chatter
+from ..support.scripted import PAUSE
 
 
 def changed_note(tab):
@@ -154,6 +155,20 @@ def test_a_compared_preset_brings_its_output_format(app, url, visit, launcher):
     tab.page.get_by_label("Column 1").select_option("Mine")
     requests = run_comparison(tab, launcher)
     assert {request.grammar and request.grammar.source for request in requests} == {"a+", None}
+
+
+@pytest.mark.long
+def test_a_comparison_is_followed_again_after_its_connection_broke(url, visit, launcher):
+    tab = visit(f"{url}/?compare=new")
+    launcher.script = ["So far", PAUSE, " so good"]
+    tab.page.route("**/events", lambda route: route.abort())
+    tab.field("Prompt").fill("Hi")
+    tab.button("Run").click()
+    tab.shows("Inglenook is not answering")
+    launcher.resume.set()
+    tab.page.unroute_all()
+    expect(tab.button("Continue as a chat")).to_have_count(2)
+    expect(tab.page.get_by_role("alert")).to_have_count(0)
 
 
 @pytest.mark.long

@@ -15,13 +15,15 @@ export function url(path, query = {}) {
 
 const refusal = ({ message, code, param }) => Object.assign(new Error(message), { code, param });
 
+/** A browser's own words for a broken connection, such as "network error", explain nothing. */
+const explaining = (promise, signal) =>
+  promise.catch((error) => {
+    throw signal?.aborted ? error : new Error(NOT_ANSWERING);
+  });
+
 async function request(address, options) {
-  let response;
-  try {
-    response = await fetch(address, { ...options, headers: { ...options.headers, ...sessionHeaders() } });
-  } catch (error) {
-    throw options.signal?.aborted ? error : new Error(NOT_ANSWERING);
-  }
+  const headers = { ...options.headers, ...sessionHeaders() };
+  const response = await explaining(fetch(address, { ...options, headers }), options.signal);
   if (response.ok) return response;
   if (response.status === 401) return signInAgain().then(() => request(address, options));
   const { error } = await response.json().catch(() => ({}));
@@ -53,8 +55,9 @@ export const remove = (path, query) => act(url(path, query), { method: "DELETE" 
 export async function* events(path, body, signal) {
   const response = await request(url(path), { ...posting(body), signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  const read = () => explaining(reader.read(), signal);
   let rest = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+  for (let chunk = await read(); !chunk.done; chunk = await read()) {
     const whole = (rest + chunk.value).split("\n\n");
     rest = whole.pop();
     for (const event of whole.map((text) => JSON.parse(text.slice("data:".length)))) {

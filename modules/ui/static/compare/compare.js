@@ -8,6 +8,7 @@ import { toast } from "../toast.js";
 import { Column } from "./column.js";
 import { CompareForm } from "./form.js";
 
+const RECONNECT_MS = 1500;
 const ALIKE = " The replies are the same. A setting has no effect while its sampler is off, or at temperature 0.";
 
 export class Compare {
@@ -105,7 +106,20 @@ export class Compare {
     if (visit !== this.#visit) return;
     showPlace(this.#place);
     this.#show(comparison);
-    this.#reporting(this.#follow());
+    this.#follow().catch((error) => this.#reconnect(error, visit));
+  }
+
+  /** Tries again while the server is away. After a restart, the comparison is gone. */
+  async #reconnect(error, visit) {
+    if (error.name === "AbortError" || visit !== this.#visit) return;
+    this.showProblem(error.message);
+    if (error.code) return this.#form.setRunning(false);
+    await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+    if (visit !== this.#visit) return;
+    this.#load(this.#place.compare).then(
+      () => this.showProblem(""),
+      (next) => this.#reconnect(next, visit),
+    );
   }
 
   #show(comparison) {
