@@ -9,6 +9,7 @@ from modules.store.records import Content, text_parts
 
 from ..conftest import long
 from ..support.chatting import Chatter, stored_chat
+from .tab import PHONE
 
 LONG_TEXT = "A line.\n\n" * 12
 
@@ -40,6 +41,20 @@ def test_the_arrows_stay_under_the_pointer(app, url, visit, later_messages):
     expect(arrows).to_have_text("1/3")
 
     tab.box.hover()
+    expect(tab.page.locator("#transcript")).to_have_attribute("style", "")
+
+
+@pytest.mark.long
+def test_the_arrows_stay_under_a_finger_until_the_message_box_is_tapped(app, url, visit):
+    tab = visit(f"{url}/?chat={with_versions(app, 0)}", *PHONE, by_touch=True)
+    arrows = tab.page.locator(".turn .versions:visible")
+    top = arrows.bounding_box()["y"]
+    for direction, label in [("Previous", 2), ("Previous", 1), ("Next", 2)]:
+        tab.press(f"{direction} version")
+        expect(arrows).to_have_text(f"{label}/3")
+        tab.page.evaluate("() => new Promise(requestAnimationFrame)")
+        assert arrows.bounding_box()["y"] == pytest.approx(top, abs=1)
+    tab.press(tab.box)
     expect(tab.page.locator("#transcript")).to_have_attribute("style", "")
 
 

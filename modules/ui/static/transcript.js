@@ -26,8 +26,9 @@ export class Transcript {
   constructor(actions) {
     this.#actions = actions;
     this.#scroller.addEventListener("scroll", () => this.#scrolled());
-    // A tap elsewhere counts as leaving too.
-    this.#scroller.addEventListener("mouseleave", () => this.#removeBlankSpace());
+    // A finger leaves after every tap, so there the blank space stays until the focus moves on.
+    this.#scroller.addEventListener("pointerleave", ({ pointerType }) => pointerType === "mouse" && this.#removeBlankSpace());
+    addEventListener("focusin", ({ target }) => this.#scroller.contains(target) || this.#removeBlankSpace());
     byId("earlier").onclick = () => actions.loadEarlier(this.messages[0].id);
     byId("later").onclick = () => actions.load(this.messages.at(-1).id);
     byId("jump").onclick = async () => {
