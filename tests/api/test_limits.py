@@ -10,6 +10,7 @@ from modules.api.server import build_api
 from modules.chat.prompt.turns import Turn
 from modules.client_requests import base, history
 from modules.client_requests.tools import client_tools
+from modules.ui.server import build_routes
 from modules.web import body_validation
 
 from .conftest import HI
@@ -51,7 +52,7 @@ def test_the_commas_in_a_text_do_not_count(api):
     assert api.post("/chat/completions", json=body, timeout=60).status_code == 200
 
 
-@pytest.mark.parametrize("build", [build_api])
+@pytest.mark.parametrize("build", [build_api, build_routes])
 def test_every_route_with_a_body_has_that_limit(app, monkeypatch, build):
     monkeypatch.setattr(body_validation, "MAX_SEPARATORS", 10)
     server = build(app)

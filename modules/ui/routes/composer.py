@@ -12,6 +12,7 @@ from ...library.images import MAX_PER_MESSAGE, read_encoded_image, read_image
 from ...owners import Owner
 from ...store.records import ImagePart, Part, Role
 from ...types import Json
+from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner, IsAdmin
 from ...web.sse import EventStream
 from ..streaming import impersonation_updates
@@ -41,7 +42,7 @@ class ChatIds(Body):
 
 
 def router(app: App) -> APIRouter:
-    routes = APIRouter(prefix="/composer")
+    routes = APIRouter(prefix="/composer", route_class=ThreadedBodyRoute)
     chat_service = app.chat_service
 
     @routes.post("/send")
