@@ -3,6 +3,7 @@
 import gc
 import logging
 import queue
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -39,6 +40,9 @@ from .messages import (
 
 log = logging.getLogger(__name__)
 
+# A longer text takes seconds to tokenise, so it gets a thread apart from the listener.
+LONG_TEXT_CHARACTERS = 500_000
+
 
 class WorkerService:
     """Passes messages from the web process to the scheduler, and sends its events back."""
@@ -51,6 +55,7 @@ class WorkerService:
         self._scheduler = Scheduler(model, parallel, disk=disk)
         self._inbox: queue.SimpleQueue[Generate | CancelCall] = queue.SimpleQueue()
         self._processed_logits: queue.SimpleQueue[Floats] = queue.SimpleQueue()
+        self._long_texts = ThreadPoolExecutor(max_workers=1)
 
     def receive(self, message: Encode | Decode | Generate | CancelCall | ProcessLogits) -> None:
         """Answers a tokenizer request at once, and queues any other message for `run`.
@@ -59,10 +64,14 @@ class WorkerService:
         """
         if isinstance(message, ProcessLogits):
             self._processed_logits.put(message.logits)
-            return
-        if not isinstance(message, Encode | Decode):
+        elif not isinstance(message, Encode | Decode):
             self._inbox.put(message)
-            return
+        elif isinstance(message, Encode) and len(message.prompt_input.text) > LONG_TEXT_CHARACTERS:
+            self._long_texts.submit(self._answer, message)
+        else:
+            self._answer(message)
+
+    def _answer(self, message: Encode | Decode) -> None:
         try:
             value: list[int] | str
             if isinstance(message, Encode):
