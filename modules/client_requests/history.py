@@ -1,7 +1,7 @@
 """Collects any dialect's messages into turns in which every tool call has exactly one result."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -59,14 +59,15 @@ class History:
         self,
         content: Content,
         reasoning: str = "",
-        calls: Iterable[PastCall] = (),
+        calls: Sequence[PastCall] = (),
         is_partial: bool = False,
     ) -> None:
         """Adds a message of the assistant's.
 
         It extends a reply directly before it if it `is_partial`, or if that awaits its results.
         """
-        self._count_item()
+        if not calls:  # which are counted themselves
+            self._count_item()
         self._problem = None
         reply = self._last_reply
         is_open = reply is not None and reply is self._entries[-1] and not reply.results

@@ -82,7 +82,7 @@ def test_a_websocket_has_that_limit_too(url):
 
 @pytest.mark.parametrize(
     "messages",
-    [HI * 11, [*HI, {"role": "assistant", "tool_calls": [{"function": {"name": "f"}}] * 9}]],
+    [HI * 11, [*HI, {"role": "assistant", "tool_calls": [{"function": {"name": "f"}}] * 10}]],
     ids=["messages", "calls"],
 )
 def test_a_history_of_too_many_items_is_refused(api, monkeypatch, messages):
@@ -90,6 +90,13 @@ def test_a_history_of_too_many_items_is_refused(api, monkeypatch, messages):
     response = api.post("/chat/completions", json={"messages": messages})
     assert response.status_code == 400
     assert "limit of 10 messages" in response.json()["error"]["message"]
+
+
+def test_a_history_at_that_limit_is_answered(api, monkeypatch):
+    monkeypatch.setattr(history, "MAX_ITEMS", 10)
+    calls = [{"type": "function_call", "name": "f", "arguments": "{}"}] * 9
+    response = api.post("/responses", json={"input": HI + calls, "max_output_tokens": 1})
+    assert response.status_code == 200
 
 
 def test_many_hosted_tools_are_left_out_in_one_pass():
