@@ -4,6 +4,7 @@ import gc
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 import torch
 from huggingface_hub import hf_hub_download, snapshot_download
@@ -30,6 +31,9 @@ SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# On a busy machine, a request that starts a worker can take longer than httpx's five seconds.
+httpx._config.DEFAULT_TIMEOUT_CONFIG.read = 120
 
 # In this process, waking a second thread mostly costs more than the work that it is given.
 USUAL_THREADS = torch.get_num_threads()

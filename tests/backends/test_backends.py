@@ -13,7 +13,7 @@ from modules.backends.remote.server import with_models
 from modules.callbacks import Done, Token, TokenStream
 from modules.errors import Cancelled, GenerationFailed
 from modules.generation.reply_guard import ReplyGuard
-from modules.library.models.remotes import RemoteServer, RemoteSource
+from modules.library.models.remotes import RemoteServer, RemoteServers, RemoteSource
 from modules.params import Sampling
 from modules.store.database import Database
 from modules.store.failed_configs import FailedConfigStore
@@ -41,7 +41,7 @@ def launch(tiny_llama, smollm_gguf, llama_cpp_url, tmp_path_factory):
         if kind == "remote":
             server = with_models(RemoteServer.from_url(llama_cpp_url))
             source = RemoteSource(server=server, model=server.models[0])
-            return connect(source, LoadOptions(), on_progress)
+            return connect(source, RemoteServers(data / "remotes.json"), LoadOptions(), on_progress)
         launcher = ScriptedLauncher()
         launcher.script, launcher.delay = ["word "] * 1000, 0.002
         return ScriptedBackend(launcher)
