@@ -35,6 +35,7 @@ def test_a_reply_is_copied_edited_continued_and_deleted_with_undo(tab, launcher)
     expect(tab.bodies).to_have_text(["One", "Better still."])
     expect(tab.reply).to_contain_text("3/3")
     tab.act(1, "Delete")
+    tab.shows("Deleted “*Better* still.”")
     expect(tab.go().bodies).to_have_text(["One", "Better", "Two", HELLO])
 
     tab.act(1, "Delete")
