@@ -102,7 +102,7 @@ def show_saving_cost(path: Path, history_tokens: int, rounds: int = 3) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, help="a checkpoint or GGUF (default: SmolLM2-360M)")
-    parser.add_argument("--sentences", type=int, default=350, help="350 make about 4,000 tokens")
+    parser.add_argument("--sentences", type=int, default=425, help="425 make about 4,000 tokens")
     flags = parser.parse_args()
     model = flags.model or hub.download("HuggingFaceTB/SmolLM2-360M-Instruct")
     show_first_tokens(model.absolute(), flags.sentences)

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import modules as inglenook
+from benchmarks.servers import workers_of
 
 from .support.scripted import PAUSE, eventually, words
 
@@ -162,9 +163,9 @@ def test_nothing_is_stored(model, data_folder):
 
 
 def test_closing_ends_the_models_process(tiny_llama, tmp_path):
-    before = set(psutil.Process().children())
+    before = set(workers_of(psutil.Process()))
     with inglenook.load(tiny_llama, device="cpu", user_data_dir=tmp_path) as model:
-        started = set(psutil.Process().children()) - before
+        started = set(workers_of(psutil.Process())) - before
         assert started
     assert not any(process.is_running() for process in started)
     with pytest.raises(inglenook.InglenookError, match="No model is loaded"):

@@ -6,6 +6,7 @@ import threading
 import psutil
 import pytest
 
+from benchmarks.servers import workers_of
 from modules.backends.llama_cpp.launcher import LlamaCppLauncher
 from modules.backends.native.launcher import NativeLauncher
 from modules.backends.remote.backend import connect
@@ -153,7 +154,7 @@ def test_closing_ends_running_replies_with_a_reason(launch, kind):
 
 @pytest.mark.parametrize("worker", ["torch", "llama.cpp"])
 def test_loading_can_be_cancelled_and_leaves_no_process(launch, worker):
-    before, cancelled = psutil.Process().children(), threading.Event()
+    before, cancelled = workers_of(psutil.Process()), threading.Event()
     with pytest.raises(Cancelled):
         launch(worker, on_progress=lambda _: cancelled.set(), cancelled=cancelled)
-    assert psutil.Process().children() == before
+    assert workers_of(psutil.Process()) == before

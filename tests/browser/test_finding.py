@@ -211,7 +211,10 @@ def test_a_double_click_does_not_reach_the_button_behind_a_sheet(tab, pretend_hu
     tab.button("Models").click()
     search(tab, "llama3.2:3b")
     choose = tab.button(f"Choose {LLAMA}")
-    choose.dispatch_event("click", {"detail": 2})
-    assert choose.get_attribute("aria-busy") is None
-    choose.dispatch_event("click", {"detail": 1})
+    choose.click()
     expect(tab.page.get_by_role("radio", name="Q4_K_M")).to_be_checked()
+    box = choose.bounding_box()
+    # The first click lands beside the sheet, and closes it.
+    tab.page.mouse.dblclick(box["x"] + box["width"] - 2, box["y"] + 5)
+    expect(tab.page.locator("#sheet")).to_be_hidden()
+    assert choose.get_attribute("aria-busy") is None

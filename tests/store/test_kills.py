@@ -12,6 +12,8 @@ import httpx
 import psutil
 import pytest
 
+from benchmarks.servers import workers_of
+
 from ..support.scripted import eventually
 from ..support.servers import WITHOUT_GRADIO, Command
 
@@ -100,7 +102,7 @@ def test_fifty_kills_lose_no_message_and_at_most_a_second_of_a_reply(smollm_gguf
         # On a busy machine, chance alone would end nearly every reply before its first word.
         mid_reply = number % 5 == 0
         with started() as (web, page):
-            kill(page, lambda: eventually(web.children)[0], mid_reply)
+            kill(page, lambda: eventually(lambda: workers_of(web))[0], mid_reply)
             kill(page, lambda: web, mid_reply)
         with contextlib.closing(
             sqlite3.connect(f"file:{tmp_path}/inglenook.db?mode=ro", uri=True)
