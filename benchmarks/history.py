@@ -149,7 +149,9 @@ def compare(names: list[str], goal: float, *sides: Callable[[], list[float]]) ->
 def main() -> None:
     long_chats = [(str(length), alternating_messages(length)) for length in (50, 500, 5000)]
     with served(long_chats, traces=True) as (url, server), sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = playwright.chromium.launch(
+            executable_path=shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        ).new_page()
         page.set_viewport_size({"width": 1440, "height": 900})
         page.goto(url)
         page.wait_for_selector("body[data-ready]", state="attached")
