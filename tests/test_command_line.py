@@ -43,6 +43,7 @@ def test_version():
     assert run("--version").stdout == f"Inglenook {__version__}\n"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -90,6 +91,7 @@ def test_a_second_server_on_one_data_folder_is_refused(tmp_path):
     assert "another Inglenook is using" in line
 
 
+@pytest.mark.long
 def test_auto_launch_opens_the_page(tmp_path):
     opened, browser = tmp_path / "opened", tmp_path / "browser.py"
     browser.write_text(f"import sys; open({str(opened)!r}, 'w').write(sys.argv[1])", "utf-8")

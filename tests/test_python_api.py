@@ -162,6 +162,7 @@ def test_nothing_is_stored(model, data_folder):
     assert not (data_folder / "inglenook.db").exists()
 
 
+@pytest.mark.long
 def test_closing_ends_the_models_process(tiny_llama, tmp_path):
     before = set(workers_of(psutil.Process()))
     with inglenook.load(tiny_llama, device="cpu", user_data_dir=tmp_path) as model:

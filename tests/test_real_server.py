@@ -15,7 +15,7 @@ import transformers
 from benchmarks.documents import pdf
 from benchmarks.servers import workers_of
 
-from .conftest import SMOLLM, hub_model, long
+from .conftest import SMOLLM, hub_model
 from .support import tiny_models
 from .support.scripted import eventually
 from .support.servers import HARBOUR, WITHOUT_GRADIO, Command
@@ -91,6 +91,7 @@ def test_the_web_process_never_loads_torch(server, client):
     assert [process for process in (web, *web.children()) if has_torch(process)] == workers_of(web)
 
 
+@pytest.mark.long
 def test_a_worker_that_dies_costs_one_reply(server, client):
     endless = {"max_tokens": 2000, "stream": True, "extra_body": {"ignore_eos": True}}
     stream = client.chat.completions.create(model="", messages=QUESTION, **endless)
@@ -102,8 +103,9 @@ def test_a_worker_that_dies_costs_one_reply(server, client):
     assert "Paris" in reply.choices[0].message.content
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize(("ending", "status"), [("SIGKILL", -9), long("SIGINT", 0)])
+@pytest.mark.parametrize(("ending", "status"), [("SIGKILL", -9), ("SIGINT", 0)])
 def test_switches_and_exits_leave_no_worker_behind(tiny_llama, tmp_path, ending, status):
     flags = [
         "--nowebui",
@@ -125,6 +127,7 @@ def test_switches_and_exits_leave_no_worker_behind(tiny_llama, tmp_path, ending,
         assert "Traceback" not in server.output
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("embedding_model")
 def test_under_an_old_locale_files_are_utf8_and_a_kill_leaves_no_kind_of_child(
     tiny_llama, tmp_path

@@ -185,6 +185,7 @@ def test_logprobs_are_transformers_own(url, gpt):
         gpt.completions.create(model="any", prompt=[49152])
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("embedding_model")
 def test_embeddings_know_meaning_and_read_a_long_text_whole(url, gpt):
     texts = ["A cat sleeps.", "The kitten is napping.", "Interest rates rose."]
@@ -201,6 +202,7 @@ def test_embeddings_know_meaning_and_read_a_long_text_whole(url, gpt):
     assert vectors[2] @ longer > vectors[2] @ long + 0.1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_sample", [False, True])
 def test_the_legacy_chat_call_gets_a_reply_from_its_whole_prompt(url, is_sample):
     body = {"user_input": "Who are you?", "character": "Mira", "preset": "Mira"}
@@ -242,6 +244,7 @@ EXAMPLES = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs/api.md").read_t
 EXAMPLES = [long(*each) if "import inglenook" in each[1] else each for each in EXAMPLES]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("language", "code"), EXAMPLES, ids=range(len(EXAMPLES)))
 @pytest.mark.usefixtures("embedding_model")
 def test_the_examples_in_the_manual_run(url, tmp_path, language, code):

@@ -141,6 +141,7 @@ def test_more_replies_than_run_at_once_all_finish(backend):
     assert all(isinstance(list(stream)[-1], Done) for stream in streams)
 
 
+@pytest.mark.long
 def test_closing_ends_running_replies_with_a_reason(launch, kind):
     backend = launch(kind)
     stream = start(backend, 1000)

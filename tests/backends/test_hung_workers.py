@@ -44,6 +44,7 @@ def suspend_worker(app):
     return model.backend
 
 
+@pytest.mark.long
 def test_stop_works_on_a_suspended_worker_and_so_does_the_next_message(real_app):
     chat = Chatter(real_app, settings=ENDLESS).send("Hi")
     eventually(lambda: chat.shown[-1].text, 120)

@@ -32,6 +32,7 @@ def is_gone(process):
         return True
 
 
+@pytest.mark.long
 def test_it_answers_behind_a_key_and_comes_back_after_a_crash(make_app, smollm_gguf, tmp_path):
     app = make_app(model=str(smollm_gguf), load=LoadOptions(llama_server=PROGRAM))
     app.load_first_model().result()

@@ -125,6 +125,7 @@ def test_a_server_gets_only_the_fields_that_it_knows(connect, pretend, owner, se
         assert "only writes whole replies" in begun.details.ending
 
 
+@pytest.mark.long
 def test_a_key_is_kept_and_never_shown_or_logged(make_app, pretend, tmp_path, caplog):
     caplog.set_level(logging.DEBUG, "modules")
     with serving(build_page(app := make_app())) as url, httpx.Client(base_url=url) as page:

@@ -82,6 +82,7 @@ def test_an_mcp_tool_asks_first_also_after_a_reload(tab, launcher):
     tab.shows("High tide in Oslo is at noon.")
 
 
+@pytest.mark.long
 def test_an_extension_has_its_panel_style_and_script(
     make_app, launcher, models_dir, serve, visit, tmp_path
 ):

@@ -32,6 +32,7 @@ def entries_of(app, name):
     return [entry.content for entry in app.user_library(ME).lorebooks.load(name).entries]
 
 
+@pytest.mark.long
 def test_two_tabs_save_one_lorebook_and_both_are_kept(app, url, visit):
     app.content(ME).save_lorebook(None, {"name": "Mills"})
     first = visit(f"{url}/?shelf=lorebooks&edit=Mills")

@@ -39,6 +39,7 @@ def with_ada(app):
     (app.settings.user_data / "characters" / "Ada.json").write_text(json.dumps(CARD), "utf-8")
 
 
+@pytest.mark.long
 def test_a_character_is_made_with_a_picture_and_talked_to(tab, launcher):
     tab.button("Characters").click()
     tab.link("New character").click()

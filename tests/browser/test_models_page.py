@@ -20,6 +20,7 @@ PASTE = """async (box, url) => {
 }"""
 
 
+@pytest.mark.long
 def test_a_model_is_downloaded_set_up_loaded_and_deleted(tab, app, launcher, pretend_hub, tmp_path):
     for label in ("Q4_K_M", "Q8_0"):
         small_gguf(pretend_hub.root / "maker" / "files" / f"m-{label}.gguf")

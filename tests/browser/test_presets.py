@@ -92,6 +92,7 @@ def test_a_model_default_that_is_put_back_follows_the_model_again(app, url, visi
     assert app.store.get(ME, chat.id).settings.follows_model
 
 
+@pytest.mark.long
 def test_a_preset_brings_its_output_format_and_takes_it_away_again(tab, launcher):
     tab.button("Output format").click()
     tab.choose("Output format", "Regular expression")
@@ -123,6 +124,7 @@ def test_a_preset_that_was_changed_elsewhere_is_kept_beside_this_one(app, url, v
     assert [presets.load(name).sampling.top_k for name in ("Mine", "Mine 2")] == [2, 3]
 
 
+@pytest.mark.long
 def test_compare_sends_a_chats_prompt_settings_only_while_it_shows_them(app, url, visit, launcher):
     app.content(ME).save_persona(None, {"name": "Bo"})
     settings = ChatSettings(preset="Balanced", system_prompt="Be a pirate.", persona="Bo")

@@ -12,6 +12,7 @@ from ..support.chatting import Chatter, stored_chat
 STORY = "The tide came in at six. " * 8
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("forked_workers")
 def test_an_open_chat_is_read_ahead_and_its_cache_can_be_cleared(
     make_app, tiny_llama, serve, visit

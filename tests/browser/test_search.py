@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from ..support.chatting import ME, SETTINGS, stored_chat
 
 
+@pytest.mark.long
 def test_every_hit_can_be_reached_and_a_notebooks_opens_at_its_word(app, tab):
     stored_chat(app.store, [f"Zebra {number}" for number in range(5)], "Stripes")
     lines = [f"Line {number}" for number in range(400)]

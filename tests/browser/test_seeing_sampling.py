@@ -8,8 +8,10 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from ..conftest import SMOLLM, hub_model, long
+from ..conftest import SMOLLM, hub_model
 from ..support.servers import Command
+
+pytestmark = pytest.mark.long
 
 QUESTION = "Write one sentence about an inn."
 
@@ -57,7 +59,7 @@ def test_the_chart_follows_a_slider_in_the_chat_and_in_the_notebook(server, visi
     expect(bars.first).not_to_contain_text("Paris")
 
 
-@pytest.mark.parametrize("by", ["keyboard", long("touch")])
+@pytest.mark.parametrize("by", ["keyboard", "touch"])
 def test_an_alternative_branches_the_chat_after_a_restart(server, visit, by):
     [chat] = httpx.get(f"{server.page_url}/page/chats?limit=1&kind=chat").json()
     tab = visit(f"{server.page_url}/?chat={chat['id']}", has_touch=by == "touch")

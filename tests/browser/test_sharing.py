@@ -39,6 +39,7 @@ def signed_in(tab, name, password):
     return tab.ready()
 
 
+@pytest.mark.long
 def test_two_people_share_a_browser_and_nothing_else(app, url, visit):
     for name in ("ada", "bob"):
         app.accounts.add(name, f"{name}'s password", is_admin=False)
@@ -171,6 +172,7 @@ def test_assets_uploads_and_streams_work_behind_nginx(
         assert [each for each in answers if each[1] >= 400 or not each[0].startswith("/llm/")] == []
 
 
+@pytest.mark.long
 def test_with_models_on_disk_nothing_leaves_the_machine(visit, tmp_path):
     """`visit` fails the test for any outside request of the browser's."""
     hub_model(SMOLLM)

@@ -10,7 +10,7 @@ import transformers
 from modules.engine.core.scheduler import Scheduler
 from modules.errors import BrokenModel
 
-from ..conftest import SMOLLM, hub_model, long
+from ..conftest import SMOLLM, hub_model
 from ..support import engines, tiny_models
 
 on_both_paths = pytest.mark.parametrize("device_config", engines.BOTH_PATHS, ids=str)
@@ -48,7 +48,8 @@ def test_greedy_output_and_follow_ups_match_generate(architecture, device_config
     assert edited.usage.cached_tokens == (100 if rewinds else 0)
 
 
-@pytest.mark.parametrize("device_config", [long(engines.CPU), engines.KERNELS], ids=str)
+@pytest.mark.long
+@pytest.mark.parametrize("device_config", [engines.CPU, engines.KERNELS], ids=str)
 @pytest.mark.parametrize(
     ("hub_id", "text", "context"),
     [

@@ -201,6 +201,7 @@ def test_where_the_kernels_cannot_run_torch_takes_over(tiny_llama, tmp_path, mon
     assert loaded_info().method == "the fused step"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("bits", "limit"), [(8, 0.03), (4, 0.1)])
 def test_weights_that_are_quantised_at_load_stay_close_on_a_real_model(bits, limit):
     def log_probabilities(**options):

@@ -69,6 +69,7 @@ def test_another_models_adapter_is_refused(tiny_llama, tmp_path, other, target):
         engines.load(tiny_llama, loras=(str(tmp_path / "foreign"),))
 
 
+@pytest.mark.long
 def test_a_gguf_adapter_comes_and_goes_with_the_settings(make_app, smollm_gguf, tmp_path):
     smollm_lora(tmp_path / "data" / "loras" / "noise.gguf")
     app = make_app(model=str(smollm_gguf), load=LoadOptions(loader="llama.cpp"))

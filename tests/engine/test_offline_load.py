@@ -45,6 +45,7 @@ def in_fp8(folder):
     return folder
 
 
+@pytest.mark.long
 def test_a_load_on_cuda_makes_no_outside_request(tmp_path, monkeypatch):
     monkeypatch.setenv("USE_HUB_KERNELS", "1")
     monkeypatch.setenv("HF_HUB_OFFLINE", "0")

@@ -141,6 +141,7 @@ def test_there_are_no_warnings_about_the_mask_or_the_pad_token(tmp_path, caplog,
     assert "mask" not in said and "pad" not in said
 
 
+@pytest.mark.long
 @on_posix
 def test_on_a_mac_a_reply_is_the_same_streamed_or_not(mac, make_app, tmp_path):
     folder = tiny_models.save_as_bin_shards(tiny_models.build("opt"), tmp_path / "opt")

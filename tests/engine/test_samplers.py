@@ -316,6 +316,7 @@ ANY_SETTINGS = st.fixed_dictionaries(
 IMPOSSIBLE = st.sampled_from([-np.inf, float(np.finfo(np.float32).min)])
 
 
+@pytest.mark.long
 @settings(max_examples=1500)
 @given(
     ANY_SETTINGS,

@@ -56,6 +56,7 @@ def task(engine, question, kind, source, start="", **sampling):
     )
 
 
+@pytest.mark.long
 def test_fifty_sampled_replies_in_batches_all_fit_their_schemas(engine):
     cases = [(schema, seed) for seed in range(10) for schema in SCHEMAS]
     tasks = [

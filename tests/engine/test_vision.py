@@ -20,7 +20,7 @@ from modules.store.portable import PortableChat
 from modules.store.records import ChatSettings
 from modules.types import LoadOptions, PromptInput
 
-from ..conftest import SMOLVLM, hub_model, long
+from ..conftest import SMOLVLM, hub_model
 from ..support import engines, tiny_models
 from ..support.chatting import Chatter
 from ..support.images import BLUE, RED, picture_bytes
@@ -29,7 +29,8 @@ QUESTION = "What colour is this image?"
 IMAGE, OPENS, CLOSES = 250, 251, 252
 
 
-@pytest.mark.parametrize("is_gguf", [False, long(True)])
+@pytest.mark.long
+@pytest.mark.parametrize("is_gguf", [False, True])
 @pytest.mark.usefixtures("forked_workers")
 def test_smolvlm_tells_two_images_apart_and_looks_at_each_once(make_app, request, is_gguf):
     model = request.getfixturevalue("smolvlm_gguf") if is_gguf else hub_model(SMOLVLM)

@@ -26,6 +26,7 @@ def test_twenty_switches_leave_nothing_behind(tiny_llama, smollm_gguf, tmp_path)
     assert (size < 2 * 10**7, files <= 3, processes) == (True, True, 0)
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("forked_workers")
 def test_what_only_a_worker_can_find_is_named_and_the_working_model_answers(
     make_app, tiny_llama, tmp_path
@@ -50,6 +51,7 @@ def test_what_only_a_worker_can_find_is_named_and_the_working_model_answers(
     assert chatter.send("Hi").finished[-1].details.completion_tokens
 
 
+@pytest.mark.long
 def test_the_doctor_tries_each_device(tmp_path):
     report = subprocess.check_output([*SERVER, "doctor", "--user-data-dir", tmp_path], text=True)
     for line in ("torch 2.", "RAM: ", "Trial on CPU in fp32 kernels: passed", "llama.cpp: CPU"):

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from .harness import FILES
 
 SERVER = Path(__file__).parents[2] / "server.py"
@@ -15,6 +17,7 @@ def run(*arguments, python_flags=(), **environment):
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
 
 
+@pytest.mark.long
 def test_json_is_the_same_the_second_time(tmp_path):
     first, second = (run("import", FILES, "--json", "--user-data-dir", tmp_path) for _ in range(2))
     assert (first.returncode, first.stdout) == (0, second.stdout)
@@ -23,6 +26,7 @@ def test_json_is_the_same_the_second_time(tmp_path):
     assert len({item["kind"] for item in items}) == 7
 
 
+@pytest.mark.long
 def test_a_refusal_sets_the_status_and_any_locale_can_print(tmp_path):
     paths = (tmp_path / "gone.json", FILES / "card_v2.json")
     for outcome in ("added", "already here"):

@@ -140,6 +140,7 @@ def test_nobody_reaches_what_is_anothers(shared):
     assert [len(each.get("/page/documents").json()["documents"]) for each in (ada, bob)] == [1, 0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["../outside", "{root}/outside", "..\\outside"])
 def test_no_name_leads_out_of_its_folder(app, tmp_path, name):
     name, data = name.format(root=tmp_path / "data"), tmp_path / "data"

@@ -37,6 +37,7 @@ def test_host_and_origin_are_checked(make_app, options, headers, status):
     assert answer.headers["Content-Security-Policy"].startswith("default-src 'self'")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("flags", "warnings"),
     [
