@@ -72,6 +72,8 @@ class Conversation:
             tool_use=ToolUse(tuple(executable.tool for executable in (tools or {}).values())),
             options=PromptOptions(mode=settings.mode, thinking=thinking),
             documents=self.documents,
+            summarises=settings.summarises,
+            recalls=settings.recalls,
             reply_tokens=reply_tokens,
             owner=self.owner,
         )

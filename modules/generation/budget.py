@@ -1,9 +1,9 @@
 """The context budget: how the context is shared among a prompt's sections and the reply."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from ..errors import BadInput, ContextOverflow
 from ..types import ModelInfo
@@ -19,6 +19,12 @@ LOREBOOK_SHARE = 1 / 4
 # What all documents may take; and those that are given whole, if others have to be searched.
 DOCUMENTS_SHARE = 0.6
 WHOLE_DOCUMENTS_SHARE = 0.25
+# What the summary of old turns, and the old turns that are recalled, may take. A large context does
+# not raise these without end, as every token takes time to write or to read for each message.
+SUMMARY_SHARE = 1 / 10
+MAX_SUMMARY_TOKENS = 600
+RECALL_SHARE = 1 / 6
+MAX_RECALL_TOKENS = 600
 # Documents and tool results get each of these parts of their room in turn, until the reply fits.
 SHRINK_STEPS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 32)
 # This only guides the first guess at how much fits.
@@ -51,19 +57,40 @@ def tool_result_characters(context_length: int, calls: int = 1, scale: float = 1
     return int(context_length * scale) // calls
 
 
+def summary_room(context_length: int) -> int:
+    return min(int(context_length * SUMMARY_SHARE), MAX_SUMMARY_TOKENS)
+
+
+def recall_room(context_length: int) -> int:
+    return min(int(context_length * RECALL_SHARE), MAX_RECALL_TOKENS)
+
+
 @dataclass(frozen=True)
 class PromptBudget:
     """Decides whether a prompt leaves enough room for a reply of the wanted length."""
 
     info: ModelInfo
     reply_tokens: int
+    # The room that is kept for sections which are added later.
+    kept_tokens: int = 0
 
     @property
     def reserved_tokens(self) -> int:
         return min(self.reply_tokens, max(int(self.info.context_length * REPLY_SHARE), 1))
 
+    def keeping(self, tokens: int) -> Self:
+        """Returns a budget that keeps this much more room for later sections."""
+        return replace(self, kept_tokens=self.kept_tokens + tokens)
+
+    def free_tokens(self, prompt: Prompt) -> int:
+        """Returns by how much a prompt may grow. That is negative if it does not fit."""
+        length = len(prompt.tokens) + self.kept_tokens
+        if self.info.is_encoder_decoder:
+            return self.info.context_length - length
+        return self.info.context_length - self.reserved_tokens - length
+
     def fits(self, prompt: Prompt) -> bool:
-        return reply_room(self.info, len(prompt.tokens)) >= self.reserved_tokens
+        return self.free_tokens(prompt) >= 0
 
     def longest_that_fits(
         self, sizes: Sequence[int], render: Callable[[int], AnyPrompt]
@@ -74,7 +101,8 @@ class PromptBudget:
         is the costly part, so the search starts from a guess, which is seldom more than one off.
         """
         prompt_at = cache(render)
-        max_bytes = (self.info.context_length - self.reserved_tokens) * BYTES_PER_TOKEN
+        max_tokens = self.info.context_length - self.reserved_tokens - self.kept_tokens
+        max_bytes = max_tokens * BYTES_PER_TOKEN
         index = sum(size > max_bytes for size in sizes[:-1])
         while index > 0 and self.fits(prompt_at(index)) and self.fits(prompt_at(index - 1)):
             index -= 1

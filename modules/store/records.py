@@ -110,8 +110,17 @@ Part = Annotated[
 ]
 
 
+class Summary(Record):
+    """A summary of a branch, from its first message to the one that holds this."""
+
+    text: str
+    # A hash of those messages as they were summarised. If they have changed, it is stale.
+    digest: str
+    edited: bool = False
+
+
 class ReplyDetails(Record):
-    """How a reply was generated: its model, settings, token counts and timings."""
+    """What is kept about a message, which is mostly how a reply was generated."""
 
     model: str | None = None
     preset: str | None = None
@@ -137,6 +146,9 @@ class ReplyDetails(Record):
     # A remote model gives no token ids, so there are no tokens to inspect.
     is_remote: bool = False
     output_kind: OutputKind = "text"
+    # A pinned message stays in the prompt, however old it is.
+    pinned: bool = False
+    summary: Summary | None = None
 
 
 class Trace(Record):
@@ -278,6 +290,9 @@ class ChatSettings(Record):
     output_kind: OutputKind = "text"
     # The schema, regular expression or grammar.
     output_source: str = ""
+    # Whether the turns that no longer fit are summarised, and searched for each new message.
+    summarises: bool = True
+    recalls: bool = True
     # The settings that a page had before its changes. They are not stored.
     base: "ChatSettings | None" = Field(default=None, exclude=True)
 

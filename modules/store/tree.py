@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import NotFound
 from .database import Database
-from .records import Content, Message
+from .records import Content, Message, ReplyDetails
 from .rows import as_json, fields
 
 # The unary plus keeps SQLite from walking the whole chat's index to find one id.
@@ -174,6 +174,10 @@ class MessageTree:
             )
             if updated:
                 self.index(message)
+
+    def set_details(self, message_id: int, details: ReplyDetails) -> None:
+        query = "UPDATE messages SET details = :details WHERE id = :id AND +chat_id = :chat"
+        self._run(query, id=message_id, details=details.model_dump_json(exclude_defaults=True))
 
     def move(self, ids: Sequence[int], parent_id: int | None) -> None:
         """Gives these messages a new parent."""

@@ -74,8 +74,9 @@ def other_modes(client):
 
 
 def long_chat(client):
+    settings = ROLEPLAY | {"summarises": False, "recalls": False}
     for number in range(24):
-        client.send(f"Question {number} of the tide: " + "why " * 20, ROLEPLAY, "Ada")
+        client.send(f"Question {number} of the tide: " + "why " * 20, settings, "Ada")
     del client.launcher.requests[:-6]
 
 

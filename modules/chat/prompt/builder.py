@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...documents.retrieval import Retriever
-from ...generation.budget import SHRINK_STEPS, PromptBudget, tool_result_characters
+from ...generation.budget import SHRINK_STEPS, PromptBudget, summary_room, tool_result_characters
 from ...generation.models.handle import ModelHandle
 from ...generation.prompt import Prompt
 from ...store.documents import Document
@@ -23,6 +23,7 @@ from .request import (
     TextPromptRequest,
     TokenPromptRequest,
 )
+from .summary import summary_sections
 from .template_choice import TemplateChoices
 
 
@@ -90,9 +91,25 @@ class PromptBuilder:
             max_length = tool_result_characters(model.info.context_length, scale=scale)
             turns = truncate_tool_results(turns, max_length)
         retrieved = retrieve_context(self._retriever, documents, turns, model, scale)
-        request = replace(request, turns=retrieved.turns)
-        prompt = ChatRenderer(request, chat_format, model, retrieved.sections).render_within(budget)
-        return replace(prompt, sources=retrieved.sources)
+        request = replace(request, turns=turns)
+        renderer = ChatRenderer(request, chat_format, model, retrieved.sections)
+        prompt = renderer.render_within(budget)
+        if prompt.dropped_messages and request.summarises:
+            prompt = self._with_memory(renderer, model, budget)
+        return replace(prompt, sources=(*retrieved.sources, *prompt.sources))
+
+    def _with_memory(
+        self, renderer: ChatRenderer, model: ModelHandle, budget: PromptBudget
+    ) -> ChatPrompt:
+        """Builds a prompt that has lost old turns, with what stands in for them.
+
+        The room for that is fixed, so that its text never moves the cut line. That would make the
+        model read the whole history again.
+        """
+        room = summary_room(model.info.context_length)
+        prompt = renderer.render_within(budget.keeping(room))
+        sections = summary_sections(prompt.old_turns, model, min(room, budget.free_tokens(prompt)))
+        return renderer.render_adding(prompt, sections) if sections else prompt
 
 
 def _missing_sources(request: ChatPromptRequest, documents: list[Document]) -> list[str]:

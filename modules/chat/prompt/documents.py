@@ -1,7 +1,7 @@
 """Puts a chat's documents into its prompt: whole where they fit, and otherwise as passages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...documents.retrieval import Retriever, quote_passages
 from ...generation.budget import DOCUMENTS_SHARE, WHOLE_DOCUMENTS_SHARE
@@ -15,18 +15,14 @@ from .turns import Turn
 SOURCES_FROM_WHOLE_DOCUMENTS = 3
 # No tokenizer does better, so a longer text need not be counted.
 MAX_CHARACTERS_PER_TOKEN = 8
-QUESTION_WITH_PASSAGES = (
-    "Answer from these passages, where they help:\n\n{passages}\n\nQuestion: {question}"
-)
+BEFORE_QUESTION = "Answer from these passages, where they help:\n\n{passages}\n\nQuestion: "
 
 
 @dataclass(frozen=True)
 class RetrievedContext:
     """What retrieval adds to a prompt."""
 
-    # The history, with the retrieved passages in its last question.
-    turns: Sequence[Turn]
-    # One for each document that the model gets whole.
+    # One for each document that the model gets whole, and one for the passages of the others.
     sections: Sequence[Section] = ()
     sources: tuple[SourcePassage, ...] = ()
 
@@ -39,10 +35,9 @@ def retrieve_context(
     scale: float,
 ) -> RetrievedContext:
     """Chooses what the model gets of the documents, within `scale` of their budget."""
-    question_indexes = [index for index, turn in enumerate(turns) if turn.role == "user"]
-    if not documents or not question_indexes:
-        return RetrievedContext(turns)
-    questions = [turns[index].text for index in question_indexes]
+    questions = [turn.text for turn in turns if turn.role == "user"]
+    if not documents or not questions:
+        return RetrievedContext()
     context_length = model.info.context_length * scale
 
     room = context_length * DOCUMENTS_SHARE
@@ -55,16 +50,13 @@ def retrieve_context(
     passages = retriever.retrieve(searched, questions)
     while len(passages) > 1 and used + model.count_tokens(quote_passages(passages)) > room:
         passages.pop()
-    turns = list(turns)
+    sections = [Section("documents", text) for text in whole.values()]
     if passages:
-        last = question_indexes[-1]
-        quoted = quote_passages(passages)
-        text = QUESTION_WITH_PASSAGES.format(passages=quoted, question=questions[-1])
-        turns[last] = replace(turns[last], text=text)
+        text = BEFORE_QUESTION.format(passages=quote_passages(passages))
+        sections.append(Section("passages", text, is_in_question=True))
 
     from_whole = retriever.retrieve(list(whole), questions)[:SOURCES_FROM_WHOLE_DOCUMENTS]
-    sections = [Section("documents", text) for text in whole.values()]
-    return RetrievedContext(turns, sections, (*passages, *from_whole))
+    return RetrievedContext(sections, (*passages, *from_whole))
 
 
 def _whole_documents(

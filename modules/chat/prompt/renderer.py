@@ -14,6 +14,7 @@ from .modes import ChatFormat
 from .remote_messages import tool_fields
 from .request import ChatPromptRequest
 from .sections import Priority, Section, arrange, context_sections
+from .turns import Turn
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class ChatPrompt(Prompt):
     dropped_messages: int = 0
     dropped_examples: bool = False
     lore: Sequence[ActivatedEntry] = ()
+    sections: Sequence[Section] = ()
+    # The turns before the cut line, and those from it on. The pinned ones before it stay in.
+    old_turns: Sequence[Turn] = ()
+    recent_turns: Sequence[Turn] = ()
 
 
 class ChatRenderer:
@@ -61,7 +66,7 @@ class ChatRenderer:
     def render_within(self, budget: PromptBudget) -> ChatPrompt:
         """Leaves out sections of low priority, and then the oldest turns, until the prompt fits.
 
-        Required sections and the newest user turn always stay, even if they do not fit.
+        Required sections, pinned turns and the newest question stay, even if they do not fit.
         """
         cuts = cut_points(self._turns, self._model.info.context_length)
         priorities = sorted({section.priority for section in self._sections})
@@ -70,6 +75,10 @@ class ChatRenderer:
         sizes = [cuts[first_turn] for first_turn, _ in choices]
         return budget.longest_that_fits(sizes, lambda index: self._render(*choices[index]))
 
+    def render_adding(self, prompt: ChatPrompt, sections: Sequence[Section]) -> ChatPrompt:
+        """Renders a prompt whose history has been cut once more, with further sections."""
+        return self._render(prompt.dropped_messages, Priority.HISTORY, sections)
+
     def _activate_lore(self) -> list[ActivatedEntry]:
         context = self._request.context
         texts = [turn.text for turn in (*self._turns, self._request.unfinished) if turn.text]
@@ -77,7 +86,9 @@ class ChatRenderer:
         scanner = LoreScanner(texts, context.fill, model.count_tokens, model.info.context_length)
         return scanner.read(context.all_lorebooks)
 
-    def _render(self, first_turn: int, min_priority: Priority) -> ChatPrompt:
+    def _render(
+        self, first_turn: int, min_priority: Priority, added: Sequence[Section] = ()
+    ) -> ChatPrompt:
         request = self._request
         unfinished = request.unfinished
         is_reply = unfinished.role == "assistant"
@@ -86,7 +97,11 @@ class ChatRenderer:
             raise BadInput("This model only writes whole replies, so it cannot continue a text.")
 
         sections = [section for section in self._sections if section.priority >= min_priority]
-        turns = arrange(sections, self._turns[first_turn:])
+        sections = sorted([*sections, *added], key=lambda section: section.kind == "passages")
+        old_turns = self._turns[:first_turn]
+        recent_turns = self._turns[first_turn:]
+        pinned = [turn for turn in old_turns if turn.is_pinned]
+        turns = arrange(sections, [*pinned, *recent_turns])
         rendered = self._format.render(turns, request.context.names, unfinished)
 
         # A backend that takes the chat as messages also takes the tools, and parses their calls.
@@ -114,4 +129,7 @@ class ChatRenderer:
             dropped_messages=first_turn,
             dropped_examples=any(section.kind == "examples" for section in dropped),
             lore=self._lore,
+            sections=sections,
+            old_turns=old_turns,
+            recent_turns=recent_turns,
         )

@@ -43,6 +43,9 @@ class ChatPromptRequest:
     tool_use: ToolUse = field(default_factory=ToolUse)
     options: PromptOptions = field(default_factory=PromptOptions)
     documents: DocumentScope | None = None
+    # Whether turns that are left out are replaced by their summary, and searched for the question.
+    summarises: bool = False
+    recalls: bool = False
     # The reply's length, for which old turns make room. With None, nothing is left out.
     reply_tokens: int | None = None
     owner: Owner = LOCAL_OWNER

@@ -18,7 +18,18 @@ EXAMPLE_START = re.compile(r"\s*<START>\s*", re.IGNORECASE)
 # SillyTavern's depth for a card's note, where the card gives none.
 DEFAULT_NOTE_DEPTH = 4
 
-SectionKind = Literal["system", "character", "lore", "persona", "examples", "documents", "note"]
+SectionKind = Literal[
+    "system",
+    "character",
+    "lore",
+    "persona",
+    "examples",
+    "documents",
+    "summary",
+    "recalled",
+    "passages",
+    "note",
+]
 
 
 class Priority(IntEnum):
@@ -39,6 +50,9 @@ class Section:
     priority: Priority = Priority.REQUIRED
     # How many turns follow it. With None, it is part of the system message at the start.
     depth: int | None = None
+    # Whether it opens the newest question instead. What changes with each message goes there, so
+    # that the prompt's start stays cached. Its text ends with its own separator.
+    is_in_question: bool = False
 
 
 def context_sections(
@@ -71,12 +85,24 @@ def context_sections(
 
 def arrange(sections: Sequence[Section], history: Sequence[Turn]) -> list[Turn]:
     """Returns the history with the system message before it, and the notes among its turns."""
-    turns = list(history)
+    opening = "".join(section.text for section in sections if section.is_in_question)
+    turns = _with_question_opened(history, opening)
+    sections = [section for section in sections if not section.is_in_question]
     for section in sections:
         if section.depth is not None:
             turns.insert(max(len(turns) - section.depth, 0), Turn("system", section.text))
     system_message = "\n\n".join(section.text for section in sections if section.depth is None)
     return [Turn("system", system_message), *turns] if system_message else turns
+
+
+def _with_question_opened(history: Sequence[Turn], opening: str) -> list[Turn]:
+    """Puts a text before that of the newest user turn, if there is one."""
+    turns = list(history)
+    questions = [index for index, turn in enumerate(turns) if turn.role == "user"]
+    if opening and questions:
+        question = turns[questions[-1]]
+        turns[questions[-1]] = replace(question, text=opening + question.text)
+    return turns
 
 
 def _instructions(context: PromptContext, is_script: bool) -> str:

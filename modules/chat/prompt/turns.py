@@ -7,6 +7,7 @@ from typing import Literal
 
 from ...callbacks import ToolCall
 from ...store.records import Content, DocumentPart, Message, Part, Role, ToolPart
+from ...store.summaries import fresh_summaries
 from ...types import Image
 
 # Stands in for the user before a greeting, where a template insists that the user speaks first.
@@ -26,6 +27,9 @@ class Turn:
     # An assistant's tool calls. A tool's turn holds the one call that it answers.
     calls: tuple[ToolCall, ...] = ()
     documents: tuple[DocumentPart, ...] = ()
+    is_pinned: bool = False
+    # A summary of the chat up to the end of this turn's message, if there is one.
+    summary: str = ""
 
 
 NEW_REPLY = Turn("assistant", "")
@@ -80,12 +84,15 @@ def truncate_result(result: str, length: int) -> str:
 
 
 def turns_of(messages: list[Message]) -> list[Turn]:
-    """Returns stored messages as turns, without their reasoning and without empty turns."""
+    """Returns a stored branch as turns, without their reasoning and without empty turns."""
     turns = []
+    summaries = fresh_summaries(messages)
     for message in messages:
+        summary = summaries.get(message.id, "")
+        is_pinned = message.details.pinned
         for turn in split_into_turns(message, message.id):
             if turn.text or turn.images or turn.calls:
-                turns.append(replace(turn, reasoning=""))
+                turns.append(replace(turn, reasoning="", is_pinned=is_pinned, summary=summary))
     return turns
 
 
