@@ -16,6 +16,10 @@ BATCH_SIZE = 200
 # A document's size is written last, so it shows that all passages are stored.
 IS_COMPLETE = "characters > 0"
 IN_JSON_LIST = "IN (SELECT value FROM json_each(?))"
+SELECT_SOURCES = (
+    "SELECT document_id, name, iif(pages, page, NULL) AS page, text FROM passages"
+    " JOIN documents ON documents.id = document_id"
+)
 
 
 @dataclass(frozen=True)
@@ -167,15 +171,17 @@ class DocumentStore:
 
     def sources(self, keys: Sequence[Key]) -> list[SourcePassage]:
         """Returns each passage with its document's name and its page, for citing."""
-        query = (
-            "SELECT name, iif(pages, page, NULL) AS page, text FROM passages"
-            " JOIN documents ON documents.id = document_id WHERE passages.id = ?"
-        )
+        query = f"{SELECT_SOURCES} WHERE passages.id = ?"
         return [
             SourcePassage(**row)
             for document, key in keys
             for row in self._run(document, query, key)
         ]
+
+    def all_sources(self, document_id: str) -> list[SourcePassage]:
+        """Returns all of a document's passages for citing, in order."""
+        query = f"{SELECT_SOURCES} WHERE document_id = ? ORDER BY passages.id"
+        return [SourcePassage(**row) for row in self._run(document_id, query, document_id)]
 
     def _run_in_each_database(self, ids: Sequence[str], query: str, *values: Any) -> list[Any]:
         """Runs a query in each database that holds any of these documents, and joins the rows.

@@ -64,6 +64,17 @@ class ImagePart(Record):
         return Image(self.media_type, base64.b64decode(self.data))
 
 
+class Heading(Record):
+    """A heading of a document. Its section runs to the next heading that is not below it."""
+
+    # The page counts from 1, and the offset is that of the section's start in the page's text.
+    page: int
+    offset: int
+    # The outermost headings have the smallest level.
+    level: int
+    title: str
+
+
 class DocumentPart(Record):
     """An attached document. Its text is in the message, so a lost index can be rebuilt."""
 
@@ -72,6 +83,8 @@ class DocumentPart(Record):
     name: str
     pages: tuple[str, ...] = Field(repr=False)
     is_paged: bool = False
+    # None where they were not looked for.
+    headings: tuple[Heading, ...] | None = Field(default=None, repr=False)
 
 
 class SourcePassage(Record):
@@ -80,9 +93,14 @@ class SourcePassage(Record):
     name: str
     page: int | None = None
     text: str
+    # The titles of the sections that it is in, outermost first.
+    headings: tuple[str, ...] = ()
+    document_id: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.name}, page {self.page}" if self.page else self.name
+        """Returns its label, such as "manual.pdf, page 19, Installing > Linux"."""
+        page = f"page {self.page}" if self.page else ""
+        return ", ".join(filter(None, [self.name, page, " > ".join(self.headings)]))
 
 
 class SourcesPart(Record):
