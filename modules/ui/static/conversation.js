@@ -4,17 +4,18 @@ import { go, showPlace } from "./address.js";
 import { Composer } from "./composer.js";
 import { ask } from "./dialog.js";
 import { byId, isTouchScreen, plural, quote } from "./dom.js";
-import { adoptEdits, keepEdit } from "./edit-drafts.js";
-import { chatsWithDrafts } from "./message-draft.js";
+import { adoptEdits } from "./edit-drafts.js";
+import { showPrompt } from "./prompt-view.js";
 import { ReplyStreams } from "./reply-streams.js";
+import { chartSubjectOf } from "./sampling/chart-subject.js";
 import { NOT_ANSWERING, events, get, post, postWithKey } from "./server.js";
-import { showPrompt, showReplyDetails } from "./sheets.js";
+import { showReplyDetails } from "./sheets.js";
 import { dismissToasts, toast } from "./toast.js";
 import { Transcript } from "./transcript.js";
+import { UnsentText, isGone } from "./unsent-text.js";
 
 const WRITING_ACTIONS = ["retry", "continue", "resend", "branch"];
 
-const isGone = (error) => error.code === "not_found";
 const draftName = (id, temporary) => id ?? (temporary ? "temporary" : "new");
 
 export class Conversation {
@@ -60,6 +61,11 @@ export class Conversation {
     onProblem: (text) => this.showProblem(text),
     reload: () => this.#load().then(() => this.#page.refreshLists()),
   });
+  #unsent = new UnsentText(this.#composer, this.#transcript, {
+    chat: () => this.chat,
+    visit: () => this.#visit,
+    showStored: (id) => this.#reporting(this.#showStored(id)),
+  });
 
   /** `page` has `settings`, `sampling`, `library`, `prompt`, `chart`, `opening`, `openAddress()`, `shown(chat)` and `refreshLists()`. */
   constructor(page) {
@@ -67,19 +73,11 @@ export class Conversation {
     byId("temporary-notice").querySelector("button").onclick = () => this.#reporting(this.#keep());
   }
 
-  /** A selected token; or else the start of the reply to the draft, or of the last reply. */
   get chartSubject() {
-    const [last, draft] = [this.#transcript.messages.at(-1), this.#composer.draft];
-    const about = (title, body) => ({ title, body: this.#body(body) });
     if (!this.isOpen || this.#growing.length > 0) return null;
-    if (this.#transcript.view(this.#selected?.message_id)) {
-      return about(`Token ${this.#selected.position + 1} of the reply`, this.#selected);
-    }
-    if (draft.images.length + draft.documents.length > 0) return { hint: "Send the message to see the first token of its reply." };
-    if ((draft.text + draft.start).trim()) return about("First token of the reply to your draft", draft);
-    if (last?.role === "assistant" && last.parent) return about("First token of the last reply", { message_id: last.id });
-    if (last && last.role !== "assistant") return about("First token of the reply", {});
-    return { hint: "Type a message to see how the settings shape the first token of its reply." };
+    const selected = this.#transcript.view(this.#selected?.message_id) && this.#selected;
+    const { title, fields, hint } = chartSubjectOf({ selected, draft: this.#composer.draft, last: this.#transcript.messages.at(-1) });
+    return hint ? { hint } : { title, body: this.#body(fields) };
   }
 
   get isOpen() {
@@ -111,15 +109,14 @@ export class Conversation {
   startNew(character, temporary = false) {
     this.#arriveAt(draftName(null, temporary));
     this.#showGreeting({ id: null, kind: "chat", character, temporary }, -1);
-    this.#checkLostSend();
-    this.#checkOrphanedDrafts();
+    this.#unsent.checkLostSend();
+    this.#unsent.checkOrphanedDrafts();
   }
 
   startNewInPlaceOf(deletedId) {
     this.close();
     this.startNew(null, deletedId.startsWith("temporary"));
-    this.#composer.rescueDraftOf(deletedId);
-    for (const edit of adoptEdits(deletedId)) this.#moveToComposer(edit);
+    this.#unsent.rescueFrom(deletedId);
   }
 
   /** Resolves to the chat, or to null if another was opened in the meantime. */
@@ -132,8 +129,8 @@ export class Conversation {
     if (turn !== this.#turn) return null;
     this.#arriveAt(id);
     this.#show(chat);
-    this.#checkLostSend();
-    this.#checkHiddenEdits();
+    this.#unsent.checkLostSend();
+    this.#unsent.checkHiddenEdits();
     if (found) this.#transcript.pointOut(hit.id, hit.words);
     if (chat.head !== latest.head) {
       const back = () => this.#actOn("show", latest.head).then(() => this.#load());
@@ -158,7 +155,7 @@ export class Conversation {
     if (this.#state === "unreachable") return this.#page.openAddress();
     if (!this.isOpen) return;
     this.#composer.withdrawProblem(NOT_ANSWERING);
-    await this.#checkLostSend();
+    await this.#unsent.checkLostSend();
     // Another tab's branch would take the place of a message that is being edited.
     if (this.chat.id && this.#transcript.reachesEnd && !this.#transcript.hasEditor) await this.#load();
   }
@@ -256,25 +253,6 @@ export class Conversation {
     if (await this.#settle()) yield* events("composer/impersonate", this.#body({ text }), signal);
   }
 
-  /** A message whose answer was lost may be stored, and then it must not stay in the box. */
-  async #checkLostSend() {
-    const visit = this.#visit;
-    const id = await this.#composer.findStored().catch(() => null);
-    if (!id || visit !== this.#visit) return;
-    if (id === this.chat.id) await this.#reporting(this.#showStored(id));
-    else toast("Your last message had arrived after all.", async () => go({ chat: id }), "Open its chat");
-  }
-
-  /** Nothing leads to the draft of a deleted chat, so an empty new chat takes it. */
-  async #checkOrphanedDrafts() {
-    const [ids, visit] = [chatsWithDrafts(), this.#visit];
-    if (ids.length === 0 || this.chat.temporary) return;
-    const deleted = await post("composer/deleted-chats", { ids }).catch(() => []);
-    if (visit !== this.#visit || this.chat.id || !this.#composer.isEmpty) return;
-    for (const id of deleted) this.#composer.rescueDraftOf(id);
-    if (!this.#composer.isEmpty) toast("The draft of a chat that has been deleted is in the message box.");
-  }
-
   async #showStored(id) {
     const visit = this.#visit;
     const chat = await get(`chats/${id}`);
@@ -314,30 +292,6 @@ export class Conversation {
     if (chat.wasStale) toast("This message had been changed elsewhere. That text is kept as another version.");
   }
 
-  /** An unsaved edit whose message is not on show would never be seen again. */
-  async #checkHiddenEdits() {
-    const visit = this.#visit;
-    for (const edit of adoptEdits(this.chat.id).filter(({ message }) => !this.#transcript.view(message.id))) {
-      const { chatId, id } = edit.message;
-      const isDeleted = await get(`chats/${chatId}/messages/${id}`).then(() => false, isGone);
-      if (visit !== this.#visit) return;
-      if (isDeleted) {
-        this.#moveToComposer(edit);
-        toast("The message that you were editing has been deleted. Your text is in the message box.");
-      } else if (this.#transcript.messages.some(({ text }) => text === edit.text)) {
-        // It was resent, and the answer was lost.
-        keepEdit(edit.message, null);
-      } else {
-        toast(`You have an unsaved edit: ${quote(edit.text) ?? "“”"}`, async () => go({ chat: chatId, message: id }), "Show it");
-      }
-    }
-  }
-
-  #moveToComposer({ message, text }) {
-    this.#composer.append(text);
-    keepEdit(message, null);
-  }
-
   #askToDelete(id) {
     const { versions } = this.#transcript.view(id).message;
     if (versions.length < 2 || id === this.chat.head) return this.#delete(id);
@@ -366,7 +320,7 @@ export class Conversation {
     const visit = this.#visit;
     this.#composer.showProblem("");
     const chat = await (key ? postWithKey(path, body, key) : post(path, body)).catch(async (error) => {
-      if (isGone(error) && visit === this.#visit && this.chat.id) await this.#load().then(() => this.#checkHiddenEdits(), () => {});
+      if (isGone(error) && visit === this.#visit && this.chat.id) await this.#load().then(() => this.#unsent.checkHiddenEdits(), () => {});
       throw error;
     });
     onStored?.();
