@@ -33,6 +33,7 @@ from .generation.models.plan import Planner
 from .generation.models.service import ModelService
 from .generation.models.settings import ModelSettingsStore
 from .generation.models.speeds import Speeds
+from .lab.runner import LabRunner
 from .library.content.user_library import UserLibrary
 from .library.models.library import ModelLibrary
 from .library.models.remotes import RemoteServers
@@ -126,6 +127,7 @@ class App:
         self.comparisons = ComparisonService(
             self.models, self.resolver, self.pipeline, self.chat_service, self.previews
         )
+        self.lab_runner = LabRunner()
         self.extensions.start()
         if settings.has_database and self.saved_caches.root.exists():
             with contextlib.suppress(StorageFailed):  # a damaged database is reported elsewhere
@@ -156,6 +158,7 @@ class App:
 
     def stop_work(self) -> None:
         """Stops replies, jobs, workers and extensions, and leaves the database open."""
+        self.lab_runner.close()
         self.comparisons.close()
         self._replies.close()
         self.speeds.close()

@@ -161,4 +161,13 @@ MIGRATIONS: tuple[str, ...] = (
         JOIN messages earlier ON earlier.id = reply.parent_id
         WHERE kind = 'notebook' AND reply.role = 'assistant'
     """,
+    """
+    CREATE TABLE lab_records (
+        owner       TEXT NOT NULL,
+        kind        TEXT NOT NULL,
+        id          TEXT NOT NULL,
+        data        TEXT NOT NULL,  -- JSON
+        PRIMARY KEY (owner, kind, id)
+    )
+    """,
 )

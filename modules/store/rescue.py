@@ -26,6 +26,7 @@ NOUNS = {
     "messages": "messages",
     "documents": "documents",
     "passages": "parts of documents",
+    "lab_records": "results of the Lab",
     "preferences": "preferences and model settings",
 }
 

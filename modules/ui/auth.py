@@ -24,6 +24,7 @@ from ..web.errors import error_body
 from ..web.request_size import DEFAULT_MAX_MEGABYTES
 from ..web.security import AuthPolicy, is_local
 from .files import read_markup
+from .lab.tabs import TAB_PATHS as LAB_TAB_PATHS
 
 SIGN_IN = "/sign-in"
 OWNER_HEADER = "x-inglenook-owner"
@@ -78,6 +79,8 @@ def page_auth_policy(app: App) -> AuthPolicy:
         # A tab sends the owner that it was opened for, who may have signed out since.
         if not user or connection.headers.get(OWNER_HEADER, user.owner) != user.owner:
             raise Unauthorized("You are not signed in.")
+        if path.startswith(LAB_TAB_PATHS):  # each tab checks what it serves
+            return user
         _, is_gradio_api, gradio_path = path.partition("/gradio_api/")
         is_needed = (
             has_panels

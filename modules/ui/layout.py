@@ -50,7 +50,8 @@ def build_layout(panels: Sequence[Panel]) -> gr.Blocks:
                     controls["character"] = _dropdown("Character")
                     _markup("sampling-toggle")
                 chat = _markup("chat", script="boot")
-                for name in ("notebook", "compare", "library", "models", "documents"):
+                _markup("lab-tabs")
+                for name in ("notebook", "compare", "lab", "library", "models", "documents"):
                     _markup(name)
                 with gr.Column(elem_id="settings-page"):
                     _markup("settings")

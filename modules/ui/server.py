@@ -11,8 +11,10 @@ from ..app import App
 from ..web.errors import add_error_handlers, error_body
 from ..web.security import SecurityMiddleware
 from . import auth
-from .files import MARKUP, STATIC
+from .files import STATIC
+from .gradio_mount import mount
 from .idempotency import IdempotencyMiddleware
+from .lab.tabs import mount_tabs
 from .markdown import rendering
 from .routes import GROUPS
 
@@ -54,28 +56,16 @@ def build_routes(app: App) -> FastAPI:
 def build_page(app: App) -> FastAPI:
     """Returns the page's whole server, with the Gradio layout mounted at the root."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    import gradio as gr
-
+    # What is uploaded to the Lab stays in the data folder, and goes at the next start.
+    os.environ["GRADIO_TEMP_DIR"] = str(app.settings.scratch / "uploads")
     from .layout import build_layout
     from .panels import panels_of
-    from .theme import theme
 
     rendering.SANDBOX.warm_up()
     server = build_routes(app)
+    mount_tabs(server, app)
     layout = build_layout(panels_of(app))
     layout._queue.sleep_when_free = QUEUE_POLL_SECONDS
     layout._queue.progress_update_sleep_when_free = QUEUE_POLL_SECONDS
-    gr.mount_gradio_app(
-        server,
-        layout,
-        path="/",
-        theme=theme(),
-        head_paths=MARKUP / "head.html",
-        favicon_path=str(STATIC / "icons" / "flame.svg"),
-        footer_links=[],
-        run_history=False,
-        ssr_mode=False,
-        mcp_server=False,
-        enable_monitoring=False,
-    )
+    mount(server, layout, "head.html")
     return server

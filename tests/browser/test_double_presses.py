@@ -83,7 +83,7 @@ def test_save_pressed_again_before_its_answer_makes_one_character(app, tab):
 
 @pytest.mark.long
 def test_a_double_click_on_pick_shows_what_was_picked(app, tab):
-    tab.button("Compare").click()
+    tab.button("Lab").click()
     tab.field("Prompt").fill("Hi")
     tab.page.get_by_role("checkbox", name="Blind").check()
     tab.button("Run").click()

@@ -174,7 +174,7 @@ def test_axe_finds_nothing_serious_in_any_view(with_ada, url, visit, scheme):
         (tab.button("View the prompt").click, "The next prompt"),
         (tab.button("Close").click, "System prompt"),
         (tab.button("More ways to write").click, "Let the model speak"),
-        (tab.button("Compare").click, "Compare by"),
+        (tab.button("Lab").click, "Compare by"),
         (tab.button("Sampler order").click, "from the top down"),
         (tab.button("Notebook").click, "New notebook"),
         (tab.button("Characters").click, "Maud"),

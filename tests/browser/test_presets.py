@@ -130,7 +130,7 @@ def test_compare_sends_a_chats_prompt_settings_only_while_it_shows_them(app, url
     settings = ChatSettings(preset="Balanced", system_prompt="Be a pirate.", persona="Bo")
     chat = Chatter(app, settings=settings).insert("user", "Ahoy")
     tab = visit(f"{url}/?chat={chat.id}")
-    tab.button("Compare").click()
+    tab.button("Lab").click()
     tab.shows("System prompt: Be a pirate.")
     tab.field("Prompt").fill("Hi")
     run_comparison(tab, launcher)
@@ -143,7 +143,7 @@ def test_compare_sends_a_chats_prompt_settings_only_while_it_shows_them(app, url
 
     tab.field("System prompt").fill("")
     tab.button("Models").click()
-    tab.button("Compare").click()
+    tab.button("Lab").click()
     expect(tab.page.locator(".compared")).to_have_count(0)
     run_comparison(tab, launcher)
     assert launcher.last_prompt == "[user]Hi\n[assistant] "
@@ -187,7 +187,7 @@ def test_a_blind_comparison_without_a_model_asks_for_one(
 
 @pytest.mark.long
 def test_a_sampler_that_the_model_turns_out_to_lack_is_marked_and_not_compared(app, tab, launcher):
-    tab.button("Compare").click()
+    tab.button("Lab").click()
     tab.field("Prompt").fill("Hi")
     tab.page.get_by_label("Compare by").select_option("Top-p")
     backend = launcher.backends[-1]
@@ -199,6 +199,6 @@ def test_a_sampler_that_the_model_turns_out_to_lack_is_marked_and_not_compared(a
     tab.send("Hi")
     expect(tab.reply).to_contain_text(HELLO)
     tab.shows("lacks these, so they have no effect: Top-p.")
-    tab.button("Compare").click()
+    tab.button("Lab").click()
     expect(tab.page.get_by_label("Compare by")).to_have_value("preset")
     expect(tab.page.locator("option[value=top_p]")).to_be_disabled()

@@ -40,7 +40,7 @@ def test_every_kind_of_control_reaches_the_reply_and_is_marked(tab, launcher):
     expect(tab.field("Logit bias")).to_have_value("5: -1")
     tab.button("Reset").click()
     expect(tab.field("Logit bias")).to_have_value("")
-    tab.button("Compare").click()
+    tab.button("Lab").click()
     tab.shows("Continue from the chat")
     expect(tab.page.locator("[data-changed]")).to_have_count(0)
 
@@ -106,7 +106,7 @@ def test_a_blind_comparison_of_models_survives_a_reload_and_tells_nothing_until_
     app, tab, launcher
 ):
     launcher.script = ["So far", PAUSE, " so good"]
-    tab.button("Compare").click()
+    tab.button("Lab").click()
     tab.field("Prompt").fill("Hi")
     tab.page.get_by_label("Compare by").select_option("Model")
     tab.page.get_by_role("checkbox", name="Blind").check()
@@ -134,7 +134,7 @@ def test_a_blind_comparison_of_models_survives_a_reload_and_tells_nothing_until_
 @pytest.mark.long
 def test_a_compared_preset_is_saved_and_goes_on_in_the_chat(tab):
     tab.send("Hi")
-    tab.button("Compare").click()
+    tab.button("Lab").click()
     tab.field("Prompt").fill("More")
     tab.button("Add a column").click()
     tab.button("Run").click()

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from ..support.chatting import HELLO, ME, Chatter
 from .tab import PHONE, PHONE_SIDEWAYS, TABLET
 
-VIEWS = ("Notebook", "Compare", "Characters", "Documents", "Settings", "Models")
+VIEWS = ("Notebook", "Lab", "Characters", "Documents", "Settings", "Models")
 # The controls that reach past the screen's left or right edge.
 OFF_SCREEN = """() => [...document.querySelectorAll("#shell :is(button, input, select, textarea)")]
   .filter((control) => control.checkVisibility())

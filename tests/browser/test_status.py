@@ -74,7 +74,7 @@ def test_models_with_one_short_name_are_told_apart(app, url, visit, models_dir):
     tab.shows("Ask acme/big anything")
     tab.link("Hi").click()
     expect(tab.go().reply).to_contain_text("acme/big")
-    tab.open_view("Compare")
+    tab.open_view("Lab")
     tab.dropdown("Compare by").select_option(label="Model")
     options = tab.dropdown("Column 1").locator("option")
     expect(options).to_have_text(["acme/big", "small", "alpha", "beta", "zeta/big"])

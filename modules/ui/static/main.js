@@ -11,6 +11,7 @@ import { byId, isComposing, showText } from "./dom.js";
 import { startDrafts } from "./drafts.js";
 import { onFocusLost } from "./focus.js";
 import { Importer } from "./importer.js";
+import { Lab } from "./lab/lab.js";
 import { Library } from "./library/library.js";
 import { rememberFor } from "./memory.js";
 import { ModelBar } from "./model-bar.js";
@@ -33,7 +34,7 @@ import { keepToastsInReach } from "./toast.js";
 
 const RETRY_MS = 1500;
 // An address with none of these parameters is a chat's.
-const OTHER_VIEWS = ["shelf", "documents", "models", "settings", "compare", "notebook"];
+const OTHER_VIEWS = ["shelf", "documents", "models", "settings", "compare", "lab", "notebook"];
 
 class Page {
   /** Resolves once what the address names is on show, with its settings, or has failed to open. */
@@ -54,6 +55,7 @@ class Page {
     this.view = this.conversation = new Conversation(this);
     this.notebook = new Notebook(this);
     this.compare = new Compare(this);
+    this.lab = new Lab(this);
     this.shelves = new Library(this);
     this.collections = new Collections(this);
     this.stock = new Models(this);
@@ -93,7 +95,7 @@ class Page {
     };
     byId("new-chat").onclick = () => startChat({});
     byId("new-temporary").onclick = () => startChat({ temporary: "yes" });
-    byId("open-compare").onclick = () => {
+    byId("open-lab").onclick = () => {
       const { id, character, temporary } = this.view === this.conversation ? this.view.chat : {};
       go({ compare: "new", chat: id, character: !id && character?.id, temporary: temporary && "yes" });
     };
@@ -135,6 +137,7 @@ class Page {
       else if (place.documents) await this.#enter("documents", this.collections).open();
       else if (place.models) await this.#enter("models", this.stock).open();
       else if (place.settings) await this.#enter("settings", this.setup).open();
+      else if (place.lab) this.#enter("lab", this.lab).open(place);
       else if (place.compare) await this.#useSettings(await this.#enter("compare", this.compare).open(place));
       else if (place.notebook) await this.#openNotebook(place);
       else await this.#openChat(place, () => visit === this.#visits);

@@ -39,6 +39,7 @@ export class Compare {
   /** Resolves to the chat that it may continue, whose settings it starts from. */
   async open(place) {
     const visit = this.#visit;
+    this.#page.lab.markTab("compare");
     // What was typed before it is filled in would be lost.
     this.#form.element.hidden = true;
     const chatOrNothing = place.chat ? get(`chats/${encodeURIComponent(place.chat)}`) : {};

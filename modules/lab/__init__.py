@@ -1,0 +1,1 @@
+"""The Lab: evaluating models, ranking presets, and training adapters."""

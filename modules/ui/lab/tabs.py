@@ -1,0 +1,89 @@
+"""Serves the Lab's tabs.
+
+Each is a separate app, so the guard tells its handlers from an extension's by their path, and the
+page starts without the cost of tables and plots.
+"""
+
+import importlib
+import json
+import threading
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ...app import App
+from ...errors import BadInput, Forbidden, NotFound
+from ..gradio_mount import mount
+
+# Each is a module here, with a function `draw(app, form)`.
+TABS: tuple[str, ...] = ()
+TAB_PATHS = tuple(f"/lab/{name}/" for name in TABS)
+ADMIN_TABS = ("teach",)
+# The only parts of Gradio's API that a tab needs. No file is served back.
+GRADIO_PATHS = ("run/predict", "upload")
+# Gradio's context for building an app is global.
+_building = threading.Lock()
+
+
+def mount_tabs(server: FastAPI, app: App) -> None:
+    for name, path in zip(TABS, TAB_PATHS, strict=True):
+        server.mount(path, _Tab(app, name))
+
+
+class _Tab:
+    """Checks a request to one tab, and passes it to that tab's app, which is built at first use."""
+
+    def __init__(self, app: App, name: str) -> None:
+        self._app = app
+        self._name = name
+        self._server: ASGIApp | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._name in ADMIN_TABS and not scope["state"]["user"].is_admin:
+            raise Forbidden("This part of the Lab is for admins.")
+        _, is_gradio_api, gradio_path = scope["path"].partition("/gradio_api/")
+        if is_gradio_api and gradio_path not in GRADIO_PATHS:
+            raise NotFound("The Lab does not serve that part of Gradio's API.")
+        if gradio_path == "run/predict":
+            body = await Request(scope, receive).body()
+            await run_in_threadpool(_refuse_remote_files, body)
+            receive = _replaying(body, receive)
+        server = self._server or await run_in_threadpool(self._build)
+        await server(scope, receive, send)
+
+    def _build(self) -> ASGIApp:
+        from .form import build_form
+
+        with _building:
+            if self._server is None:
+                draw = importlib.import_module(f"{__package__}.{self._name}").draw
+                server = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
+                mount(server, build_form(lambda form: draw(self._app, form)), "lab-head.html")
+                self._server = server
+            return self._server
+
+
+def _refuse_remote_files(body: bytes) -> None:
+    """Gradio would download any input that names a file by its URL."""
+
+    def check(value: dict[str, Any]) -> dict[str, Any]:
+        if "://" in str(value.get("path", "")):
+            raise BadInput("Upload the file itself, and not its address.")
+        return value
+
+    try:
+        json.loads(body, object_hook=check)
+    except (ValueError, RecursionError):
+        raise BadInput("The request is not JSON.") from None
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    """Returns a channel that yields a body which has been read already."""
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
