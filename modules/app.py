@@ -45,6 +45,7 @@ from .store.chats import ChatStore
 from .store.database import Database
 from .store.documents import DocumentStore
 from .store.failed_configs import FailedConfigStore
+from .store.preference_copy import copy_preferences
 from .store.preferences import Preferences
 from .tools.built_in import built_in
 from .tools.mcp_servers import McpServers
@@ -147,13 +148,22 @@ class App:
         self._database.space.keep_reserve()
         self.database_health.start_check()
 
+    def copy_preferences(self) -> None:
+        """Gives an App without a database the choices that the page has saved in the real one."""
+        copy_preferences(self.settings.database, self._database)
+
+    @property
+    def last_model(self) -> str | None:
+        """The model that was last chosen in the page."""
+        return self._preferences.get(LOCAL_OWNER, LAST_MODEL)
+
     def load_first_model(self) -> Future[None] | None:
         """Starts loading the first model, if there is one to load.
 
         The model that was used last is restored only when the page is served.
         """
         has_page = self.settings.page_port is not None
-        last = self._preferences.get(LOCAL_OWNER, LAST_MODEL) if has_page else None
+        last = self.last_model if has_page else None
         return self.model_service.load_at_startup(self.settings, last)
 
     def stop_work(self) -> None:

@@ -24,6 +24,7 @@ class Progress:
 
     stage: str
     fraction: float | None = None
+    seconds_left: float | None = None
 
 
 class TokenProb(NamedTuple):

@@ -102,6 +102,14 @@ class Job:
                 self.error.__cause__ = None
 
 
+def duration(seconds: float) -> str:
+    """Returns a time left in words, such as "40 s" or "1 h 5 min"."""
+    if seconds < 60:
+        return f"{math.ceil(seconds)} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
 def wait_unless_cancelled(
     future: Future[Any], cancelled: threading.Event, timeout: float = math.inf
 ) -> bool:

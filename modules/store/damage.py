@@ -58,7 +58,7 @@ class Health:
     def start_check(self) -> None:
         """Starts reading the whole file, on a connection of its own so that nothing waits."""
         if self._path:
-            connection = _connect_read_only(self._path)
+            connection = connect_read_only(self._path)
             thread = threading.Thread(target=self._run_check, args=[connection], daemon=True)
             self._check = thread, connection
             thread.start()
@@ -89,13 +89,13 @@ class Health:
 def find_damage(path: Path) -> str | None:
     """Reads a whole database without changing it. Describes its first fault, if it has one."""
     try:
-        with closing(_connect_read_only(path)) as connection:
+        with closing(connect_read_only(path)) as connection:
             return _first_fault(connection)
     except sqlite3.Error as error:
         raise StorageFailed(f"Cannot read {path}: {error}.") from error
 
 
-def _connect_read_only(path: Path) -> sqlite3.Connection:
+def connect_read_only(path: Path) -> sqlite3.Connection:
     # Path.as_uri would make a host of a Windows share's server, which SQLite refuses.
     uri = f"file:{quote(str(path), safe='')}?mode=ro"
     # Without a log, nobody has it open. Apple's SQLite then cannot read it in any other way.

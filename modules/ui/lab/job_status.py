@@ -1,6 +1,5 @@
 """Shows a Lab job's progress and time left, with a Stop button."""
 
-import math
 from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
@@ -8,18 +7,12 @@ from typing import Any
 import gradio as gr
 
 from ...errors import Cancelled
+from ...jobs import duration
 from ...lab.runner import LabJob, LabRunner
 from ...owners import User
 from .form import Form, Updates, problem_html, problem_line
 
 POLL_SECONDS = 1
-
-
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{math.ceil(seconds)} s"
-    hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
 class JobStatus:
