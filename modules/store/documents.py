@@ -13,6 +13,8 @@ from .words import searchable, words
 
 MAX_QUERY_WORDS = 64
 BATCH_SIZE = 200
+# Starts the id of a document that is a message's text.
+MESSAGE_PREFIX = "message-"
 # A document's size is written last, so it shows that all passages are stored.
 IS_COMPLETE = "characters > 0"
 IN_JSON_LIST = "IN (SELECT value FROM json_each(?))"
@@ -37,6 +39,8 @@ class Document:
     # What the user should know about its text, such as the encoding that was guessed.
     note: str | None = None
     created_at: float = field(default_factory=time.time)
+    # The message whose text it is. Such a document is only there for recall, and is never shown.
+    message_id: int | None = None
 
 
 COLUMNS = ", ".join(column.name for column in fields(Document))
@@ -100,6 +104,11 @@ class DocumentStore:
             f" WHERE {IS_COMPLETE} AND owner = ? AND collection NOTNULL ORDER BY collection, name"
         )
         return [Document(*row) for row in self._run("", query, owner)]
+
+    def of_messages(self, chat_id: str) -> list[Document]:
+        """Returns the documents that are the texts of a chat's messages, on any branch."""
+        query = f"SELECT {COLUMNS} FROM documents WHERE chat_id = ? AND message_id NOTNULL"
+        return [Document(*row) for row in self._run(chat_id, query, chat_id)]
 
     def namesakes(self, document: Document) -> list[Document]:
         """Returns the stored documents that have its name, in its collection."""

@@ -170,4 +170,12 @@ MIGRATIONS: tuple[str, ...] = (
         PRIMARY KEY (owner, kind, id)
     )
     """,
+    # An old message is indexed as a document, which lasts until the message changes or goes.
+    """
+    ALTER TABLE documents ADD message_id INTEGER REFERENCES messages (id) ON DELETE CASCADE;
+    CREATE INDEX documents_by_message ON documents (message_id);
+    CREATE TRIGGER forget_changed_message AFTER UPDATE OF parts ON messages BEGIN
+        DELETE FROM documents WHERE message_id = old.id;
+    END
+    """,
 )

@@ -96,9 +96,14 @@ class SourcePassage(Record):
     # The titles of the sections that it is in, outermost first.
     headings: tuple[str, ...] = ()
     document_id: str | None = None
+    # For a passage of an old message, whose speaker is `name`: a hash of that message's text.
+    # Unlike an id, it still finds the message after an export and an import.
+    message_digest: str | None = None
 
     def __str__(self) -> str:
         """Returns its label, such as "manual.pdf, page 19, Installing > Linux"."""
+        if self.message_digest:
+            return f"{self.name}, earlier in this chat"
         page = f"page {self.page}" if self.page else ""
         return ", ".join(filter(None, [self.name, page, " > ".join(self.headings)]))
 

@@ -11,6 +11,7 @@ from typing import Any
 from ..errors import StorageFailed
 from ..owners import LOCAL_OWNER
 from .database import Database
+from .documents import MESSAGE_PREFIX
 from .mending import ChatMender, valid_json
 from .migrations import MIGRATIONS
 from .pages import PageFile
@@ -65,6 +66,7 @@ class _Rescue:
             for rowid, known in self._damage[name].lost.items():
                 self._salvage.tables[name].insert(rowid, known)
         self._mend_accounts(locked_password)
+        self._drop_indexed_messages()
         self._add_missing_parents()
         self._mend_chats()
         self._mend_messages()
@@ -107,6 +109,12 @@ class _Rescue:
             LOCAL_OWNER,
         ):
             self._losses.append(f"The password of {name} is lost. Set one: user password {name}")
+
+    def _drop_indexed_messages(self) -> None:
+        """Drops the documents that are messages' texts. Recall makes them again."""
+        pattern = f"{MESSAGE_PREFIX}*"
+        self._all("DELETE FROM documents WHERE message_id NOTNULL OR id GLOB ?", pattern)
+        self._all("DELETE FROM passages WHERE document_id GLOB ?", pattern)
 
     def _add_missing_parents(self) -> None:
         """Adds a blank row for each chat and document that only its contents tell of."""
