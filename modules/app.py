@@ -9,6 +9,7 @@ from .backends.base import Launcher
 from .backends.embedder import Embedder
 from .backends.launcher import BackendLauncher
 from .chat.chats import Chats
+from .chat.compare.model_sweep import ModelSweep
 from .chat.compare.service import ComparisonService
 from .chat.content_service import ContentService
 from .chat.editing import MessageEditor
@@ -29,7 +30,8 @@ from .documents.retrieval import Retriever
 from .errors import StorageFailed
 from .extension_host.manager import Extensions
 from .generation.models.manager import ModelManager
-from .generation.models.plan import Planner
+from .generation.models.plan import Plan, Planner
+from .generation.models.reply_timing import ReplyTiming
 from .generation.models.service import ModelService
 from .generation.models.settings import ModelSettingsStore
 from .generation.models.speeds import Speeds
@@ -72,12 +74,12 @@ class App:
         self.planner = Planner(
             self.library, self.remotes, ModelSettingsStore(settings, self._preferences)
         )
-        self.speeds: Speeds = Speeds(
-            self._preferences, settings.load.threads, lambda: self.models.is_busy()
-        )
+        self.lab_runner = LabRunner()
+        self.speeds: Speeds = Speeds(self._preferences, settings.load.threads, self.is_busy)
         self.models: ModelManager = ModelManager(
-            self.planner, launch, settings.load.parallel, self._remember_model, self.speeds.learn
+            self.planner, launch, settings.load.parallel, self._remember_model, self._learn_speed
         )
+        self.model_sweep = ModelSweep(self.models)
         self.model_service = ModelService(
             self.library,
             self.remotes,
@@ -126,9 +128,13 @@ class App:
         self.editor = MessageEditor(self.store, self._replies, self.resolver, self.retriever)
         self.notebooks = Notebooks(self.store, self.models, self.pipeline, self._replies)
         self.comparisons = ComparisonService(
-            self.models, self.resolver, self.pipeline, self.chat_service, self.previews
+            self.models,
+            self.model_sweep,
+            self.resolver,
+            self.pipeline,
+            self.chat_service,
+            self.previews,
         )
-        self.lab_runner = LabRunner()
         self.extensions.start()
         if settings.has_database and self.saved_caches.root.exists():
             with contextlib.suppress(StorageFailed):  # a damaged database is reported elsewhere
@@ -142,6 +148,10 @@ class App:
 
     def request_resolver(self, owner: Owner) -> RequestResolver:
         return RequestResolver(owner, self.settings, self.resolver)
+
+    def is_busy(self) -> bool:
+        """Returns whether a model is loading or replying, or the Lab is working."""
+        return self.models.is_busy() or bool(self.lab_runner.running)
 
     def start_storage_upkeep(self) -> None:
         """Sets disk space aside for deleting, and starts looking for damage in the database."""
@@ -182,6 +192,10 @@ class App:
         self.stop_work()
         self.store.close()
         self._database.close()
+
+    def _learn_speed(self, plan: Plan, timing: ReplyTiming) -> None:
+        if not self.lab_runner.running:  # its work slows replies down
+            self.speeds.learn(plan, timing)
 
     def _remember_model(self, name: str) -> None:
         with contextlib.suppress(StorageFailed):  # the model has loaded even if this fails

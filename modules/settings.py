@@ -94,6 +94,11 @@ class Settings:
         return self.user_data / "scratch"
 
     @property
+    def uploads(self) -> Path:
+        """Where the Lab's uploads stay until the next start."""
+        return self.scratch.absolute() / "uploads"
+
+    @property
     def download_dir(self) -> Path:
         return self.user_data / "models"
 

@@ -17,6 +17,8 @@ class LabJob(Job):
 
     # What anyone may be told about it. It completes the sentence "The Lab is ...".
     activity = "working"
+    # The name of the tab that shows it.
+    tab = ""
 
     def __init__(self, owner: Owner) -> None:
         super().__init__(Progress("Starting"))

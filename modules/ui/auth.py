@@ -24,6 +24,7 @@ from ..web.errors import error_body
 from ..web.request_size import DEFAULT_MAX_MEGABYTES
 from ..web.security import AuthPolicy, is_local
 from .files import read_markup
+from .lab.guard import MAX_UPLOAD_MEGABYTES, UPLOAD_PATH
 from .lab.tabs import TAB_PATHS as LAB_TAB_PATHS
 
 SIGN_IN = "/sign-in"
@@ -42,6 +43,7 @@ MAX_MEGABYTES_BY_PATH = {
     "/page/documents": text_extraction.MAX_MEGABYTES,
     "/page/composer/image": pictures.MAX_MEGABYTES,
     "/page/characters/picture": pictures.MAX_MEGABYTES,
+    **{path + UPLOAD_PATH: MAX_UPLOAD_MEGABYTES for path in LAB_TAB_PATHS},
 }
 # Gradio's API takes uploads and fetches any URL that it is given, so it is closed. Extensions'
 # panels need only these parts of it.

@@ -2,6 +2,7 @@
 
 import mimetypes
 import os
+import shutil
 from typing import Any
 
 from fastapi import Depends, FastAPI, Response
@@ -56,8 +57,8 @@ def build_routes(app: App) -> FastAPI:
 def build_page(app: App) -> FastAPI:
     """Returns the page's whole server, with the Gradio layout mounted at the root."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    # What is uploaded to the Lab stays in the data folder, and goes at the next start.
-    os.environ["GRADIO_TEMP_DIR"] = str(app.settings.scratch / "uploads")
+    os.environ["GRADIO_TEMP_DIR"] = str(app.settings.uploads)
+    shutil.rmtree(app.settings.uploads, ignore_errors=True)
     from .layout import build_layout
     from .panels import panels_of
 

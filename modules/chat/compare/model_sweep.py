@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 
 from ...errors import Cancelled, InglenookError
 from ...generation.models.manager import ModelManager
-from ...jobs import wait_unless_cancelled
+from ...jobs import POLL_SECONDS, wait_unless_cancelled
 
 # It gets a model's name and any error from loading it, and returns when it is done with the model.
 UseModel = Callable[[str, InglenookError | None], None]
 
 
 class ModelSweep:
-    """Switches the loaded model for one comparison at a time."""
+    """Switches the loaded model for one job at a time."""
 
     def __init__(self, models: ModelManager) -> None:
         self._models = models
@@ -23,16 +23,31 @@ class ModelSweep:
         self, names: Sequence[str], use: UseModel, cancelled: threading.Event, in_order: bool
     ) -> None:
         """Calls `use` with each model loaded. Unless `in_order`, the loaded one goes first."""
-        with self._lock:
-            users_model = expected = self._current
-            if not in_order:
-                names = sorted(names, key=lambda name: name != users_model)
+        while not self._lock.acquire(timeout=POLL_SECONDS):
+            if cancelled.is_set():
+                for name in names:
+                    use(name, Cancelled("Stopped."))
+                return
+        try:
+            self._run(names, use, cancelled, in_order)
+        finally:
+            self._lock.release()
+
+    def _run(
+        self, names: Sequence[str], use: UseModel, cancelled: threading.Event, in_order: bool
+    ) -> None:
+        users_model = expected = self._current
+        if not in_order:
+            names = sorted(names, key=lambda name: name != users_model)
+        try:
             for name in names:
                 if self._current != expected:  # the user has chosen another in the meantime
                     users_model = self._current
-                use(name, self._load(name, cancelled))
+                load_error = self._load(name, cancelled)
                 if self._current == name:
                     expected = name
+                use(name, load_error)
+        finally:
             if users_model and self._current == expected and expected != users_model:
                 self._models.switch(users_model)
 
@@ -51,6 +66,6 @@ class ModelSweep:
         try:
             loading.result()
         except InglenookError as error:
-            self._models.dismiss_error()  # the model's column shows it
+            self._models.dismiss_error()  # the job shows it
             return error
         return None

@@ -34,6 +34,7 @@ class ComparisonService:
     def __init__(
         self,
         models: ModelManager,
+        sweep: ModelSweep,
         resolver: ChatResolver,
         pipeline: GenerationPipeline,
         chats: ChatService,
@@ -44,7 +45,7 @@ class ComparisonService:
         self._pipeline = pipeline
         self._chats = chats
         self._previews = previews
-        self._sweep = ModelSweep(models)
+        self._sweep = sweep
         # The columns' messages grow in a database that is only in memory.
         self._scratch = ChatStore(Database(None))
         self._comparisons: dict[str, Comparison] = {}

@@ -49,7 +49,7 @@ class Speeds:
     def __init__(
         self, preferences: Preferences, threads: int | None, is_busy: Callable[[], bool]
     ) -> None:
-        """`is_busy` says whether a model is loading or replying."""
+        """`is_busy` says whether other work would disturb a measurement."""
         self._preferences = preferences
         self._threads = threads or usable_cores()
         self._is_busy = is_busy

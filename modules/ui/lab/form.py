@@ -1,11 +1,13 @@
 """Connects a Lab tab's components to Python handlers, which receive their caller."""
 
+import json
 from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
 
 import gradio as gr
 from gradio.components import Component
+from gradio.components.native_plot import NativePlot
 
 from ...errors import InglenookError
 
@@ -13,6 +15,15 @@ from ...errors import InglenookError
 Updates = dict[Any, Any]
 # It gets the calling `User`, followed by the values of its inputs.
 Handler = Callable[..., Updates]
+
+# Events that are dropped while their handler runs. Of any other kind, the last one is run.
+PRESSES = ("click", "submit")
+# Gradio gives these components no class that frame.css could find them by.
+STYLE_CLASSES = {NativePlot: "plot", gr.File: "file-field", gr.Dataframe: "table-field"}
+START_SCRIPT = """async () => {{
+  const frame = await import(new URL("../../page/static/lab/frame.js", document.baseURI));
+  return frame.start({draft_names});
+}}"""
 
 
 def problem_line() -> gr.HTML:
@@ -27,10 +38,11 @@ def problem_html(text: str) -> str:
 class Form:
     """A tab that is being drawn."""
 
-    def __init__(self, layout: gr.Blocks) -> None:
-        # It fires when the tab is first shown, and whenever the user comes back to it.
-        shown = gr.Button(elem_id="tab-shown")
-        self.shown = [layout.load, shown.click]
+    def __init__(self) -> None:
+        self._shown_button = gr.Button(elem_id="tab-shown")
+        # It fires when the tab is first shown, and whenever the user comes back to it. Its
+        # handlers must leave alone what the user has typed.
+        self.shown = [self._shown_button.click]
 
     def on(
         self,
@@ -55,12 +67,16 @@ class Form:
                 return {problem: problem_html(str(error))}
             return {problem: "" if clears_problem else gr.skip(), **updates}
 
+        is_press = all(
+            trigger.event_name in PRESSES and trigger not in self.shown for trigger in triggers
+        )
         return gr.on(
             list(triggers),
             run,
             list(inputs),
             [problem, *outputs],
             queue=False,
+            trigger_mode="once" if is_press else "always_last",
             show_progress="hidden",
             api_visibility="private",
         )
@@ -69,9 +85,28 @@ class Form:
 def build_form(draw: Callable[[Form], None]) -> gr.Blocks:
     layout = gr.Blocks(title="Lab", analytics_enabled=False, fill_width=True)
     with layout, gr.Column(elem_id="lab"):
-        draw(Form(layout))
-    for block in layout.blocks.values():
-        # Gradio checks a choice against its session, which a restart loses. Handlers check anyway.
-        if isinstance(block, gr.Dropdown | gr.Radio | gr.CheckboxGroup):
-            block.preprocess = lambda payload: payload  # type: ignore[method-assign]
+        draw(Form())
+        for block in layout.blocks.values():
+            # Gradio knows only the choices that the tab was drawn with. Handlers check them.
+            if isinstance(block, gr.Dropdown | gr.Radio | gr.CheckboxGroup):
+                block.preprocess = lambda payload: payload  # type: ignore[method-assign]
+            for kind, name in STYLE_CLASSES.items():
+                if isinstance(block, kind):
+                    block.elem_classes = [*(block.elem_classes or []), name]
+        _start_in_browser(layout)
     return layout
+
+
+def _start_in_browser(layout: gr.Blocks) -> None:
+    """Starts the frame's script, which keeps what is typed and puts it back after a reload."""
+    fields = {
+        block.elem_id or block.label: block
+        for block in layout.blocks.values()
+        if isinstance(block, gr.Textbox | gr.Number) and block.interactive is not False
+    }
+    for name, field in fields.items():
+        arguments = f"{json.dumps(name)}, value, {json.dumps(field.value)}"
+        field.change(None, field, js=f"(value) => {{ window.lab?.keepDraft({arguments}); }}")
+    script = START_SCRIPT.format(draft_names=json.dumps(list(fields)))
+    started = layout.load(None, None, list(fields.values()), js=script)
+    started.then(None, js="() => { lab.show(); }")

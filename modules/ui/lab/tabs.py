@@ -5,24 +5,21 @@ page starts without the cost of tables and plots.
 """
 
 import importlib
-import json
 import threading
-from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...app import App
-from ...errors import BadInput, Forbidden, NotFound
+from ...errors import Forbidden
 from ..gradio_mount import mount
+from .guard import HANDLER_PATH, checked_call, require_served
 
 # Each is a module here, with a function `draw(app, form)`.
 TABS: tuple[str, ...] = ()
 TAB_PATHS = tuple(f"/lab/{name}/" for name in TABS)
 ADMIN_TABS = ("teach",)
-# The only parts of Gradio's API that a tab needs. No file is served back.
-GRADIO_PATHS = ("run/predict", "upload")
 # Gradio's context for building an app is global.
 _building = threading.Lock()
 
@@ -43,12 +40,11 @@ class _Tab:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._name in ADMIN_TABS and not scope["state"]["user"].is_admin:
             raise Forbidden("This part of the Lab is for admins.")
-        _, is_gradio_api, gradio_path = scope["path"].partition("/gradio_api/")
-        if is_gradio_api and gradio_path not in GRADIO_PATHS:
-            raise NotFound("The Lab does not serve that part of Gradio's API.")
-        if gradio_path == "run/predict":
+        path = scope["path"].removeprefix(f"{scope['root_path']}/")
+        require_served(path)
+        if path == HANDLER_PATH:
             body = await Request(scope, receive).body()
-            await run_in_threadpool(_refuse_remote_files, body)
+            body = await run_in_threadpool(checked_call, body, self._app.settings.uploads)
             receive = _replaying(body, receive)
         server = self._server or await run_in_threadpool(self._build)
         await server(scope, receive, send)
@@ -63,20 +59,6 @@ class _Tab:
                 mount(server, build_form(lambda form: draw(self._app, form)), "lab-head.html")
                 self._server = server
             return self._server
-
-
-def _refuse_remote_files(body: bytes) -> None:
-    """Gradio would download any input that names a file by its URL."""
-
-    def check(value: dict[str, Any]) -> dict[str, Any]:
-        if "://" in str(value.get("path", "")):
-            raise BadInput("Upload the file itself, and not its address.")
-        return value
-
-    try:
-        json.loads(body, object_hook=check)
-    except (ValueError, RecursionError):
-        raise BadInput("The request is not JSON.") from None
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

@@ -19,6 +19,7 @@ from ...library.models.library import OWN
 from ...library.models.metadata import read_metadata
 from ...library.models.recommended import DEFAULT_MODEL, is_suggested
 from ...memory import format_size
+from ...owners import Owner
 from ...types import REMOTE, Json
 from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import Admin, CurrentOwner, IsAdmin
@@ -79,6 +80,7 @@ def router(app: App) -> APIRouter:
             "selected": selected,
             "loaded": loaded,
             "unusedGpu": _unused_gpu_view(app),
+            "lab": _lab_view(app, caller),
             "troubles": [
                 f"The extension {name}: {problem}."
                 for name, problem in app.models.hooks.problems.items()
@@ -227,6 +229,14 @@ def _plan_view(app: App, plan: Plan) -> Json:
 def _unused_gpu_view(app: App) -> UnusedGpu | None:
     model = app.models.slot.current
     return unused_gpu(model.plan, model.backend.info.device_config.device) if model else None
+
+
+def _lab_view(app: App, caller: Owner) -> Json | None:
+    """Returns what the Lab is doing. Only its owner is led to the job."""
+    job = app.lab_runner.running
+    if not job:
+        return None
+    return {"activity": job.activity, "tab": job.tab if job.owner == caller else None}
 
 
 def _loader_view(loader: LoaderChoice) -> Json:

@@ -1,6 +1,7 @@
 // The Model dropdown, what it says about the model, and the welcome text that depends on it.
 
 import { byId, describeProgress } from "./dom.js";
+import { showLabStatus } from "./lab/status.js";
 import { modelLabel, setModelNames } from "./model-labels.js";
 import { FirstRun } from "./models/first-run.js";
 import { ENGINES } from "./models/rows.js";
@@ -10,6 +11,7 @@ import { showUnusedGpu } from "./unused-gpu.js";
 
 const POLL_MS = 300;
 const RETRY_MS = 2000;
+const LAB_POLL_MS = 2000;
 // A model can be unloaded, and a server can die, while nobody touches this tab.
 const IDLE_POLL_MS = 10_000;
 const IS_HERE = ["127.0.0.1", "localhost", "[::1]"].includes(location.hostname);
@@ -110,6 +112,7 @@ export class ModelBar {
     if (this.#status) this.#draw({ ...this.#status, error: this.#refusal || this.#status.error });
     if (!status && !refusal) this.#showState("idle", "not connected");
     if (status?.progress) this.#pollAfter(POLL_MS);
+    else if (status?.lab && !document.hidden) this.#pollAfter(LAB_POLL_MS);
     else this.#pollAfter(status || refusal ? IDLE_POLL_MS : RETRY_MS);
   }
 
@@ -130,6 +133,7 @@ export class ModelBar {
     const engine = ENGINES[loader?.name];
     Object.assign(byId("model-engine"), { hidden: !engine, textContent: engine ? `on ${engine}` : "", title: engine ? loader.explanation : "" });
     showUnusedGpu(status.progress ? null : status.unusedGpu);
+    showLabStatus(status.lab);
     const bar = byId("model-progress");
     bar.hidden = !status.progress;
     byId("cancel-load").hidden = !(status.progress && status.mayChoose);

@@ -21,20 +21,20 @@ const explaining = (promise, signal) =>
     throw signal?.aborted ? error : new Error(NOT_ANSWERING);
   });
 
-async function request(address, options) {
+export async function request(address, options) {
   const headers = { ...options.headers, ...sessionHeaders() };
   const response = await explaining(fetch(address, { ...options, headers }), options.signal);
   if (response.ok) return response;
   if (response.status === 401) return signInAgain().then(() => request(address, options));
   const { error } = await response.json().catch(() => ({}));
-  throw refusal(error ?? { message: `The server answered with status ${response.status}.` });
+  throw refusal(error?.message ? error : { message: error ?? `The server answered with status ${response.status}.` });
 }
 
-const call = async (address, options) => (await request(address, options)).json();
+export const call = async (address, options) => (await request(address, options)).json();
 
 const callWithKey = (address, options, key) => call(address, { ...options, headers: { ...options.headers, "Idempotency-Key": key } });
 
-function act(address, options) {
+export function act(address, options) {
   if (options.signal) return call(address, options);
   return once(address.href, options.body, (key) => callWithKey(address, options, key));
 }

@@ -39,7 +39,7 @@ export class Compare {
   /** Resolves to the chat that it may continue, whose settings it starts from. */
   async open(place) {
     const visit = this.#visit;
-    this.#page.lab.markTab("compare");
+    this.#page.lab.showCompare(place);
     // What was typed before it is filled in would be lost.
     this.#form.element.hidden = true;
     const chatOrNothing = place.chat ? get(`chats/${encodeURIComponent(place.chat)}`) : {};
@@ -106,6 +106,7 @@ export class Compare {
     const comparison = await get(this.#path);
     if (visit !== this.#visit) return;
     showPlace(this.#place);
+    this.#page.lab.showCompare(this.#place);
     this.#show(comparison);
     this.#follow().catch((error) => this.#reconnect(error, visit));
   }

@@ -1,14 +1,52 @@
 // Runs inside a Lab tab's frame. It follows the page's theme, and lends the page's services.
 
-const host = parent.document.body;
+import { ignoreDoublePresses } from "../once.js";
+import { sendThrough } from "./frame-requests.js";
+
+const host = parent.labHost;
+const tabName = location.pathname.split("/").at(-2);
+const draftKey = (name) => `lab.${tabName}.${name}`;
 
 function followTheme() {
-  const isDark = host.classList.contains("dark");
-  if (document.body.classList.contains("dark") !== isDark) document.body.classList.toggle("dark", isDark);
+  const pageBody = parent.document.body;
+  const follow = () => {
+    const isDark = pageBody.classList.contains("dark");
+    const { classList } = document.body;
+    if (classList.contains("dark") !== isDark) classList.toggle("dark", isDark);
+  };
+  // Gradio sets the class too, from the system's theme.
+  for (const body of [pageBody, document.body]) {
+    new MutationObserver(follow).observe(body, { attributeFilter: ["class"] });
+  }
+  follow();
 }
 
-// Gradio sets the class too, from the system's theme.
-for (const body of [host, document.body]) new MutationObserver(followTheme).observe(body, { attributeFilter: ["class"] });
-followTheme();
+function keepDraft(name, value, initial) {
+  host.drafts.set(draftKey(name), (value ?? "") === (initial ?? "") ? null : value);
+}
 
-window.lab = parent.labHost;
+/** Lets the page show the frame, and runs the handlers that fill the tab in. */
+function show() {
+  frameElement.dataset.ready = "";
+  document.getElementById("tab-shown").click();
+}
+
+/** Returns Gradio's updates that put the named fields' drafts back. */
+export function start(draftNames) {
+  if (!host) {
+    location.replace(`../../?lab=${tabName}`);
+    return new Promise(() => {});
+  }
+  // The page's style sheet for Markdown looks for this id.
+  document.body.id = "shell";
+  followTheme();
+  ignoreDoublePresses();
+  sendThrough(host);
+  const { go, download, catchUp, showProblem } = host;
+  window.lab = { go, download, catchUp, showProblem, keepDraft, show };
+  const updates = draftNames.map((name) => {
+    const value = host.adoptDraft(draftKey(name));
+    return { __type__: "update", ...(value !== null && { value }) };
+  });
+  return updates.length === 1 ? updates[0] : updates;
+}

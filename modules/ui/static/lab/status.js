@@ -1,0 +1,13 @@
+// The top bar's note that the Lab is using the computer.
+
+import { href } from "../address.js";
+import { byId, showText } from "../dom.js";
+
+/** `job` is null while the Lab is idle. It has a `tab` only for the person who started it. */
+export function showLabStatus(job) {
+  const note = byId("lab-status");
+  showText(note, job && `The Lab is ${job.activity}`);
+  note.title = "Replies are slower meanwhile.";
+  if (job?.tab) note.href = href({ lab: job.tab });
+  else note.removeAttribute("href");
+}
