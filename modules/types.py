@@ -213,6 +213,8 @@ class BackendRequest:
     saves_cache: bool = False
     # Asks only for the prompt to be read into the cache, whenever the model has nothing else to do.
     reads_ahead: bool = False
+    # Whether nobody waits for it. Then its cache is never kept in place of another.
+    is_background: bool = False
     # The model may not end the reply before it is this long.
     min_tokens: int = 0
     # Special tokens are left out of the text, unless they occur in one of these strings, which the

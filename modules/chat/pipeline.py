@@ -8,6 +8,7 @@ from functools import partial
 from ..callbacks import TokenStream
 from ..errors import Cancelled, ModelHung
 from ..generation.generate import Generation, GenerationOptions, generate, read_ahead
+from ..generation.models.background import BackgroundLease
 from ..generation.models.handle import ModelHandle
 from ..generation.models.manager import ModelManager
 from ..generation.prompt import Prompt
@@ -68,6 +69,15 @@ class GenerationPipeline:
         except BaseException:
             model.release()
             raise
+
+    def start_in_background(self, request: GenerationRequest, lease: BackgroundLease) -> Generation:
+        """Starts a reply on an idle model. It is cancelled as soon as the lease is pre-empted."""
+        prompt = self._build_prompt(request, lease.model)
+        if lease.is_preempted:
+            raise Cancelled("The model is needed for something else.")
+        generation = generate(lease.model, prompt, replace(request, is_background=True))
+        lease.cancel_when_preempted(generation.stream.cancel)
+        return generation
 
     def read_ahead(self, request: GenerationRequest) -> TokenStream:
         """Starts reading a prompt into the cache. A switch of model does not wait for that."""

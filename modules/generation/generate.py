@@ -40,6 +40,7 @@ class GenerationOptions:
     # BackendRequest describes the rest.
     chat_id: str | None = None
     saves_cache: bool = False
+    is_background: bool = False
     ignore_eos: bool = False
     min_tokens: int = 0
     forced_tokens: tuple[int, ...] = ()
@@ -116,6 +117,7 @@ def _backend_request(
         cache_scope=" ".join([options.cache_owner, *image_digests]),
         chat_id=options.chat_id,
         saves_cache=options.saves_cache,
+        is_background=options.is_background,
         min_tokens=options.min_tokens,
         keep_special=(*stops, *_parsed_tags(prompt)),
         forced_tokens=options.forced_tokens,

@@ -102,7 +102,8 @@ class Admission:
             self.paused.remove(sequence)
         elif sequence in self.running:
             if keep_cache:
-                self._caches.release(sequence.request.cache_scope, sequence.cache)
+                request = sequence.request
+                self._caches.release(request.cache_scope, sequence.cache, request.is_background)
             else:
                 self._caches.discard(sequence.cache)
             self.running.remove(sequence)

@@ -48,10 +48,10 @@ class CacheManager:
         self.discard(placeholder)
         return has_room
 
-    def release(self, scope: str, cache: Cache) -> None:
+    def release(self, scope: str, cache: Cache, is_background: bool = False) -> None:
         """Ends a cache's reservation, and keeps it as an idle cache as far as there is room."""
         self.discard(cache)
-        self.prefix_cache.put(scope, cache)
+        self.prefix_cache.put(scope, cache, is_background)
         self._evict_to_limit()
 
     def discard(self, cache: Cache) -> None:

@@ -1,7 +1,7 @@
 """Keeps the KV caches of finished replies, so that a later prompt prefills only what is new."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..runners.base import Cache
 
@@ -20,6 +20,7 @@ class _Entry:
     scope: str
     cache: Cache
     memory: dict[int, int]
+    is_background: bool = False
 
 
 class PrefixCache:
@@ -52,22 +53,30 @@ class PrefixCache:
         del self._entries[index]
         if len(best.cache.tokens) - length > EXPENDABLE_TOKENS:
             # Sharing a short prefix, such as a system prompt, does not count as a recent use.
-            was_used = 2 * length >= len(best.cache.tokens)
+            was_used = 2 * length >= len(best.cache.tokens) and not best.is_background
             self._entries.insert(len(self._entries) if was_used else index, best)
             return best.cache.copy(length)
         best.cache.trim(length)
         return best.cache
 
-    def put(self, scope: str, cache: Cache) -> None:
-        """Stores a cache if it can be reused, and evicts old ones to stay within the budget."""
+    def put(self, scope: str, cache: Cache, is_background: bool = False) -> None:
+        """Stores a cache if it can be reused, and evicts old ones to stay within the budget.
+
+        The latest cache of background work is kept beside the budget, so that it evicts no chat's.
+        It is the first to shrink.
+        """
         if not cache.tokens or cache.restorable_length(len(cache.tokens)) < len(cache.tokens):
             return
         if self.cached_length(scope, [*cache.tokens, 0]) == len(cache.tokens):
             return  # it is a prefix of another entry, which storing it might evict
-        self._entries.append(_Entry(scope, cache, cache.memory()))
+        entry = _Entry(scope, cache, cache.memory(), is_background)
+        if is_background:
+            self._entries = [entry, *self._budgeted]
+            return
+        self._entries.append(entry)
         # The newest entry stays whatever its size, since it fitted in memory a moment ago.
-        while len(self._entries) > 1 and self._is_over_budget():
-            del self._entries[0]
+        while len(self._budgeted) > 1 and self._is_over_budget():
+            self._entries.remove(self._budgeted[0])
 
     def memories(self) -> list[dict[int, int]]:
         """Returns each entry's memory, by block."""
@@ -84,7 +93,7 @@ class PrefixCache:
         kept = entry.cache.restorable_length(wanted) if wanted > 0 else 0
         if kept:
             entry.cache.trim(kept)
-            self._entries.insert(0, _Entry(entry.scope, entry.cache, entry.cache.memory()))
+            self._entries.insert(0, replace(entry, memory=entry.cache.memory()))
 
     def clear(self) -> None:
         self._entries.clear()
@@ -103,10 +112,14 @@ class PrefixCache:
                     length = reusable
         return best, length
 
+    @property
+    def _budgeted(self) -> list[_Entry]:
+        return [entry for entry in self._entries if not entry.is_background]
+
     def _is_over_budget(self) -> bool:
         # A block that several caches share is counted once.
-        blocks = {key: size for entry in self._entries for key, size in entry.memory.items()}
-        return sum(blocks.values()) > self._budget_bytes or len(self._entries) > MAX_ENTRIES
+        blocks = {key: size for entry in self._budgeted for key, size in entry.memory.items()}
+        return sum(blocks.values()) > self._budget_bytes or len(self._budgeted) > MAX_ENTRIES
 
 
 def common_prefix_length(first: list[int], second: list[int]) -> int:

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from ...backends.base import Launcher
-from ...callbacks import Progress
+from ...callbacks import Callback, Progress
 from ...errors import Busy, Cancelled, InglenookError, NoModel
-from ...types import LoadOptions, ModelInfo
+from ...types import BackendRequest, LoadOptions, ModelInfo
 from ..hooks import Hooks
 from ..usage_metrics import UsageMetrics
+from .background import BackgroundQueue
 from .handle import ModelHandle
 from .load_job import LoadJob
 from .loader_choice import LoaderChoice
@@ -76,6 +77,7 @@ class ModelManager:
         self.hooks = Hooks()
         self.slot = ModelSlot(planner.settings_store.flags("").get("llama_server"))
         self._changed = self.slot.changed
+        self.background = BackgroundQueue(self._changed, self._ready_model, self._unleased_handle)
         self._planner = planner
         self._launch = launch
         self._on_chosen = on_chosen
@@ -108,9 +110,10 @@ class ModelManager:
             )
 
     def is_busy(self) -> bool:
-        """Returns whether a model is loading, or a reply holds one."""
+        """Returns whether a model is loading, or a reply or background work holds one."""
         with self._changed:
-            return bool(self._load) or any(model.replies for model in self.slot.residents())
+            is_replying = any(model.replies for model in self.slot.residents())
+            return bool(self._load) or is_replying or self.background.is_leased
 
     def switch(
         self, name: str, is_choice: bool = True, changes: LoadOverrides | None = None
@@ -153,6 +156,7 @@ class ModelManager:
                 self.cancel_load()
             unloading = [model for model in self.slot.residents() if only in (None, model.name)]
             if self.slot.current in unloading:
+                self.background.preempt()
                 self.slot.current = None
                 self._failed_load = None
         for model in unloading:
@@ -165,6 +169,7 @@ class ModelManager:
                 current = self.slot.current
                 if current and _is_idle(current, seconds):
                     log.info("%s is idle, so its memory is given back.", current.name)
+                    self.background.preempt()
                     current.backend.close()
                 self._changed.wait(min(seconds, 1))
 
@@ -203,20 +208,50 @@ class ModelManager:
             finally:
                 self._waiting_for_load -= 1
             model.replies += 1
+            # A remote request costs money, so it goes on while a lease only counts tokens.
+            if model.backend.info.uses_local_memory:
+                self.background.preempt()
         release = partial(self._release, model)
         backend = model.backend
-        timed = partial(self._timer.watch, partial(self._on_timed, model.plan))
+        watch = partial(self._watch_foreground, model)
         return ModelHandle(
-            model.name, backend, backend.info, release, self.hooks, self.usage, timed
+            model.name, backend, backend.info, release, self.hooks, self.usage, watch
         )
+
+    def peek(self) -> ModelHandle | None:
+        """Returns the ready model, for counting tokens. That neither wakes it nor counts as use."""
+        with self._changed:
+            model = self._ready_model()
+            return self._unleased_handle(model) if model else None
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
+            self.background.preempt()
             self.cancel_load()
         with self.slot.launch_lock:
             for model in self.slot.residents():
                 model.backend.close()
+
+    def _ready_model(self) -> ResidentModel | None:
+        current = self.slot.current
+        is_ready = current and current.backend.alive and not (self._load or self._closed)
+        return current if is_ready else None
+
+    def _unleased_handle(self, model: ResidentModel) -> ModelHandle:
+        """Returns a handle that does not keep the model loaded, and runs no extension's hooks."""
+        backend = model.backend
+        # Its timings are not stored, but the timer must know that a reply shared the model.
+        timed = partial(self._timer.watch, lambda timing: None)
+        return ModelHandle(
+            model.name, backend, backend.info, lambda: None, Hooks(), self.usage, timed
+        )
+
+    def _watch_foreground(
+        self, model: ResidentModel, request: BackendRequest, callback: Callback
+    ) -> Callback:
+        callback = self.background.give_way_to(request, callback)
+        return self._timer.watch(partial(self._on_timed, model.plan), request, callback)
 
     def _wait_for_model(self, cancelled: threading.Event) -> ResidentModel:
         awaited_load = None
@@ -249,6 +284,7 @@ class ModelManager:
 
     def _start_load(self, name: str, overrides: LoadOverrides, is_choice: bool) -> LoadJob:
         self.cancel_load()
+        self.background.preempt()
         self._load = LoadJob(name, overrides, is_choice, self._planner, self._launch, self.slot)
         self._load.start(self._on_load_finished)
         return self._load

@@ -80,7 +80,8 @@ class DraftModel:
             return
         state.follow(self._readable(sequence.tokens[len(state.tokens) :]))
         self._last_acceptance = state.acceptance
-        self._caches.release(sequence.request.cache_scope, state.cache)
+        request = sequence.request
+        self._caches.release(request.cache_scope, state.cache, request.is_background)
         if self._trial_seconds:  # or short replies to long prompts would keep it going for ever
             self._end_trial(rows=1, draft_rows=0)
 
