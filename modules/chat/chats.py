@@ -18,6 +18,8 @@ from .replies.registry import ReplyRegistry
 # How many messages are read at a time, so that a long chat opens as fast as a short one.
 WINDOW = 40
 MAX_TITLE_LENGTH = 200
+# The settings whose text a save from another tab must not replace, with their names in the page.
+TYPED_SETTINGS = {"system_prompt": "system prompt", "authors_note": "author's note"}
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,9 @@ class Chats:
     def save_settings(self, owner: Owner, chat_id: str, settings: ChatSettings) -> None:
         """Saves a chat's settings as typed, even half done. They are validated when used."""
         with self._store.opened(owner, chat_id) as (chat, _):
-            if settings.overwrites_system_prompt(chat.settings):
-                raise StaleSave("Another tab has changed the system prompt.", "system_prompt")
+            for name, label in TYPED_SETTINGS.items():
+                if settings.overwrites(name, chat.settings):
+                    raise StaleSave(f"Another tab changed this chat's {label} too.", name)
             self._store.change(chat, settings=settings.merged_into(chat.settings))
 
     def rename(self, owner: Owner, chat_id: str, title: str) -> None:

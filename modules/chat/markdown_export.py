@@ -50,6 +50,8 @@ def as_markdown(chat: PortableChat) -> str:
     sections = [f"# {chat.title or 'Chat'}"]
     if chat.settings.system_prompt:
         sections += ["## System prompt", _closed(chat.settings.system_prompt)]
+    if chat.settings.authors_note:
+        sections += ["## Author's note", _closed(chat.settings.authors_note)]
     for message in branch:
         sections.append(f"## {speakers[message.role]}")
         reasoning = message.reasoning.strip()

@@ -56,14 +56,22 @@ class ChatResolver:
     def context(
         self, owner: Owner, character: ChatCharacter | None, settings: ChatSettings
     ) -> PromptContext:
-        """Returns the card, persona, system prompt and lorebooks of a chat with these settings."""
+        """Returns what a chat with these settings tells the model besides its messages."""
         library = UserLibrary.of(self._settings, owner)
         card = _current_card(library, character)
         lorebooks, missing = _separate_lorebooks(library.lorebooks, card, settings.lorebooks)
         persona = library.personas.for_chat(settings.persona)
         mode = settings.mode or self.default_mode(owner)
         return PromptContext(
-            card, persona, settings.system_prompt, lorebooks, settings.macro_seed, mode, missing
+            card=card,
+            persona=persona,
+            system_prompt=settings.system_prompt,
+            authors_note=settings.authors_note,
+            authors_note_depth=settings.authors_note_depth,
+            lorebooks=lorebooks,
+            macro_seed=settings.macro_seed,
+            expected_mode=mode,
+            missing_lorebooks=missing,
         )
 
     def default_mode(self, owner: Owner) -> Mode:

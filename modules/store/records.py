@@ -18,6 +18,9 @@ ChatKind = Literal["chat", "notebook"]
 Mode = Literal["chat", "chat-instruct", "instruct"]
 
 TEMPORARY_PREFIX = "temporary"
+# These two are SillyTavern's.
+DEFAULT_NOTE_DEPTH = 4
+MAX_NOTE_DEPTH = 10_000
 SETTINGS_THAT_GO_TOGETHER = (
     {"preset", "sampling", "follows_model"},
     {"output_kind", "output_source"},
@@ -254,6 +257,12 @@ class Content(Record):
         details = self.details.model_copy(update={"ending": ending})
         return self.model_copy(update={"state": "stopped", "details": details})
 
+    def with_pin(self, pinned: bool) -> Self:
+        if pinned == self.details.pinned:
+            return self
+        details = self.details.model_copy(update={"pinned": pinned})
+        return self.model_copy(update={"details": details})
+
     def copy_with_ids(self, new_ids: Mapping[int, int]) -> "Content":
         """Returns a copy for another chat. `new_ids` maps earlier messages to their ids there."""
         stopped = self.stopped()
@@ -316,6 +325,9 @@ class ChatSettings(Record):
     # Whether the turns that no longer fit are summarised, and searched for each new message.
     summarises: bool = True
     recalls: bool = True
+    authors_note: str = ""
+    # How many messages follow the note.
+    authors_note_depth: int = Field(default=DEFAULT_NOTE_DEPTH, ge=0, le=MAX_NOTE_DEPTH)
     # The settings that a page had before its changes. They are not stored.
     base: "ChatSettings | None" = Field(default=None, exclude=True)
 
@@ -333,12 +345,12 @@ class ChatSettings(Record):
                 changed |= group
         return stored.model_copy(update={name: getattr(self, name) for name in changed - {"base"}})
 
-    def overwrites_system_prompt(self, stored: "ChatSettings") -> bool:
-        """Returns whether merging would lose a system prompt that was saved after `base`."""
+    def overwrites(self, name: str, stored: "ChatSettings") -> bool:
+        """Returns whether merging would lose a text of this setting that was saved after `base`."""
         if self.base is None:
             return False
-        mine, theirs = self.system_prompt, stored.system_prompt
-        both_changed = self.base.system_prompt not in (mine, theirs)
+        mine, theirs = getattr(self, name), getattr(stored, name)
+        both_changed = getattr(self.base, name) not in (mine, theirs)
         return both_changed and theirs not in mine
 
 

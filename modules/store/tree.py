@@ -163,8 +163,13 @@ class MessageTree:
             self.update(new)
 
     def update(self, message: Message) -> None:
-        """Saves changes to a message. It does nothing if the message has been deleted."""
+        """Saves changes to a message. It does nothing if the message has been deleted.
+
+        The stored pin stays, since that may have changed while a reply was being written.
+        """
         with self._database.transaction():
+            query = "SELECT 1 FROM messages WHERE id = :id AND json_extract(details, '$.pinned')"
+            message = message.with_pin(bool(self._run(query, id=message.id)))
             updated = self._run(
                 "UPDATE messages SET state = :state, parts = :parts, details = :details,"
                 " trace = :trace, created_at = :created_at WHERE id = :id RETURNING id",
@@ -178,6 +183,9 @@ class MessageTree:
     def set_details(self, message_id: int, details: ReplyDetails) -> None:
         query = "UPDATE messages SET details = :details WHERE id = :id AND +chat_id = :chat"
         self._run(query, id=message_id, details=details.model_dump_json(exclude_defaults=True))
+
+    def set_pinned(self, message_id: int, pinned: bool) -> None:
+        self.set_details(message_id, self[message_id].with_pin(pinned).details)
 
     def move(self, ids: Sequence[int], parent_id: int | None) -> None:
         """Gives these messages a new parent."""

@@ -8,7 +8,7 @@ from ...library.content import macros
 from ...library.content.cards import CardData
 from ...library.content.lorebooks import Lorebook
 from ...library.content.personas import ANONYMOUS, Persona
-from ...store.records import Mode
+from ...store.records import DEFAULT_NOTE_DEPTH, Mode
 from .modes import Names
 
 
@@ -26,6 +26,8 @@ class PromptContext:
     expected_mode: Mode = "instruct"
     # The names of lorebooks that the card or the chat links to, and that are not in the library.
     missing_lorebooks: Sequence[str] = ()
+    authors_note: str = ""
+    authors_note_depth: int = DEFAULT_NOTE_DEPTH
 
     @property
     def names(self) -> Names:

@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Literal
 
 from ...library.content.personas import ANONYMOUS
+from ...store.records import DEFAULT_NOTE_DEPTH
 from .context import PromptContext
 from .lorebook_scan import ActivatedEntry
 from .turns import Turn
@@ -15,8 +16,6 @@ ROLE_LINE = "You are {{char}}, talking with {{user}}. Stay in character."
 USER_NAME_LINE = "The user's name is {{user}}."
 EXAMPLES_HEADING = "Examples of how {{char}} speaks:\n"
 EXAMPLE_START = re.compile(r"\s*<START>\s*", re.IGNORECASE)
-# SillyTavern's depth for a card's note, where the card gives none.
-DEFAULT_NOTE_DEPTH = 4
 
 SectionKind = Literal[
     "system",
@@ -29,6 +28,7 @@ SectionKind = Literal[
     "recalled",
     "passages",
     "note",
+    "authors_note",
 ]
 
 
@@ -48,7 +48,7 @@ class Section:
     kind: SectionKind
     text: str
     priority: Priority = Priority.REQUIRED
-    # How many turns follow it. With None, it is part of the system message at the start.
+    # How many messages follow it. With None, it is part of the system message at the start.
     depth: int | None = None
     # Whether it opens the newest question instead. What changes with each message goes there, so
     # that the prompt's start stays cached. Its text ends with its own separator.
@@ -77,6 +77,7 @@ def context_sections(
         Section("persona", _labelled("About {{user}}: ", context.persona.description)),
         Section("examples", _labelled(EXAMPLES_HEADING, examples), Priority.EXAMPLES),
         _character_note(context),
+        Section("authors_note", context.authors_note, depth=context.authors_note_depth),
         Section("note", card.post_history_instructions, depth=0),
     ]
     filled = [replace(section, text=context.fill(section.text).strip()) for section in sections]
@@ -86,13 +87,39 @@ def context_sections(
 def arrange(sections: Sequence[Section], history: Sequence[Turn]) -> list[Turn]:
     """Returns the history with the system message before it, and the notes among its turns."""
     opening = "".join(section.text for section in sections if section.is_in_question)
-    turns = _with_question_opened(history, opening)
     sections = [section for section in sections if not section.is_in_question]
-    for section in sections:
-        if section.depth is not None:
-            turns.insert(max(len(turns) - section.depth, 0), Turn("system", section.text))
+    turns = _with_notes(_with_question_opened(history, opening), sections)
     system_message = "\n\n".join(section.text for section in sections if section.depth is None)
     return [Turn("system", system_message), *turns] if system_message else turns
+
+
+def message_starts(history: Sequence[Turn]) -> list[int]:
+    """Returns the index of each message's first turn. A reply's tool rounds are part of it."""
+    return [
+        index
+        for index, turn in enumerate(history)
+        if turn.role != "tool"
+        and not (index and turn.role == "assistant" and history[index - 1].role == "tool")
+    ]
+
+
+def _with_notes(history: Sequence[Turn], sections: Sequence[Section]) -> list[Turn]:
+    """Puts each section that has a depth before that many of the history's last messages."""
+    places = message_starts(history)
+    # After a tool's result, the last message is the reply that is being written. It does not count,
+    # so that the notes stay put from one round of calls to the next.
+    if not (places and history[-1].role == "tool"):
+        places.append(len(history))
+    notes = [
+        (places[max(len(places) - 1 - section.depth, 0)], section.text)
+        for section in sections
+        if section.depth is not None
+    ]
+    turns = list(history)
+    # From the end, so that no note moves another's place.
+    for place, text in reversed(sorted(notes, key=lambda note: note[0])):
+        turns.insert(place, Turn("system", text))
+    return turns
 
 
 def _with_question_opened(history: Sequence[Turn], opening: str) -> list[Turn]:

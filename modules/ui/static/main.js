@@ -41,7 +41,7 @@ class Page {
   opening = null;
   #settingsSaver = new SettingsSaver(
     (text) => this.view.showProblem(text),
-    (id, text) => id === this.view.chat?.id && this.view.isOpen !== false && this.prompt.setSystemPrompt(text),
+    (id, name, text) => id === this.view.chat?.id && this.view.isOpen !== false && this.prompt.setText(name, text),
   );
   #visits = 0;
 
@@ -129,7 +129,7 @@ class Page {
     if (!OTHER_VIEWS.some((name) => place[name])) this.#prepareForChat(place);
     const saved = this.#settingsSaver.flush();
     // The settings that are on their way would replace what was typed into it.
-    byId("system-prompt-text").readOnly = true;
+    this.prompt.isReadOnly = true;
     try {
       if (place.chat || place.notebook) await saved;
       if (visit !== this.#visits) return;
@@ -148,7 +148,7 @@ class Page {
       else if (this.view.chat) this.shown(this.view.chat);
       this.view.showProblem(error.message);
     }
-    if (visit === this.#visits) byId("system-prompt-text").readOnly = this.view.isOpen === false;
+    if (visit === this.#visits) this.prompt.isReadOnly = this.view.isOpen === false;
     // Unless the user has gone on to something else while this was loading.
     const isIdle = [focused, document.body].includes(document.activeElement);
     if (visit === this.#visits && isIdle) this.view.focus();

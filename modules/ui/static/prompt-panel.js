@@ -7,9 +7,14 @@ import { recall, remember } from "./memory.js";
 import { get, post } from "./server.js";
 
 const MODES = ["instruct", "chat-instruct", "chat"];
-const BLANK = { system_prompt: "", persona: null, lorebooks: [], collections: [], toolboxes: [], mode: null, thinking: true, luck: "" };
+const BLANK = { system_prompt: "", authors_note: "", authors_note_depth: 4, summarises: true, recalls: true, persona: null, lorebooks: [], collections: [], toolboxes: [], mode: null, thinking: true, luck: "" };
 // The lists to tick from, by their setting.
 const LISTS = { lorebooks: "lorebook-choices", collections: "collection-choices", toolboxes: "toolbox-choices" };
+// The fields to type into, and the single ticks, by their setting.
+const TEXTS = { system_prompt: "system-prompt-text", authors_note: "authors-note-text" };
+const TICKS = { thinking: "thinking", summarises: "summarises", recalls: "recalls" };
+
+const tickOf = (name) => byId(TICKS[name]).querySelector("input");
 
 const draftKey = (temporary) => `prompt.${temporary ? "temporary" : "new"}`;
 
@@ -17,8 +22,7 @@ export const blankSettings = () => ({ ...BLANK, luck: `${Math.random()}` });
 
 export class PromptPanel {
   settings = BLANK;
-  #systemPrompt = byId("system-prompt-text");
-  #thinking = byId("thinking").querySelector("input");
+  #noteDepth = byId("authors-note-depth").querySelector("input");
   // What the loaded model is given where a chat chooses nothing.
   #format = {};
   // Where the settings of a chat that is not stored yet are remembered.
@@ -37,8 +41,11 @@ export class PromptPanel {
     onChoice("persona", (name) => this.#set("persona", name));
     onChoice("mode", (mode) => this.#set("mode", mode));
     onChoice("template", (name) => this.#askFormat(post("format", { model: this.#format.model, name })));
-    this.#systemPrompt.oninput = () => this.#set("system_prompt", this.#systemPrompt.value);
-    this.#thinking.onchange = () => this.#set("thinking", this.#thinking.checked);
+    for (const [name, id] of Object.entries(TEXTS)) byId(id).oninput = () => this.#set(name, byId(id).value);
+    for (const name of Object.keys(TICKS)) tickOf(name).onchange = () => this.#set(name, tickOf(name).checked);
+    this.#noteDepth.oninput = () => this.#noteDepth.validity.valid && this.#set("authors_note_depth", this.#noteDepth.valueAsNumber);
+    // What is not a depth gives way to the last one that was.
+    this.#noteDepth.onblur = () => (this.#noteDepth.value = this.settings.authors_note_depth);
     for (const [name, id] of Object.entries(LISTS)) {
       byId(id).onchange = () => this.#set(name, [...byId(id).querySelectorAll(":checked")].map((box) => box.value));
     }
@@ -51,7 +58,7 @@ export class PromptPanel {
 
   use(settings) {
     this.#draftKey = null;
-    this.settings = Object.fromEntries(Object.keys(BLANK).map((name) => [name, settings[name]]));
+    this.settings = Object.fromEntries(Object.keys(BLANK).map((name) => [name, settings[name] ?? BLANK[name]]));
     this.#draw();
   }
 
@@ -79,9 +86,13 @@ export class PromptPanel {
     for (const key of [draftKey(false), draftKey(true)]) ownDrafts.set(key, following(adoptDraft(key)));
   }
 
-  setSystemPrompt(text) {
-    this.#systemPrompt.value = text;
-    this.#set("system_prompt", text);
+  setText(name, text) {
+    byId(TEXTS[name]).value = text;
+    this.#set(name, text);
+  }
+
+  set isReadOnly(value) {
+    for (const id of Object.values(TEXTS)) byId(id).readOnly = value;
   }
 
   chatIsStored() {
@@ -108,13 +119,22 @@ export class PromptPanel {
     if (["persona", "thinking"].includes(name)) remember("habits", { ...recall("habits"), [name]: value });
     if (this.#draftKey) ownDrafts.set(this.#draftKey, this.settings);
     if (["mode", "persona"].includes(name)) this.#draw();
+    if (name === "authors_note") this.#drawNoteDepth();
     this.#onChange(name);
   }
 
+  #drawNoteDepth() {
+    byId("authors-note-depth").hidden = !this.settings.authors_note;
+    if (this.#noteDepth.valueAsNumber !== this.settings.authors_note_depth) this.#noteDepth.value = this.settings.authors_note_depth;
+  }
+
   #draw() {
-    const { system_prompt: text, persona, mode, thinking } = this.settings;
+    const { persona, mode } = this.settings;
     const [controls, format, library] = [this.#controls, this.#format, this.#library];
-    if (this.#systemPrompt.value !== text) this.#systemPrompt.value = text;
+    for (const [name, id] of Object.entries(TEXTS)) {
+      if (byId(id).value !== this.settings[name]) byId(id).value = this.settings[name];
+    }
+    this.#drawNoteDepth();
     controls.offer("persona", library.personas, persona, "No persona");
     controls.offer("mode", MODES, mode, format.mode ? `Automatic (${format.mode})` : "Automatic");
     const own = format.model ? (format.hasOwn ? "The model's own" : "None") : "Load a model first";
@@ -123,7 +143,7 @@ export class PromptPanel {
     showText(byId("persona-note"), isPersonaGone && `There is no persona named ${persona}, so the model gets only that name.`);
     showText(byId("format-problem"), format.problem);
     byId("thinking").hidden = !format.offersThinking || mode === "chat";
-    this.#thinking.checked = thinking;
+    for (const name of Object.keys(TICKS)) tickOf(name).checked = this.settings[name];
 
     for (const [name, id] of Object.entries(LISTS)) {
       const ticked = this.settings[name];

@@ -20,7 +20,7 @@ export class SettingsSaver {
   #onProblem;
   #onMerged;
 
-  /** `onMerged` gets a chat's id and its system prompt, after another tab's was added to it. */
+  /** `onMerged` gets a chat's id, a setting's name and its text, with another tab's added to it. */
   constructor(onProblem, onMerged) {
     this.#onProblem = onProblem;
     this.#onMerged = onMerged;
@@ -86,18 +86,19 @@ export class SettingsSaver {
       this.setBase(chatId, settings);
     } catch (error) {
       if (error.code !== "stale_save") throw error;
-      await this.#keepBothSystemPrompts(chatId);
+      await this.#keepBothTexts(chatId, error);
     }
   }
 
-  async #keepBothSystemPrompts(chatId) {
-    const theirs = (await get(`chats/${chatId}`)).settings.system_prompt;
+  /** The server's refusal names the setting whose text would be lost. */
+  async #keepBothTexts(chatId, { param: name, message }) {
+    const theirs = (await get(`chats/${chatId}`)).settings[name];
     const mine = this.#unsaved.get(chatId);
-    const merged = { ...mine, system_prompt: `${theirs}\n\n${mine.system_prompt}`.trimEnd() };
-    this.setBase(chatId, { ...this.baseOf(chatId), system_prompt: theirs });
+    const merged = { ...mine, [name]: `${theirs}\n\n${mine[name]}`.trimEnd() };
+    this.setBase(chatId, { ...this.baseOf(chatId), [name]: theirs });
     this.saveSoon(chatId, merged);
-    this.#onMerged(chatId, merged.system_prompt);
-    toast("Another tab changed this chat's system prompt too. It now has both texts.");
+    this.#onMerged(chatId, name, merged[name]);
+    toast(`${message} It now has both texts.`);
     await this.#save(chatId, merged);
   }
 }

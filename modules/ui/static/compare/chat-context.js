@@ -10,6 +10,7 @@ export function describeChatContext(settings, characterName) {
     listed("Documents", settings.collections),
     settings.mode && `Mode: ${settings.mode}`,
     settings.system_prompt.trim() && `System prompt: ${settings.system_prompt.trim()}`,
+    settings.authors_note.trim() && `Author's note: ${settings.authors_note.trim()}`,
   ].filter(Boolean);
   const parts = [
     lines.length > 0 && ["Sent with the chat's messages:", ...lines].join("\n"),
