@@ -10,7 +10,8 @@ from typing import Any
 
 from ..errors import BadInput
 from ..store.portable import PortableChat, PortableMessage
-from ..store.records import ReplyDetails, Role, text_parts
+from ..store.records import ReplyDetails, Role, Summary, text_parts
+from ..store.summaries import branch_digests
 from ..store.titles import title_for
 from .fields import Fields
 from .parsed import ParsedChat, list_note
@@ -36,6 +37,8 @@ class ImportedTurn:
     created_at: float | None = None
     # Its id in that program, if it has one.
     id: str = ""
+    # That program's summary of the chat up to here.
+    summary: str = ""
 
     def with_reasoning_split(self) -> "ImportedTurn":
         """Returns the turn with a leading <think> block moved from its text to its reasoning.
@@ -205,7 +208,7 @@ class Transcript:
         chat = PortableChat(
             origin=origin,
             title=" ".join(title.split()) or self._default_title(),
-            messages=tuple(map(_message, self._turns, self._parents)),
+            messages=tuple(self._messages()),
             head=self._head,
             **known,
         )
@@ -218,6 +221,27 @@ class Transcript:
         if not self._turns:
             notes.append("It has no messages.")
         return ParsedChat(chat, tuple(notes))
+
+    def _messages(self) -> list[PortableMessage]:
+        """Returns all messages. Those of the branch on show have their summaries."""
+        messages = list(map(_message, self._turns, self._parents))
+        if not any(turn.summary for turn in self._turns):
+            return messages
+        branch = []
+        index = self._head
+        while index is not None:
+            branch.append(index)
+            index = self._parents[index]
+        branch.reverse()
+        digests = branch_digests([messages[position] for position in branch])
+        for position, branch_digest in zip(branch, digests, strict=True):
+            text = self._turns[position].summary
+            if text:
+                message = messages[position]
+                summary = Summary(text=text, digest=branch_digest)
+                details = message.details.model_copy(update={"summary": summary})
+                messages[position] = message.model_copy(update={"details": details})
+        return messages
 
     def _default_title(self) -> str:
         users_first = sorted(self._turns, key=lambda turn: turn.role != "user")

@@ -158,9 +158,13 @@ class _Import:
                 notes += (f"Its character, {named.name}, is not here. Import the card as well.",)
             chat = chat.model_copy(update={"character": character})
         unpacked = unpack(self._store, self._owner, chat)
-        if unpacked.outcome == "extended":
+        if unpacked.has_new_messages:
             title = self._store.get(self._owner, unpacked.chat_id).shown_title
             notes += (f'Its new and edited messages joined the chat "{title}".',)
+        if unpacked.authors_note == "taken":
+            notes += ("The chat now has this file's author's note.",)
+        elif unpacked.authors_note == "left out":
+            notes += ("Its author's note is left out, as the chat here has another.",)
         if unpacked.deleted:
             notes += (f"Messages that were deleted here stay deleted: {unpacked.deleted}.",)
         name = chat.title or f"Untitled {chat.kind}"

@@ -30,9 +30,11 @@ def chat_content(chat: PortableChat) -> dict[str, Any]:
     """Returns the `content` of the result for a chat or a notebook."""
     if chat.kind == "notebook":
         return {"text": "" if chat.head is None else chat.messages[chat.head].text}
+    note = chat.settings.model_dump(include={"authors_note", "authors_note_depth"})
     return {
         "character": chat.character.name if chat.character else None,
         "system_prompt": chat.settings.system_prompt,
+        **(note if chat.settings.authors_note else {}),
         "messages": [_message_content(message) for message in chat.messages],
         "head": chat.head,
     }

@@ -6,6 +6,7 @@ from typing import Literal
 
 from ..owners import Owner
 from .chats import ChatStore
+from .imported_notes import NoteOutcome, merge_authors_note
 from .matching import IMPORTED, Matcher, StoredChat, place_origin
 from .portable import PortableChat, PortableMessage
 from .records import Chat, Message
@@ -14,15 +15,21 @@ from .tree import MessageTree
 # How many of a chat's messages are looked up, to find a chat whose start has changed.
 PROBES = 3
 
+Outcome = Literal["added", "extended", "present"]
+
 
 @dataclass(frozen=True)
 class Unpacked:
     """The chat that `unpack` stored into, and whether it was new, extended or unchanged."""
 
     chat_id: str
-    outcome: Literal["added", "extended", "present"]
+    outcome: Outcome
     # How many messages were left out because they had been deleted here.
     deleted: int = 0
+    # What became of an author's note that differs from the stored chat's.
+    authors_note: NoteOutcome | None = None
+    # Whether a chat that was here already has gained messages or edits.
+    has_new_messages: bool = False
 
 
 def unpack(store: ChatStore, owner: Owner, portable: PortableChat) -> Unpacked:
@@ -38,12 +45,14 @@ def unpack(store: ChatStore, owner: Owner, portable: PortableChat) -> Unpacked:
         chat = existing or store.create(owner, portable.settings, portable.character, portable.kind)
         merge = _Merge(chat, store.tree(chat), portable)
         merge.run()
+        note = merge_authors_note(store, chat, portable.settings, merge.is_export_older())
         if existing and not merge.has_added:
-            return Unpacked(chat.id, "present", merge.deleted)
+            outcome: Outcome = "extended" if note == "taken" else "present"
+            return Unpacked(chat.id, outcome, merge.deleted, note)
         updated_at = portable.updated_at or portable.created_at or chat.updated_at
         if existing:
             store.change(chat, updated_at=max(updated_at, chat.updated_at))
-            return Unpacked(chat.id, "extended", merge.deleted)
+            return Unpacked(chat.id, "extended", merge.deleted, note, has_new_messages=True)
         store.change(
             chat,
             **portable.model_dump(include={"origin", "title", "pinned"}),
@@ -77,6 +86,9 @@ class _Merge:
                 self._ids[position] = match.id
                 if not any(known.id == match.id for known in self._stored.like(message)):
                     self._take_edit(match, message)
+                elif message.details.summary and not match.details.summary:
+                    summary = {"summary": message.details.summary}
+                    self._tree.set_details(match.id, match.details.model_copy(update=summary))
             else:
                 self.deleted += 1
                 if parent_id:
@@ -100,14 +112,14 @@ class _Merge:
         content = message.copy_with_ids(self._ids)
         new = old.model_copy(update={**dict(content), "created_at": created_at})
         is_edited_here = old.details.edited and old.created_at > (message.created_at or 0)
-        if is_edited_here or old.state == "streaming" or self._is_export_older():
+        if is_edited_here or old.state == "streaming" or self.is_export_older():
             self._tree.add(old.parent_id, new, created_at)
             self._tree.add_former_content(new)
         else:
             self._tree.revise(old, new)
         self.has_added = True
 
-    def _is_export_older(self) -> bool:
+    def is_export_older(self) -> bool:
         """Returns whether an earlier import brought a later message than this export has."""
         imported = self._stored.imported_ids | set(self._matches.values())
         times = [
@@ -124,7 +136,7 @@ class _Merge:
         if head is None or head.id in self._tree.branch_ids(new_head_id):
             is_shown = True
         elif head.id in self._stored.imported_ids or head.id in self._matches.values():
-            is_shown = not self._is_export_older()
+            is_shown = not self.is_export_older()
         else:
             is_shown = head.created_at <= (self._portable.updated_at or 0)
         if is_shown:

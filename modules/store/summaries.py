@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Sequence
 
-from .records import Message
+from .records import Content, Message
 
 
-def branch_digests(branch: Sequence[Message]) -> list[str]:
+def branch_digests(branch: Sequence[Content]) -> list[str]:
     """Returns, for each message, a hash of the branch up to it. Ids are no part of it."""
     running = hashlib.sha256()
     digests = []

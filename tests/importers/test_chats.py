@@ -118,10 +118,8 @@ def test_sillytavern_finds_its_character_whichever_comes_first(harness):
         (2, "system", "Night falls."),
     ]
     assert item.content["messages"][3]["reasoning"] == "It is June."
-    assert item.notes == (
-        "Left out: 1 image.",
-        "Left out, having no equivalent: the author's note.",
-    )
+    assert harness.chat(item).settings.authors_note == "Be brief."
+    assert item.notes == ("Left out: 1 image.",)
 
 
 def test_a_sillytavern_branch_joins_its_chat(harness):

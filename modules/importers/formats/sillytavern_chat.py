@@ -8,11 +8,11 @@ from ..chat_tree import ImportedTurn, Transcript, digest
 from ..fields import Fields
 from ..parsed import ParsedChat, list_note
 from ..sources import SourceFile
+from .sillytavern_note import read_authors_note
 
 # The placeholders that a header has where a name is missing.
 PLACEHOLDER_NAMES = ("", "unused", "You", "User")
 UNSUPPORTED_METADATA = {
-    "note_prompt": "the author's note",
     "world_info": "the link to a lorebook",
     "scenario": "the chat's own scenario",
     "variables": "variables",
@@ -41,6 +41,8 @@ def read(lines: Sequence[Fields]) -> ParsedChat:
     metadata = first.part("chat_metadata")
     left_out = (label for key, label in UNSUPPORTED_METADATA.items() if metadata.get(key))
     transcript.notes += list_note("Left out, having no equivalent", left_out)
+    note = read_authors_note(metadata)
+    transcript.notes += note.remarks
     if len(speakers) > 1:
         transcript.notes.append(GROUP_NOTE)
     name = speakers[0] if len(speakers) == 1 and speakers[0] not in PLACEHOLDER_NAMES else None
@@ -55,6 +57,8 @@ def read(lines: Sequence[Fields]) -> ParsedChat:
         settings=ChatSettings(
             persona=real_names[0] if real_names else None,
             system_prompt=metadata.text("system_prompt"),
+            authors_note=note.text,
+            authors_note_depth=note.depth,
         ),
         created_at=first.time("create_date"),
     )
@@ -110,7 +114,10 @@ def _add(message: Fields, transcript: Transcript, is_group: bool) -> None:
             role, text, details.text("reasoning"), details.text("model"), info.time("send_date")
         )
         split = plain.with_reasoning_split()
-        return replace(split, text=speaker + split.text)
+        # The Summarize extension keeps its text here. Others may use the name for something else.
+        memory = details.get("memory")
+        summary = memory.strip() if isinstance(memory, str) else ""
+        return replace(split, text=speaker + split.text, summary=summary)
 
     infos = message.parts("swipe_info")
     blank = message.as_part({}, "swipe_info")
