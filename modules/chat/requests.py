@@ -16,6 +16,7 @@ from .prompt.context import PromptContext
 from .prompt.request import ChatPromptRequest, NotebookPromptRequest, PromptOptions
 from .prompt.turns import NEW_REPLY, Turn, split_into_turns
 from .token_branching import forced_tokens
+from .whole_documents.prompts import with_notes
 
 # Asked to continue a finished text, a model would mostly end it again at once.
 MIN_CONTINUATION_TOKENS = 3
@@ -53,6 +54,8 @@ class Conversation:
     settings: ChatSettings
     context: PromptContext
     turns: Sequence[Turn]
+    # Whether the last question holds notes on all of the documents, so that nothing is searched.
+    has_notes: bool = False
 
     @property
     def documents(self) -> DocumentScope:
@@ -71,9 +74,9 @@ class Conversation:
             unfinished,
             tool_use=ToolUse(tuple(executable.tool for executable in (tools or {}).values())),
             options=PromptOptions(mode=settings.mode, thinking=thinking),
-            documents=self.documents,
+            documents=None if self.has_notes else self.documents,
             summarises=settings.summarises,
-            recalls=settings.recalls,
+            recalls=settings.recalls and not self.has_notes,
             reply_tokens=reply_tokens,
             owner=self.owner,
         )
@@ -95,7 +98,10 @@ class Conversation:
     def request_to_continue(self, reply: Content, tools: Tools) -> GenerationRequest:
         """Returns the request that continues from a reply's tool calls, text and tokens so far."""
         *tool_rounds, unfinished = split_into_turns(reply)
-        request = replace(self, turns=[*self.turns, *tool_rounds]).request(unfinished, tools)
+        reading = reply.reading
+        turns = with_notes(self.turns, reading) if reading else self.turns
+        conversation = replace(self, turns=[*turns, *tool_rounds], has_notes=bool(reading))
+        request = conversation.request(unfinished, tools)
         if reply.trace is None:
             return request
         author = reply.details.model

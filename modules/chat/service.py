@@ -9,7 +9,17 @@ from ..generation.budget import reply_room
 from ..generation.models.manager import ModelManager
 from ..owners import Owner
 from ..store.chats import ChatStore
-from ..store.records import Chat, ChatSettings, Content, Message, Part, Role, TextPart, text_parts
+from ..store.records import (
+    Chat,
+    ChatSettings,
+    Content,
+    Message,
+    Part,
+    ReadingPart,
+    Role,
+    TextPart,
+    text_parts,
+)
 from ..store.titles import title_for
 from ..store.tree import MessageTree
 from .cursor import ChatCursor
@@ -23,6 +33,7 @@ from .replies.registry import ReplyRegistry
 from .requests import MIN_CONTINUATION_TOKENS, Conversation, validate_settings
 from .resolver import ChatResolver
 from .token_branching import start_at, wrong_model_for_tokens
+from .whole_documents.job import ReadAllJob
 
 
 def require_text(text: str) -> None:
@@ -60,11 +71,12 @@ class ChatService:
         reply_start: str = "",
         attachments: tuple[Part, ...] = (),
         origin: str | None = None,
+        reads_all: bool = False,
     ) -> str:
         """Adds a message and starts the reply. Returns the chat's id.
 
         Without a text or attachments, the model just takes a turn. `chat_with_message` finds the
-        message again by its `origin`.
+        message again by its `origin`. With `reads_all`, the reply reads the documents whole.
         """
         self._check_can_reply(settings)
         context = self._resolver.context_at(owner, cursor, settings)
@@ -77,7 +89,8 @@ class ChatService:
             if has_message:
                 parent_id = self.add_message(chat, parent_id, "user", parts, origin).id
             reply_origin = None if has_message else origin
-            reply = tree.append(parent_id, empty_reply(settings, reply_start), reply_origin)
+            content = empty_reply(settings, reply_start, ReadingPart() if reads_all else None)
+            reply = tree.append(parent_id, content, reply_origin)
         self._start_reply(chat, reply, settings)
         return chat.id
 
@@ -140,13 +153,28 @@ class ChatService:
             reply = tree.append(new.id, empty_reply(settings))
         self._start_reply(chat, reply, settings, replaced=old)
 
-    def retry(self, owner: Owner, chat_id: str, message_id: int, settings: ChatSettings) -> None:
-        """Starts another version of a reply, or another reply to any other message."""
+    def retry(
+        self,
+        owner: Owner,
+        chat_id: str,
+        message_id: int,
+        settings: ChatSettings,
+        reads_all: bool = False,
+    ) -> None:
+        """Starts another version of a reply, or another reply to any other message.
+
+        It reads the documents whole if the old one did, or with `reads_all`. The old notes are
+        used again, unless another model took them.
+        """
         self._check_can_reply(settings)
+        status = self._models.status()
         with self.open_at(owner, ChatCursor(chat_id), settings) as (chat, tree, _):
             old = tree[message_id]
+            reading = ReadingPart() if reads_all or old.reading else None
+            if old.reading and old.reading.model == (status.loading or status.name):
+                reading = old.reading
             parent_id = old.parent_id if old.role == "assistant" else old.id
-            reply = tree.append(parent_id, empty_reply(settings, old.details.start))
+            reply = tree.append(parent_id, empty_reply(settings, old.details.start, reading))
         self._start_reply(chat, reply, settings, replaced=old)
 
     def continue_reply(
@@ -234,8 +262,11 @@ class ChatService:
         # The replaced branch goes out of sight, and so would the Stop button of its replies.
         if replaced and self._replies.in_chat(chat):
             self._replies.stop(chat, tree.subtree_ids(replaced.id))
-        job = ChatReplyJob(self._pipeline, self._resolver, chat, tree, reply, settings, min_tokens)
-        self._replies.start(job)
+        arguments = (self._pipeline, self._resolver, chat, tree, reply, settings, min_tokens)
+        if reply.reading:
+            self._replies.start(ReadAllJob(self._models, self._retriever, *arguments))
+        else:
+            self._replies.start(ChatReplyJob(*arguments))
 
     def _check_can_reply(self, settings: ChatSettings) -> None:
         validate_settings(settings)

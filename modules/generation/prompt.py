@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..store.records import SourcePassage
+from ..store.records import DocumentShare, SourcePassage
 from ..types import PromptInput, ToolUse
 from .hooks import Context
 
@@ -27,6 +27,8 @@ class Prompt:
     tool_use: ToolUse | None = None
     # The passages of documents that it quotes.
     sources: tuple[SourcePassage, ...] = ()
+    # How much of each document it holds, unless it holds them all.
+    shares: tuple[DocumentShare, ...] = ()
     # What extensions' hooks are told about it.
     hook_context: Context = field(default_factory=Context)
 

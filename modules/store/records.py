@@ -118,6 +118,46 @@ class SourcesPart(Record):
     sources: tuple[SourcePassage, ...]
 
 
+class PartNote(Record):
+    """What the model noted about one part of a document, or made of several such notes."""
+
+    # The part, such as "report.pdf, pages 3-7". A combined note also names its last part.
+    label: str
+    last_label: str = ""
+    text: str
+    # Whether the length limit ended it.
+    is_cut: bool = False
+    # The passage of the part that is closest to the note.
+    source: SourcePassage | None = None
+
+    @property
+    def title(self) -> str:
+        return " to ".join(dict.fromkeys(filter(None, [self.label, self.last_label])))
+
+
+class ReadingPart(Record):
+    """The state of a reply that reads all of its chat's documents: how far it is, and its notes."""
+
+    type: Literal["reading"] = "reading"
+    request: str = ""
+    # A hash of the request and the documents. The notes are of no use for any others.
+    digest: str = ""
+    model: str | None = None
+    parts: int = 0
+    parts_read: int = 0
+    # How many characters of the documents have been read.
+    position: int = Field(default=0, ge=0)
+    # A part that has nothing for the request has no note.
+    notes: tuple[PartNote, ...] = ()
+    # Fewer or shorter notes in their place, if they do not fit together.
+    combined: tuple[PartNote, ...] = ()
+    is_combined_cut: bool = False
+
+    @property
+    def for_answer(self) -> tuple[PartNote, ...]:
+        return self.combined or self.notes
+
+
 class ToolPart(Record):
     """A tool call, and its result once it has ended."""
 
@@ -131,7 +171,7 @@ class ToolPart(Record):
 
 
 Part = Annotated[
-    TextPart | ReasoningPart | ImagePart | DocumentPart | SourcesPart | ToolPart,
+    TextPart | ReasoningPart | ImagePart | DocumentPart | SourcesPart | ReadingPart | ToolPart,
     Field(discriminator="type"),
 ]
 
@@ -143,6 +183,15 @@ class Summary(Record):
     # A hash of those messages as they were summarised. If they have changed, it is stale.
     digest: str
     edited: bool = False
+
+
+class DocumentShare(Record):
+    """How many characters of an attachment, or of a collection's files, a prompt held."""
+
+    name: str
+    files: int = 1
+    characters: int
+    seen: int
 
 
 class ReplyDetails(Record):
@@ -164,6 +213,8 @@ class ReplyDetails(Record):
     reasoning_seconds: float | None = None
     # The id of the oldest message in the prompt, if older ones did not fit.
     context_starts_at: int | None = None
+    # Empty if the prompt held all of the chat's documents.
+    shares: tuple[DocumentShare, ...] = ()
     # Why the reply ended early, in words.
     ending: str | None = None
     # The words that it was told to start with.
@@ -214,6 +265,10 @@ class Content(Record):
     @property
     def images(self) -> tuple[Image, ...]:
         return tuple(part.image for part in self.parts if part.type == "image")
+
+    @property
+    def reading(self) -> ReadingPart | None:
+        return next((part for part in self.parts if part.type == "reading"), None)
 
     @property
     def non_text_parts(self) -> tuple[Part, ...]:

@@ -35,9 +35,11 @@ class Chatter:
     def texts(self):
         return [message.text for message in self.finished]
 
-    def send(self, text, start="", images=(), documents=()):
+    def send(self, text, start="", images=(), documents=(), **options):
         attached = (*self.app.retriever.attachments(ME, documents), *map(ImagePart.of, images))
-        self.id = self.app.chat_service.send(ME, self.place, self.settings, text, start, attached)
+        self.id = self.app.chat_service.send(
+            ME, self.place, self.settings, text, start, attached, **options
+        )
         return self
 
     def insert(self, role, text):

@@ -96,7 +96,8 @@ class PromptBuilder:
         prompt = renderer.render_within(budget)
         if prompt.dropped_messages and request.summarises:
             prompt = self._with_memory(renderer, model, budget)
-        return replace(prompt, sources=(*retrieved.sources, *prompt.sources))
+        sources = (*retrieved.sources, *prompt.sources)
+        return replace(prompt, sources=sources, shares=retrieved.shares)
 
     def _with_memory(
         self, renderer: ChatRenderer, model: ModelHandle, budget: PromptBudget

@@ -7,7 +7,8 @@ from ...documents.retrieval import Retriever, quote_passages
 from ...generation.budget import DOCUMENTS_SHARE, WHOLE_DOCUMENTS_SHARE
 from ...generation.models.handle import ModelHandle
 from ...store.documents import Document
-from ...store.records import SourcePassage
+from ...store.records import DocumentShare, SourcePassage
+from .coverage import document_shares
 from .sections import Section
 from .turns import Turn
 
@@ -25,6 +26,7 @@ class RetrievedContext:
     # One for each document that the model gets whole, and one for the passages of the others.
     sections: Sequence[Section] = ()
     sources: tuple[SourcePassage, ...] = ()
+    shares: tuple[DocumentShare, ...] = ()
 
 
 def retrieve_context(
@@ -56,7 +58,8 @@ def retrieve_context(
         sections.append(Section("passages", text, is_in_question=True))
 
     from_whole = retriever.retrieve(list(whole), questions)[:SOURCES_FROM_WHOLE_DOCUMENTS]
-    return RetrievedContext(sections, (*passages, *from_whole))
+    shares = document_shares(documents, whole, passages)
+    return RetrievedContext(sections, (*passages, *from_whole), shares)
 
 
 def _whole_documents(

@@ -50,6 +50,7 @@ class ChatReplyJob(ReplyJob):
         context = self._resolver.context(chat.owner, chat.character, self._settings)
         conversation = Conversation(chat.owner, chat.id, self._settings, context, turns)
         tools = self._open_tools(conversation)
+        self.prepare(conversation, tools)
         for _ in range(MAX_ROUNDS):
             calls = self.write(self._request(conversation, tools))
             if not calls:
@@ -60,6 +61,9 @@ class ChatReplyJob(ReplyJob):
         if not self._ending.note:
             note = f"The model had to answer after {MAX_ROUNDS} rounds of tools."
             self._ending = replace(self._ending, note=note)
+
+    def prepare(self, conversation: Conversation, tools: Tools) -> None:
+        """Does a subclass's work before the first round."""
 
     def _request(self, conversation: Conversation, tools: Tools) -> GenerationRequest:
         request = conversation.request_to_continue(self.message, tools)

@@ -10,6 +10,7 @@ from ...store.records import (
     Content,
     Message,
     Part,
+    ReadingPart,
     ReasoningPart,
     ReplyDetails,
     SourcesPart,
@@ -20,12 +21,18 @@ from ...store.records import (
 )
 
 
-def empty_reply(settings: ChatSettings, first_words: str = "") -> Content:
-    """Returns a reply that is about to be written, perhaps with given first words."""
+def empty_reply(
+    settings: ChatSettings, first_words: str = "", reading: ReadingPart | None = None
+) -> Content:
+    """Returns a reply that is about to be written, perhaps with given first words.
+
+    With `reading`, it reads all of the chat's documents first, and goes on from that state.
+    """
+    parts: tuple[Part, ...] = (reading,) if reading else ()
     if not first_words.strip():
-        return as_streaming(Content(role="assistant", parts=()), settings)
+        return as_streaming(Content(role="assistant", parts=parts), settings)
     # A space at the end would be the first half of the next word's token.
-    parts = text_parts(first_words.rstrip(" "))
+    parts += text_parts(first_words.rstrip(" "))
     start = Content(role="assistant", parts=parts, details=ReplyDetails(start=first_words))
     return as_streaming(start, settings)
 
@@ -71,10 +78,21 @@ class MessageBuilder:
             context_length=generation.info.context_length,
             prompt_tokens=len(prompt.tokens) + len(self._forced_tokens),
             context_starts_at=prompt.context_starts_at,
+            shares=prompt.shares,
         )
         if prompt.sources and not any(part.type == "sources" for part in self._given_parts):
             self._given_parts = (SourcesPart(sources=prompt.sources), *self._given_parts)
             self._set_parts()
+
+    def set_reading(self, reading: ReadingPart | None) -> None:
+        """Replaces the notes on the documents, and the sources with theirs."""
+        parts: list[Part] = [reading] if reading else []
+        sources = tuple(note.source for note in reading.notes if note.source) if reading else ()
+        if sources:
+            parts.append(SourcesPart(sources=sources))
+        others = [part for part in self._given_parts if part.type not in ("reading", "sources")]
+        self._given_parts = (*parts, *others)
+        self._set_parts()
 
     def add_token(self, token: Token) -> None:
         parts = _with_text_added(self._written_parts, ReasoningPart, token.reasoning)

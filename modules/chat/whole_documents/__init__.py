@@ -1,0 +1,1 @@
+"""Read all: a map-reduce over whole documents, which takes notes on every part."""

@@ -1,0 +1,79 @@
+"""What the model is asked while it reads: for a note on a part, to combine notes, and to answer.
+
+One wording serves a question and a request for a summary, in any language. What is the same for
+every part comes first, so that it stays in the prefix cache.
+"""
+
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ...store.records import PartNote, ReadingPart
+from ..prompt.turns import Turn
+
+# The request of a message that has files and no words.
+SUMMARISE = "Summarise this, in the language that it is written in."
+NOTHING = "NONE"
+TAKE_NOTES = (
+    "You read a long document one part at a time, and take notes for answering the user's request "
+    "later. Write down briefly what this part says that the request needs, with its exact names "
+    "and numbers. If the request is about the whole document, write down this part's main points. "
+    "Use only the part, and write in the language of the request."
+)
+PART = (
+    '<part source="{label}">\n{text}\n</part>\n\nRequest: {request}\n\n'
+    "Write short notes on what this part says for the request. If nothing in it bears on the "
+    f"request, write only {NOTHING}."
+)
+COMBINE = (
+    "You merge notes on a long document into shorter ones, for answering the user's request later. "
+    "Keep all that the request needs, with its exact names, numbers and pages, and leave out "
+    "repetition. Use only the notes, and write in the language of the request."
+)
+NOTES = "<notes>\n{notes}\n</notes>\n\nRequest: {request}\n\nWrite the shorter notes."
+EARLIER = "\n\nThe request follows this conversation:\n{conversation}"
+ANSWER = (
+    "These are notes from reading all of the documents. Answer from them, and do not mention the "
+    "notes themselves.\n\n{notes}\n\nRequest: {request}"
+)
+NO_NOTES = "(No part of the documents has anything on this request.)"
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the documents are read for."""
+
+    request: str
+    # The end of the chat before it, without which a follow-up could not be understood.
+    conversation: str = ""
+
+    def about_part(self, label: str, text: str) -> list[Turn]:
+        return self._turns(TAKE_NOTES, PART.format(label=label, text=text, request=self.request))
+
+    def about_notes(self, notes: Sequence[PartNote]) -> list[Turn]:
+        return self._turns(COMBINE, NOTES.format(notes=quote_notes(notes), request=self.request))
+
+    def _turns(self, instruction: str, text: str) -> list[Turn]:
+        if self.conversation:
+            instruction += EARLIER.format(conversation=self.conversation)
+        return [Turn("system", instruction), Turn("user", text)]
+
+
+def quote_notes(notes: Sequence[PartNote]) -> str:
+    return "\n\n".join(f"From {note.title}:\n{note.text}" for note in notes)
+
+
+def says_nothing(note: str) -> bool:
+    """Returns whether a note only says that its part has nothing for the request."""
+    first_line = note.strip().partition("\n")[0]
+    is_marked = first_line.strip(string.punctuation + " 。").upper() == NOTHING
+    return is_marked or not note.strip()
+
+
+def with_notes(turns: Sequence[Turn], reading: ReadingPart) -> list[Turn]:
+    """Returns a chat's turns, ending with the request and the notes to answer it from."""
+    notes = quote_notes(reading.for_answer) or NO_NOTES
+    text = ANSWER.format(notes=notes, request=reading.request)
+    if turns and turns[-1].role == "user":
+        return [*turns[:-1], replace(turns[-1], text=text)]
+    return [*turns, Turn("user", text)]
