@@ -10,10 +10,13 @@ from ..callbacks import Progress, Token, TokenStream
 from ..chat.replies.job import ReplyJob
 from ..errors import InglenookError
 from ..generation.models.manager import ModelManager
+from ..jobs import duration
+from ..store.records import ReadingPart
 from ..types import Json
 from ..web.errors import error_body
 from ..web.streams import merged
 from .markdown import GrowingMarkdown
+from .reading_views import reading_view
 from .views import calls_view, display_markdown, message_view
 
 FRAME_SECONDS = 0.05
@@ -55,8 +58,9 @@ async def reply_updates(
     reasoning = GrowingMarkdown()
     last_sent = None
     sent_calls: list[Json] = []
+    sent_reading: ReadingPart | None = None
     while (message := reply.message).state == "streaming":
-        progress = reply.progress
+        progress = _with_time_in_words(reply.progress)
         if message.details.sampling is None:
             progress = progress or models.status().progress
         elif message.details.completion_tokens and not show_text:
@@ -78,10 +82,21 @@ async def reply_updates(
             if calls != sent_calls:
                 update["calls"] = calls
                 sent_calls = calls
+            if message.reading is not sent_reading:
+                sent_notes = sent_reading.notes if sent_reading else ()
+                update["reading"] = reading_view(message.reading, sent_notes)
+                sent_reading = message.reading
             yield update
         render_seconds = body.cpu_seconds + reasoning.cpu_seconds - spent_before
         await asyncio.sleep(min(max(FRAME_SECONDS, render_seconds * REST_FACTOR), 1))
     yield {"message": await run_in_threadpool(message_view, message)}
+
+
+def _with_time_in_words(progress: Progress | None) -> Progress | None:
+    if progress is None or progress.seconds_left is None:
+        return progress
+    stage = f"{progress.stage} · about {duration(progress.seconds_left)} left"
+    return Progress(stage, progress.fraction)
 
 
 async def side_by_side(streams: list[AsyncIterator[Json]]) -> AsyncIterator[Json]:

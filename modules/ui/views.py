@@ -9,6 +9,7 @@ from ..library.content.characters import Characters
 from ..store.records import ChatCharacter, ChatSummary, Message
 from ..types import Json
 from .markdown import render_blocks
+from .reading_views import reading_view, share_view
 
 FENCE_LENGTH = 200
 
@@ -95,6 +96,8 @@ def message_view(message: Message) -> Json:
             if part.type == "sources"
             for source in part.model_dump()["sources"]
         ],
+        "reading": reading_view(message.reading) if is_finished else None,
+        "share": share_view(message.details),
         "createdAt": message.created_at,
         "details": message.details.model_dump(),
     }

@@ -1,10 +1,10 @@
-"""Works out how much of a chat's documents a prompt holds, and says so in words."""
+"""Works out how much of a chat's documents the model has seen, and says so in words."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
 
 from ...store.documents import Document
-from ...store.records import DocumentShare, SourcePassage
+from ...store.records import DocumentShare, ReadingPart, SourcePassage
 
 # More attachments and collections than this are described together.
 MAX_NAMED = 3
@@ -47,6 +47,22 @@ def describe_shares(shares: Sequence[DocumentShare]) -> str:
         for share in shares
     ]
     return f"Saw {', '.join(others)} and {last}" if others else f"Saw {last}"
+
+
+def describe_reading(reading: ReadingPart) -> str:
+    """Returns a line such as "Read all 20 parts and took 3 notes"."""
+    is_complete = reading.parts_read >= reading.parts
+    amount = "all" if is_complete else f"{reading.parts_read:,} of"
+    parts = "1 part" if is_complete and reading.parts == 1 else f"{amount} {reading.parts:,} parts"
+    notes = {0: "no notes", 1: "1 note"}.get(len(reading.notes), f"{len(reading.notes):,} notes")
+    cut = sum(note.is_cut for note in reading.notes)
+    remarks = [
+        f"{cut:,} cut short" if cut else "",
+        "combined to fit" if reading.combined else "",
+        "cut short in combining" if reading.is_combined_cut else "",
+    ]
+    remark = ", ".join(filter(None, remarks))
+    return f"Read {parts} and took {notes}" + (f" ({remark})" if remark else "")
 
 
 def _amount(seen: int, characters: int) -> str:

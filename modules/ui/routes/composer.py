@@ -31,6 +31,8 @@ class ComposerRequest(WithSettings):
     # Data URLs.
     images: list[str] = Field(default=[], max_length=MAX_PER_MESSAGE)
     documents: list[str] = Field(default=[], max_length=MAX_DOCUMENTS)
+    # Whether the reply reads those documents whole.
+    read_all: bool = False
 
 
 class InsertRequest(ComposerRequest):
@@ -54,7 +56,14 @@ def router(app: App) -> APIRouter:
             app.model_service.ensure_model_loaded(is_admin)
             attachments = _attachments(app, caller, body)
             chat_id = chat_service.send(
-                caller, body.cursor, body.settings, body.text, body.start, attachments, origin
+                caller,
+                body.cursor,
+                body.settings,
+                body.text,
+                body.start,
+                attachments,
+                origin,
+                reads_all=body.read_all and bool(body.documents),
             )
         return open_chat_view(app, caller, chat_id)
 

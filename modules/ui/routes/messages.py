@@ -66,6 +66,15 @@ def router(app: App) -> APIRouter:
         app.chat_service.retry(caller, chat_id, message_id, body.settings)
         return open_chat_view(app, caller, chat_id)
 
+    @routes.post("/read-all")
+    def read_all(
+        caller: CurrentOwner, is_admin: IsAdmin, chat_id: str, message_id: int, body: WithSettings
+    ) -> Json:
+        """Starts a new version of a reply, which reads all of the chat's documents."""
+        app.model_service.ensure_model_loaded(is_admin)
+        app.chat_service.retry(caller, chat_id, message_id, body.settings, reads_all=True)
+        return open_chat_view(app, caller, chat_id)
+
     @routes.post("/continue")
     def continue_reply(
         caller: CurrentOwner, is_admin: IsAdmin, chat_id: str, message_id: int, body: WithSettings

@@ -1,5 +1,6 @@
 // The images and documents of a draft: chosen, pasted or dropped.
 
+import { readAllChoice, readsAll } from "./documents/read-all-choice.js";
 import { POLL_MS, describe, upload } from "./documents/uploads.js";
 import { button, byId, make } from "./dom.js";
 import { get, post, remove } from "./server.js";
@@ -20,6 +21,7 @@ export class Attachments {
   // An image has its `url`. A document is as the server describes it.
   #items = [];
   #timer = null;
+  #contextLength = 0;
   #listeners;
 
   /**
@@ -52,11 +54,18 @@ export class Attachments {
   set items(items) {
     this.#items = items;
     const [list, focused] = [byId("attachments"), document.activeElement.ariaLabel];
-    list.replaceChildren(...items.map((item) => this.#chip(item)));
+    const choice = readAllChoice(items, this.#contextLength, (changed) => this.#change(changed));
+    list.replaceChildren(...items.map((item) => this.#chip(item)), ...(choice ? [choice] : []));
     list.hidden = items.length === 0;
-    [...list.querySelectorAll("button")].find(({ ariaLabel }) => ariaLabel === focused)?.focus();
+    [...list.querySelectorAll("button, input")].find(({ ariaLabel }) => ariaLabel === focused)?.focus();
     clearTimeout(this.#timer);
     if (this.isIndexing) this.#timer = setTimeout(() => this.#poll(), POLL_MS);
+  }
+
+  set contextLength(tokens) {
+    if (tokens === this.#contextLength) return;
+    this.#contextLength = tokens;
+    this.items = this.#items;
   }
 
   get isIndexing() {
@@ -66,7 +75,7 @@ export class Attachments {
   /** As a request has them. */
   get fields() {
     const each = (key) => this.#items.map((item) => item[key]).filter(Boolean);
-    return { images: each("url"), documents: each("id") };
+    return { images: each("url"), documents: each("id"), read_all: readsAll(this.#items) };
   }
 
   #chip(item) {
@@ -90,7 +99,7 @@ export class Attachments {
     const asked = this.#items.filter(({ progress }) => progress);
     const lost = (item) => (error) => (error.code ? { ...item, error: `${item.name}: ${error.message}` } : item);
     const news = await Promise.all(asked.map((item) => get(`documents/${item.id}`).catch(lost(item))));
-    const items = this.#items.map((item) => news.find(({ id }) => id === item.id) ?? item);
+    const items = this.#items.map((item) => Object.assign(news.find(({ id }) => id === item.id) ?? item, { readsAll: item.readsAll }));
     const ended = items.filter((item) => news.includes(item) && (item.error || !item.progress));
     const words = ended.map(({ name, error, note }) => error ?? (note && `${name}: ${note}`)).filter(Boolean);
     this.#change(items.filter(({ error }) => !error));

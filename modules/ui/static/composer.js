@@ -168,6 +168,7 @@ export class Composer {
     const [meter, label] = byId("context").children;
     byId("context").style.visibility = length ? "" : "hidden";
     if (!length) return;
+    this.#attachments.contextLength = length;
     Object.assign(meter, { max: length, value: used });
     label.textContent = `context ${isEstimate ? "about " : ""}${count(used)} of ${count(length)}`;
   }

@@ -14,7 +14,7 @@ import { dismissToasts, toast } from "./toast.js";
 import { Transcript } from "./transcript.js";
 import { UnsentText, isGone } from "./unsent-text.js";
 
-const WRITING_ACTIONS = ["retry", "continue", "resend", "branch"];
+const WRITING_ACTIONS = ["retry", "continue", "resend", "branch", "read-all"];
 
 const draftName = (id, temporary) => id ?? (temporary ? "temporary" : "new");
 

@@ -9,6 +9,7 @@ import {
   showText,
   showVersions,
 } from "./dom.js";
+import { ReadAllView } from "./documents/read-all.js";
 import { editOf } from "./edit-drafts.js";
 import { messageEditor } from "./message-editor.js";
 import { modelLabel } from "./model-labels.js";
@@ -23,6 +24,7 @@ export class MessageView {
   message = null;
   #body = this.#part(".message-body");
   #reasoning = this.#part(".reasoning");
+  #readAll = new ReadAllView(this.element, (action) => this.#actions.act(action, this.message.id));
   #drawnParts = {};
   #inspectsOnceWhole = false;
   #actions;
@@ -51,6 +53,7 @@ export class MessageView {
     }
     for (const kind of ["images", "files", "calls"]) this.#showPart(kind, message[kind]);
     this.#showPart("sources", isGrowing ? [] : message.sources);
+    this.#readAll.show(message);
     if (!isGrowing || !previous) this.#showProgress(null);
     showText(this.#part(".ending"), details.ending ?? (state === "stopped" && "Stopped."));
     this.#action("copy").hidden = !text;
@@ -62,7 +65,8 @@ export class MessageView {
     if (!previous && editOf(message)) this.#openEditor();
   }
 
-  grow({ body: [kept, blocks], reasoning, progress, details, calls }) {
+  grow({ body: [kept, blocks], reasoning, progress, details, calls, reading }) {
+    if (reading !== undefined) this.#readAll.showNotes(reading);
     if (calls) this.#showPart("calls", calls);
     const asNode = this.message.role === "assistant" ? parseBlock : (text) => new Text(text);
     morphChildren(this.#body, blocks.map(asNode), kept);
