@@ -65,6 +65,19 @@ class Activity(NamedTuple):
     context_switches: int
 
 
+@contextlib.contextmanager
+def _interrupts_blocked() -> Iterator[None]:
+    """A worker inherits this, so a Ctrl+C during its imports does not print a traceback."""
+    if sys.platform == "win32":
+        yield
+        return
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
 class WorkerClient:
     """Runs a module in a fresh interpreter. Forks break CUDA and macOS, and Windows has none."""
 
@@ -89,12 +102,13 @@ class WorkerClient:
             "HF_HUB_OFFLINE": "1",
             "PYTHONPATH": os.pathsep.join(entry or os.curdir for entry in sys.path),
         }
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=environment,
-        )
+        with _interrupts_blocked():
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=environment,
+            )
         assert self._process.stdin and self._process.stdout
         self._pipes = (self._process.stdin, self._process.stdout)
         self.channel = Channel(self._process.stdout, self._process.stdin)
