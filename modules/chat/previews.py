@@ -3,18 +3,22 @@
 The prompt view, the next-token chart, Impersonate and Compare use them.
 """
 
+import json
 from dataclasses import replace
 from typing import cast
 
 from ..callbacks import TokenStream
+from ..generation.budget import PromptBudget
 from ..generation.models.manager import ModelManager
 from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.records import ChatSettings, Part, text_parts
-from ..types import DistributionMode
+from ..types import DistributionMode, ToolUse
 from .cursor import ChatCursor
 from .pipeline import GenerationPipeline, GenerationRequest
+from .prompt.breakdown import Breakdown, Piece, PromptPart, break_down
 from .prompt.renderer import ChatPrompt
+from .prompt.request import ChatPromptRequest
 from .prompt.turns import Turn, turn_of, turns_of
 from .replies.message_builder import empty_reply
 from .replies.registry import ReplyRegistry
@@ -93,12 +97,34 @@ class ChatPreviews:
         text: str,
         reply_start: str = "",
         attachments: tuple[Part, ...] = (),
-    ) -> ChatPrompt:
-        """Returns the prompt that sending this draft would make."""
+    ) -> Breakdown:
+        """Returns the prompt that sending this draft would make, with the tokens of its parts."""
         validate_settings(settings)
         self._models.require_model()
         request = self.request_for_draft(owner, cursor, settings, text, reply_start, attachments)
-        return cast(ChatPrompt, self._pipeline.preview(request))
+        prompt = cast(ChatPrompt, self._pipeline.preview(request))
+        tools = self._tools_part(request)
+        unfinished = cast(ChatPromptRequest, request.prompt).unfinished
+        with self._models.lease() as model:
+            budget = PromptBudget(model.info, request.sampling.max_new_tokens)
+            return break_down(prompt, model, budget, unfinished, tools)
+
+    def _tools_part(self, request: GenerationRequest) -> PromptPart:
+        """Counts what the tools add to a prompt. Each template writes them in its own way."""
+        chat = cast(ChatPromptRequest, request.prompt)
+        if not chat.tool_use.tools:
+            return PromptPart("tools", 0)
+
+        def length_with(tool_use: ToolUse) -> int:
+            turns = [Turn("system", "."), Turn("user", ".")]
+            short = ChatPromptRequest(
+                turns, tool_use=tool_use, options=chat.options, owner=chat.owner
+            )
+            return len(self._pipeline.preview(replace(request, prompt=short)).tokens)
+
+        texts = [json.dumps(vars(tool), ensure_ascii=False) for tool in chat.tool_use.tools]
+        tokens = length_with(chat.tool_use) - length_with(ToolUse())
+        return PromptPart("tools", tokens, [Piece(text) for text in texts])
 
     def start_chart(self, request: GenerationRequest, mode: DistributionMode) -> TokenStream:
         """Returns a stream with the next token's distribution, if it can be had quickly enough."""

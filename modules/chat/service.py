@@ -23,6 +23,7 @@ from ..store.records import (
 from ..store.titles import title_for
 from ..store.tree import MessageTree
 from .cursor import ChatCursor
+from .pins import MessagePins
 from .pipeline import GenerationPipeline
 from .prompt.builder import PromptBuilder
 from .prompt.context import PromptContext
@@ -61,6 +62,7 @@ class ChatService:
         self._builder = builder
         self._pipeline = pipeline
         self._replies = replies
+        self.pins = MessagePins(store, models, resolver, builder, replies)
 
     def send(
         self,
@@ -150,6 +152,7 @@ class ChatService:
             old = tree[message_id]
             parts = (*old.non_text_parts, part)
             new = self.add_message(chat, old.parent_id, old.role, parts, origin)
+            tree.set_pinned(new.id, old.details.pinned)
             reply = tree.append(new.id, empty_reply(settings))
         self._start_reply(chat, reply, settings, replaced=old)
 
@@ -185,7 +188,7 @@ class ChatService:
         with self.open_at(owner, ChatCursor(chat_id), settings) as (chat, tree, _):
             [old] = self._replies.with_live_text([tree[message_id]])
             parts = old.as_written().parts if old.role == "assistant" else old.parts
-            start = Content(role=old.role, parts=parts)
+            start = Content(role=old.role, parts=parts).with_pin(old.details.pinned)
             reply = tree.append(old.parent_id, as_streaming(start, settings))
         self._start_reply(chat, reply, settings, replaced=old, min_tokens=MIN_CONTINUATION_TOKENS)
 
@@ -287,12 +290,14 @@ class ChatService:
         request = alone.prompt_request(Turn("assistant", reply_start), reply_tokens=1)
         try:
             with self._models.lease() as model:
-                length = self._builder.shortest_length(request, model)
+                prompt = self._builder.shortest_prompt(request, model)
         except ModelHung:
             return  # the reply starts the model again
+        length = len(prompt.tokens)
         if reply_room(model.info, length) < 1:
+            advice = prompt.advice or "Shorten it, or send it in parts."
             raise ContextOverflow(
                 f"This message is too long: it makes a prompt of {length:,} tokens, and the "
-                f"context holds {model.info.context_length:,}. Shorten it, or send it in parts.",
+                f"context holds {model.info.context_length:,}. {advice}",
                 "text",
             )

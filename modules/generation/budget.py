@@ -25,6 +25,10 @@ SUMMARY_SHARE = 1 / 10
 MAX_SUMMARY_TOKENS = 600
 RECALL_SHARE = 1 / 6
 MAX_RECALL_TOKENS = 600
+# A pin is refused if it would leave less than this for the rest of the history.
+RECENT_SHARE = 1 / 4
+# From this size on, the character, notes and pins count as the reason for a short history.
+CROWDING_SHARE = 1 / 4
 # Documents and tool results get each of these parts of their room in turn, until the reply fits.
 SHRINK_STEPS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 32)
 # This only guides the first guess at how much fits.
@@ -39,7 +43,9 @@ def reply_room(info: ModelInfo, prompt_tokens: int) -> int:
     return info.context_length - prompt_tokens
 
 
-def reply_length(info: ModelInfo, prompt_tokens: int, wanted: int) -> int:
+def reply_length(
+    info: ModelInfo, prompt_tokens: int, wanted: int, advice: str | None = None
+) -> int:
     """Clamps the wanted length to what the prompt leaves. This never cuts a prompt."""
     if prompt_tokens == 0:
         raise BadInput("The prompt is empty. Give the model some text to start from.", "prompt")
@@ -47,7 +53,8 @@ def reply_length(info: ModelInfo, prompt_tokens: int, wanted: int) -> int:
     if room < 1:
         raise ContextOverflow(
             f"The prompt is {prompt_tokens} tokens long, and the model's context holds "
-            f"{info.context_length}, including the reply. Shorten it, or use a larger context."
+            f"{info.context_length}, including the reply. "
+            + (advice or "Shorten it, or use a larger context.")
         )
     return min(wanted, room)
 

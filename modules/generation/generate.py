@@ -104,7 +104,7 @@ def _backend_request(
     _check_supported(options, model.info)
     sampling = _without_unsupported_params(sampling, model.info, warn=not options.distribution_mode)
     tokens = [*prompt.tokens, *options.forced_tokens]
-    length = reply_length(model.info, len(tokens), sampling.max_new_tokens)
+    length = reply_length(model.info, len(tokens), sampling.max_new_tokens, prompt.advice)
     seed = sampling.seed
     if seed == RANDOM_SEED and model.info.draws_seeds:
         seed = secrets.randbits(31)

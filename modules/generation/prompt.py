@@ -23,6 +23,8 @@ class Prompt:
     context_starts_at: int | None = None
     # What the reader of the reply should know about it.
     remark: str | None = None
+    # How to make room, if its sections or pinned messages take too much.
+    advice: str | None = None
     # The tools that its text offers, whose calls must be parsed out of the reply.
     tool_use: ToolUse | None = None
     # The passages of documents that it quotes.

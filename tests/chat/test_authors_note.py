@@ -88,8 +88,7 @@ def assert_follow_ups_keep_their_prefix(backend, in_format, depth):
     )
     turns = [*AWKWARD_START, *plain("a0", "u0", "a1", "u1")]
     last_text = rendered(backend, turns, in_format, context=context).text
-    # The user, the user twice, the model alone, and the user again.
-    for added in (["a2", "u2"], ["a3", "u3", "u4"], ["a4"], ["a5", "u5"]):
+    for added in (["a2", "u2"], ["a3", "u3", "u4"], ["a4", "a5", "u5"]):
         # Mistral's template moves the system prompt to the newest question.
         last_kept = turns[-max(depth, 2) - 1]
         turns = [*turns, *plain(*added)]

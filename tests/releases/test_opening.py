@@ -42,6 +42,31 @@ def test_what_a_release_stored_opens_whole_and_goes_on(
     )
 
 
+def test_the_first_releases_chats_take_pins_and_a_note_and_lose_nothing(
+    make_app, launcher, models_dir, tmp_path
+):
+    (tmp_path / "data").mkdir()
+    restore(HERE / "0.1.0.zip", tmp_path / "data")
+    app = make_app(launcher, model_dirs=(models_dir,))
+    [chat] = [chat for chat in app.store.recent(ME, 99) if chat.kind == "chat"]
+    chatter = Chatter(app, chat.id)
+    stored = chatter.chat.settings
+    assert stored.summarises
+    assert stored.recalls
+    assert stored.authors_note == ""
+    assert not any(message.details.pinned for message in chatter.shown)
+
+    chatter.settings = stored.model_copy(update={"authors_note": "It rains.", "base": stored})
+    app.chats.save_settings(ME, chat.id, chatter.settings)
+    chatter.do(app.chat_service.pins.pin, -1, chatter.settings)
+    then = json.loads((HERE / "0.1.0.json").read_bytes())
+    assert as_far_as(survey(app), then) == then
+
+    app.load_first_model().result()
+    assert chatter.send("And then?").finished[-3].details.pinned
+    assert "It rains." in launcher.last_prompt
+
+
 @pytest.mark.parametrize("name", CHECKSUMS)
 def test_a_released_file_is_unchanged(name):
     assert hashlib.sha256((HERE / name).read_bytes()).hexdigest() == CHECKSUMS[name]

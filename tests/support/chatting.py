@@ -47,6 +47,9 @@ class Chatter:
         return self
 
     def prompt(self, text=""):
+        return self.breakdown(text).prompt
+
+    def breakdown(self, text=""):
         return self.app.previews.next_prompt(ME, self.place, self.settings, text)
 
     def do(self, action, position, *arguments):

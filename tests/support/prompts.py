@@ -21,7 +21,9 @@ REAL_TEMPLATES = [
 
 
 def chat_format(source=TEMPLATE, mode="instruct", **options):
-    template = ChatTemplate(source, None, {"bos_token": "<s>", "eos_token": "</s>"})
+    template = ChatTemplate(
+        source, None, {"bos_token": "<s>", "eos_token": "</s>"}, image_placeholder="[image]"
+    )
     return ChatFormat(mode, template, **options)
 
 

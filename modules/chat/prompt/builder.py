@@ -8,6 +8,7 @@ from ...generation.models.handle import ModelHandle
 from ...generation.prompt import Prompt
 from ...store.documents import Document
 from ...types import PromptInput
+from .crowding import with_crowding_remark
 from .documents import retrieve_context
 from .history import truncate_tool_results
 from .history_hook import hooked_turns
@@ -65,13 +66,15 @@ class PromptBuilder:
             prompt = self._build_at_scale(request, chat_format, documents, model, budget, scale)
             if not can_shrink or budget.fits(prompt):
                 break
+        prompt = with_crowding_remark(prompt, model, budget)
         remarks = [*_missing_sources(request, documents), prompt.remark]
         return replace(prompt, remark=" ".join(filter(None, remarks)) or None)
 
-    def shortest_length(self, request: ChatPromptRequest, model: ModelHandle) -> int:
-        """Returns the tokens that a chat needs at the least: without documents, hooks or reply."""
+    def shortest_prompt(self, request: ChatPromptRequest, model: ModelHandle) -> ChatPrompt:
+        """Returns the prompt that a chat needs at the least: without documents, hooks or reply."""
         renderer = ChatRenderer(request, self._chat_format(request, model), model)
-        return len(renderer.render_within(PromptBudget(model.info, reply_tokens=1)).tokens)
+        budget = PromptBudget(model.info, reply_tokens=1)
+        return with_crowding_remark(renderer.render_within(budget), model, budget)
 
     def _chat_format(self, request: ChatPromptRequest, model: ModelHandle) -> ChatFormat:
         return self._templates.chat_format(request.owner, model.name, model.info, request.options)

@@ -42,14 +42,15 @@ def _original_turns(turns: Sequence[Turn], messages: list[Any]) -> Iterator[Turn
     """Yields the turn that each message came from, for messages that a hook has made anew.
 
     They are matched by position if the roles are in the same order as before, and otherwise by
-    text.
+    text. Hooks often add system messages, so those are always matched by text.
     """
-    unmatched = [turn for turn in turns if turn.role != "system"]
+    unmatched = list(turns)
     roles = [message["role"] for message in messages if message["role"] != "system"]
-    has_same_roles = roles == [turn.role for turn in unmatched]
+    has_same_roles = roles == [turn.role for turn in turns if turn.role != "system"]
     for message in messages:
+        by_position = has_same_roles and message["role"] != "system"
         for turn in unmatched:
-            if turn.role == message["role"] and (has_same_roles or turn.text == message["content"]):
+            if turn.role == message["role"] and (by_position or turn.text == message["content"]):
                 unmatched.remove(turn)
                 yield turn
                 break

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ...errors import BadInput
-from ...generation.budget import PromptBudget
+from ...generation.budget import BYTES_PER_TOKEN, PromptBudget
 from ...generation.models.handle import ModelHandle
 from ...generation.prompt import Prompt
 from ...types import PromptInput
@@ -68,16 +68,27 @@ class ChatRenderer:
 
         Required sections, pinned turns and the newest question stay, even if they do not fit.
         """
-        cuts = cut_points(self._turns, self._model.info.context_length)
+        fixed_bytes = self._fixed_bytes()
+        cuts = cut_points(self._turns, _cut_spacing(budget, fixed_bytes))
         priorities = sorted({section.priority for section in self._sections})
         choices = [(0, priority) for priority in priorities if priority < Priority.HISTORY]
         choices += [(first_turn, Priority.HISTORY) for first_turn in cuts]
-        sizes = [cuts[first_turn] for first_turn, _ in choices]
+        sizes = [fixed_bytes + cuts[first_turn] for first_turn, _ in choices]
         return budget.longest_that_fits(sizes, lambda index: self._render(*choices[index]))
 
     def render_adding(self, prompt: ChatPrompt, sections: Sequence[Section]) -> ChatPrompt:
         """Renders a prompt whose history has been cut once more, with further sections."""
         return self._render(prompt.dropped_messages, Priority.HISTORY, sections)
+
+    def _fixed_bytes(self) -> int:
+        """Returns the size of what is never left out, and stays the same between messages."""
+        texts = [turn.text for turn in self._turns if turn.is_pinned]
+        texts += [
+            section.text
+            for section in self._sections
+            if section.priority == Priority.REQUIRED and not section.is_in_question
+        ]
+        return sum(len(text.encode()) for text in texts)
 
     def _activate_lore(self) -> list[ActivatedEntry]:
         context = self._request.context
@@ -133,3 +144,16 @@ class ChatRenderer:
             old_turns=old_turns,
             recent_turns=recent_turns,
         )
+
+
+def _cut_spacing(budget: PromptBudget, fixed_bytes: int) -> int:
+    """Returns the bytes between cut points, which is usually about a quarter of the context.
+
+    Beside a long character, one such step would drop the whole history. So the step is halved until
+    it leaves a third of the history's room filled. Halving keeps it the same between messages.
+    """
+    context_length = budget.info.context_length
+    tokens = context_length - budget.reserved_tokens - budget.kept_tokens
+    room = tokens * BYTES_PER_TOKEN - fixed_bytes
+    spacings = [context_length // divisor for divisor in (1, 2, 4, 8)]
+    return next((spacing for spacing in spacings if spacing <= room * 2 / 3), spacings[-1])

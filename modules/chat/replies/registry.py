@@ -33,7 +33,7 @@ class ReplyRegistry:
         fresh = []
         for message in messages:
             job = self._jobs.get((message.chat_id, message.id))
-            fresh.append(job.message if job else message)
+            fresh.append(job.message.with_pin(message.details.pinned) if job else message)
         return fresh
 
     def in_chat(self, chat: Chat) -> list[ReplyJob]:

@@ -15,6 +15,7 @@ from ...types import Json
 from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import CurrentOwner, IsAdmin
 from ...web.sse import EventStream
+from ..prompt_view import prompt_view
 from ..streaming import impersonation_updates
 from .common import Origin, WithSettings, open_chat_view, origin_of
 
@@ -108,7 +109,7 @@ def router(app: App) -> APIRouter:
     @routes.post("/prompt")
     def next_prompt(caller: CurrentOwner, body: ComposerRequest) -> Json:
         """Returns the prompt that sending the draft would give the model."""
-        prompt = app.previews.next_prompt(
+        breakdown = app.previews.next_prompt(
             caller,
             body.cursor,
             body.settings,
@@ -116,18 +117,7 @@ def router(app: App) -> APIRouter:
             body.start,
             _attachments(app, caller, body),
         )
-        info = app.models.status().info
-        return {
-            "text": prompt.text,
-            "tokens": len(prompt.tokens),
-            "isEstimate": bool(info and not info.has_token_ids),
-            "format": prompt.format,
-            "stops": prompt.stops,
-            "droppedMessages": prompt.dropped_messages,
-            "droppedExamples": prompt.dropped_examples,
-            "remark": prompt.remark,
-            "lore": prompt.lore,
-        }
+        return prompt_view(breakdown)
 
     return routes
 

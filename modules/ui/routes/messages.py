@@ -142,6 +142,14 @@ def router(app: App) -> APIRouter:
         app.chats.show_version(caller, chat_id, message_id)
         return open_chat_view(app, caller, chat_id, message_id)
 
+    @routes.post("/pin")
+    def pin(caller: CurrentOwner, chat_id: str, message_id: int, body: WithSettings) -> None:
+        app.chat_service.pins.pin(caller, chat_id, message_id, body.settings)
+
+    @routes.post("/unpin")
+    def unpin(caller: CurrentOwner, chat_id: str, message_id: int) -> None:
+        app.chat_service.pins.unpin(caller, chat_id, message_id)
+
     @routes.post("/decide")
     def decide(caller: CurrentOwner, chat_id: str, message_id: int, body: Decision) -> None:
         """Allows or refuses a tool call that is waiting for approval."""

@@ -176,7 +176,7 @@ export class Conversation {
   }
 
   async viewPrompt() {
-    if (await this.#settle()) this.#reporting(post("composer/prompt", this.#body(this.#composer.draft)).then(showPrompt));
+    if (await this.#settle()) this.#reporting(this.#showPrompt());
   }
 
   setModel(model) {
@@ -278,12 +278,29 @@ export class Conversation {
       messageId = stored.head;
     }
     if (action === "delete") return this.#askToDelete(messageId);
+    if (action === "pin" || action === "unpin") return this.#setPin(action, messageId);
     const follow = WRITING_ACTIONS.includes(action);
     const path = this.#path(messageId, action);
     const chat = await this.#change(path, { ...body, settings: this.#page.settings }, { follow });
     if (action === "branch") this.#transcript.view(chat.head)?.inspectOnceWhole();
     else if (follow) this.focus();
     return chat;
+  }
+
+  /** Only the mark is drawn again, so that a reply which is streaming stays on show. */
+  async #setPin(action, id) {
+    const chatId = this.chat.id;
+    this.#composer.showProblem("");
+    await post(this.#path(id, action), { settings: this.#page.settings });
+    if (chatId !== this.chat.id) return;
+    this.#transcript.view(id)?.showPin(action === "pin");
+    byId("announcer").textContent = action === "pin" ? "The message is pinned." : "The message is no longer pinned.";
+    this.#page.chart.refresh();
+  }
+
+  async #showPrompt(openKind) {
+    const unpin = (id) => this.#setPin("unpin", id).then(() => this.#showPrompt("pinned"));
+    showPrompt(await post("composer/prompt", this.#body(this.#composer.draft)), unpin, openKind);
   }
 
   async #saveEdit(action, id, text, basedOn) {
@@ -387,7 +404,10 @@ export class Conversation {
   }
 
   #end(message) {
-    this.#transcript.view(message.id).show(message, this.chat.character);
+    const view = this.#transcript.view(message.id);
+    // A reply's job does not know of a pin that was set while it ran.
+    message.details.pinned = view.message.details.pinned;
+    view.show(message, this.chat.character);
     this.#composer.setReplying(this.#growing.length > 0);
     this.#showUsage();
     byId("announcer").textContent = message.details.ending ?? "The reply has ended.";

@@ -62,6 +62,7 @@ export class MessageView {
     this.#action("inspect").hidden = isGrowing || !details.completion_tokens || details.edited || details.is_remote;
     showVersions(this.#part(".versions"), message.versions, id);
     this.#showStats();
+    this.showPin(Boolean(details.pinned));
     if (!previous && editOf(message)) this.#openEditor();
   }
 
@@ -74,6 +75,14 @@ export class MessageView {
     this.#showReasoning(...reasoning);
     this.#showProgress(progress);
     this.#showStats();
+  }
+
+  showPin(isPinned) {
+    const label = isPinned ? "Unpin" : "Pin";
+    const button = Object.assign(this.#part(".icon.pin"), { ariaLabel: label, title: isPinned ? label : "Pin, so that the model always reads it" });
+    button.dataset.action = label.toLowerCase();
+    this.message.details.pinned = isPinned;
+    this.#part(".pin-mark").hidden = !isPinned;
   }
 
   inspectOnceWhole() {
