@@ -25,8 +25,14 @@ CONTENT_FOLDERS = ("presets", "characters", "personas", "lorebooks", "templates"
 EXTENSIONS = "extensions"
 PEOPLE = "people"
 CACHES = "caches"
-# What a backup holds besides the database. Models and adapters can be downloaded again.
-BACKED_UP = (*CONTENT_FOLDERS, EXTENSIONS, PEOPLE, REMOTES, MCP_SERVERS, FLAGS_FILE)
+TRAINED_ADAPTERS = "loras/trained"
+# In an adapter's folder, this holds the checkpoint and the data until training is complete.
+UNFINISHED_TRAINING = ".training"
+# What a backup holds besides the database. Models and other adapters can be downloaded again.
+BACKED_UP = (
+    *CONTENT_FOLDERS,
+    *(EXTENSIONS, PEOPLE, TRAINED_ADAPTERS, REMOTES, MCP_SERVERS, FLAGS_FILE),
+)
 
 # This holds about 80,000 tokens of an 8B model.
 DISK_CACHE_GIB = 10

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..errors import BadInput, StorageFailed, summarise
-from ..settings import BACKED_UP, DATABASE
+from ..settings import BACKED_UP, DATABASE, UNFINISHED_TRAINING
 from .accounts import AccountStore
 from .damage import damaged, find_damage
 from .database import Database, copy_database
@@ -21,6 +21,7 @@ from .rescue import RescueReport, rebuild
 UNFINISHED_MARKER = "unfinished-restore"
 PRIVATE_MODE = 0o600
 DATABASE_FILES = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm")
+SKIPPED_FOLDERS = ("__pycache__", UNFINISHED_TRAINING)
 
 
 def back_up(folder: Path, target: Path) -> None:
@@ -124,6 +125,7 @@ def _swap_in(new: Path, folder: Path, names: Sequence[str], label: str) -> Path 
     (folder / UNFINISHED_MARKER).touch()
     try:
         for source, target in moves:
+            target.parent.mkdir(exist_ok=True)
             source.rename(target)
             moved += 1
     except OSError:
@@ -145,7 +147,7 @@ def _files_under(path: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]
     """Yields the files at or under a path. Links are followed, unless they form a loop."""
     if path.is_file():
         yield path
-    elif path.is_dir() and path.name != "__pycache__" and path.resolve() not in ancestors:
+    elif path.is_dir() and path.name not in SKIPPED_FOLDERS and path.resolve() not in ancestors:
         for child in path.iterdir():
             yield from _files_under(child, (*ancestors, path.resolve()))
 
