@@ -44,9 +44,7 @@ def load_model(
     if options.threads:
         torch.set_num_threads(options.threads)
     generation_config = checkpoint.generation_config()
-    configs = (generation_config, checkpoint.text_config)
-    eos_ids = [getattr(config, "eos_token_id", None) for config in configs]
-    tokenizer = Tokenizer(checkpoint.tokenizer, eos_ids, checkpoint.chat_template)
+    tokenizer = checkpoint.reply_tokenizer()
     context, context_notes = limit_context(
         options.context_length, checkpoint.default_context, checkpoint.context_limit
     )

@@ -66,16 +66,23 @@ def json_values(text: str, file_name: str) -> Iterator[Any]:
 
     They are parsed one at a time, because a whole export takes many times its size in memory.
     """
+    return (value for _, value in located_json_values(text, file_name))
+
+
+def located_json_values(text: str, file_name: str) -> Iterator[tuple[int, Any]]:
+    """Is like `json_values`, and yields each value after the position at which it starts."""
     position = _skip_space(text, 0)
     if not text.startswith("[", position):
         while position < len(text):
-            value, position = _json_value(text, position, file_name)
-            yield value
+            start = position
+            value, position = _json_value(text, start, file_name)
+            yield start, value
         return
     position = _skip_space(text, position + 1)
     while not text.startswith("]", position):
-        value, position = _json_value(text, position, file_name)
-        yield value
+        start = position
+        value, position = _json_value(text, start, file_name)
+        yield start, value
         if text.startswith(",", position):
             position = _skip_space(text, position + 1)
         elif not text.startswith("]", position):

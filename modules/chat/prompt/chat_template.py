@@ -47,6 +47,8 @@ class ChatTemplate:
     tools: Sequence[Tool] = ()
     # Further values that it may read, such as `reasoning_effort`.
     variables: Mapping[str, Any] = field(default_factory=dict)
+    # False only inside a worker that has limits of its own.
+    is_sandboxed: bool = True
 
     def render(self, turns: Sequence[Turn], unfinished: Turn = NEW_REPLY) -> tuple[str, str]:
         """Returns the prompt, which ends inside `unfinished`, and the reply's start within it."""
@@ -63,6 +65,10 @@ class ChatTemplate:
             prompt += f"{opened.opening}\n"
         start = opened.opening + unfinished.reasoning if opened else ""
         return prompt + unfinished.reasoning, start
+
+    def render_finished(self, turns: Sequence[Turn]) -> str:
+        """Returns a conversation that has ended, with no reply opened after it."""
+        return self._render_turns(list(turns), add_generation_prompt=False)
 
     @property
     def offers_thinking(self) -> bool:
@@ -93,6 +99,8 @@ class ChatTemplate:
         turns = list(map(_without_attached_data, turns))
         render = partial(self._render_with_tools, turns, add_generation_prompt)
         try:
+            if not self.is_sandboxed:
+                return render()
             return sandbox.call_within(limits_for(len(turns)), render)
         except WorkerExited as exit_reason:
             raise self._error(f"it {exit_reason}") from None

@@ -22,6 +22,9 @@ SAVE_SECONDS = 0.5
 # How long output hooks may still take after a Stop.
 HOOK_GRACE_SECONDS = 2.0
 
+# Stored replies are recognised by this start of their note, so it must not change.
+CUT_SHORT = "The reply ends here because"
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -138,10 +141,8 @@ class ReplyJob(Job):
     def _explain_ending(self, done: Done, generation: Generation, wanted_length: int) -> Ending:
         if done.reason == "length":
             if generation.sampling.max_new_tokens < wanted_length:
-                return Ending("done", "The reply ends here because the context is full.")
-            return Ending(
-                "done", f"The reply ends here because Length is {wanted_length:,} tokens."
-            )
+                return Ending("done", f"{CUT_SHORT} the context is full.")
+            return Ending("done", f"{CUT_SHORT} Length is {wanted_length:,} tokens.")
         if self._builder.has_new_text:
             return Ending("done", generation.prompt.remark)
         if self.message.text.strip():

@@ -19,6 +19,7 @@ from ...library.models.model_files import quantisation_method, read_json, weight
 from ...types import DeviceConfig, LoadOptions
 from ..device import device_map, max_memory
 from ..models import knows_model_type
+from ..tokenizer import Tokenizer
 from ..vision import ImageProcessor
 from . import gptq, quantisation
 from .lora import with_adapters
@@ -60,6 +61,12 @@ class Checkpoint:
             return GenerationConfig.from_model_config(self.config)
         except Exception as error:
             raise _user_error("generation_config.json", error) from error
+
+    def reply_tokenizer(self) -> Tokenizer:
+        """Returns the tokenizer, with every token that a config declares to end a reply."""
+        configs = (self.generation_config(), self.text_config)
+        eos_ids = [getattr(config, "eos_token_id", None) for config in configs]
+        return Tokenizer(self.tokenizer, eos_ids, self.chat_template)
 
     @property
     def is_of_known_family(self) -> bool:
@@ -145,6 +152,15 @@ class Checkpoint:
         trained_on = int(self.tokenizer.model_max_length)
         return self.context_limit or (trained_on if trained_on < 10**7 else FALLBACK_CONTEXT)
 
+    @property
+    def auto_class(self) -> Any:
+        """The class that builds this kind of model."""
+        if self.config.is_encoder_decoder:
+            return transformers.AutoModelForSeq2SeqLM
+        if self.takes_images:
+            return transformers.AutoModelForImageTextToText
+        return transformers.AutoModelForCausalLM
+
     def load_model(
         self, device_config: DeviceConfig, options: LoadOptions, on_progress: OnProgress
     ) -> PreTrainedModel:
@@ -152,11 +168,6 @@ class Checkpoint:
 
         Raises BrokenModel where the files are at fault. Any other error may be the device's.
         """
-        auto_class: Any = transformers.AutoModelForCausalLM
-        if self.config.is_encoder_decoder:
-            auto_class = transformers.AutoModelForSeq2SeqLM
-        elif self.takes_images:
-            auto_class = transformers.AutoModelForImageTextToText
         quantisation_arguments = {}
         if not self.is_quantised:
             quantisation_arguments = quantisation.loading_arguments(options, device_config)
@@ -168,7 +179,7 @@ class Checkpoint:
         transformers.logging.set_tqdm_hook(_progress_hook(on_progress))
         try:
             with dtype_context or contextlib.nullcontext():
-                model, loading_info = auto_class.from_pretrained(
+                model, loading_info = self.auto_class.from_pretrained(
                     self._folder,
                     dtype=getattr(torch, device_config.dtype),
                     device_map=device_map(device_config),

@@ -22,6 +22,8 @@ from ...library.models.speed_estimate import (
 )
 from ...owners import LOCAL_OWNER
 from ...store.preferences import Preferences
+from ...workers.client import WorkerExited
+from . import machine_profile
 from .machine_profile import MeasurementJob
 from .plan import Plan
 from .reply_timing import ReplyTiming
@@ -76,6 +78,13 @@ class Speeds:
             if not is_recent and not self._job:
                 self._job = MeasurementJob(self._threads, self._is_busy, self._set_profile)
                 self._job.start()
+
+    def measured_profile(self, cancelled: threading.Event) -> MachineProfile | None:
+        """Returns the last measurement, or takes one at once. None if that fails."""
+        if not self._record.profile:
+            with contextlib.suppress(WorkerExited):
+                self._set_profile(machine_profile.measure_machine(self._threads, cancelled))
+        return self._record.profile
 
     def estimate(self, demands: Demands) -> SpeedEstimate | None:
         record = self._record
