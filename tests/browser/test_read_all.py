@@ -33,7 +33,7 @@ def test_a_reading_is_offered_survives_a_reload_and_goes_on_after_stop(tab, laun
     tab.go().shows("<b>Gales.</b>")
     expect(tab.reply.locator(".versions")).to_contain_text("2/2")
 
-    tab.press("Go on from these notes")
+    tab.press("Go on from here")
     expect(tab.bodies.last).to_have_text(HELLO)
     expect(tab.reply).to_contain_text(re.compile(r"Read all \d+ parts"))
     expect(tab.reply.locator(".reading li").first).to_contain_text("<b>Gales.</b>")

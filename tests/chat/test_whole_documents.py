@@ -168,9 +168,11 @@ def test_files_without_words_are_summarised(app, launcher):
 def test_attachments_and_collections_are_all_read(app, launcher):
     attach(app, "a.txt", b"Tea at four.", "Logs")
     attach(app, "b.txt", log(2000).encode(), "Logs")
-    reply = start_reading(app, "Rum at five.", settings=ChatSettings(collections=("Logs",)))
-    labels = [note.label for note in reply.finished[-1].reading.notes]
-    assert labels[:3] == ["log.txt", "a.txt", "b.txt, part 3"]
+    settings = ChatSettings(collections=("Logs", "Gone"))
+    reply = start_reading(app, "Rum at five.", settings=settings).finished[-1]
+    sources = [str(note.source) for note in reply.reading.notes]
+    assert sources[:3] == ["log.txt", "a.txt", "b.txt, part 3"]
+    assert reply.details.ending == "The collection Gone is no longer here."
     assert "".join(parts_read(launcher)) == "Rum at five.Tea at four." + log(2000)
 
 

@@ -36,6 +36,12 @@ class ReadAllJob(ChatReplyJob):
         super().__init__(*reply)
         self._models = models
         self._retriever = retriever
+        self._remarks: list[str] = []
+
+    def run(self) -> None:
+        super().run()
+        note = " ".join(filter(None, [*self._remarks, self._ending.note]))
+        self._ending = replace(self._ending, note=note or None)
 
     def prepare(self, conversation: Conversation, tools: Tools) -> None:
         writer = NoteWriter(self._models, self._pipeline, conversation.owner, self.cancelled)
@@ -47,6 +53,8 @@ class ReadAllJob(ChatReplyJob):
             return
         if not documents:
             raise NotFound("The documents that these notes are from are no longer in this chat.")
+        missing = set(conversation.settings.collections) - {each.collection for each in documents}
+        self._remarks = [f"The collection {name} is no longer here." for name in sorted(missing)]
 
         request, earlier = self._request_and_earlier_turns(conversation.turns)
         store = self._retriever.store

@@ -75,6 +75,8 @@ class NoteWriter:
             # A chat's samplers could keep the model from copying names and numbers exactly.
             sampling=Sampling(do_sample=False, max_new_tokens=length),
             cache_owner=self._owner,
+            # Otherwise the parts would push every chat out of the prefix cache.
+            is_background=True,
             required_model=self.model,
         )
 

@@ -21,9 +21,14 @@ MAX_HEADING_LENGTH = 60
 class Part:
     """Consecutive passages of one document, which the model reads at once."""
 
-    label: str
     passages: Sequence[SourcePassage]
     tokens: int
+    # Where in the document it is. That is empty if it is the whole document.
+    place: str
+
+    @property
+    def label(self) -> str:
+        return ", ".join(filter(None, [self.passages[0].name, self.place]))
 
     @property
     def text(self) -> str:
@@ -42,7 +47,10 @@ class Part:
             math.fsum(math.log((len(shared) + 1) / frequency[word]) for word in found)
             for found in shared
         ]
-        return self.passages[scores.index(max(scores))]
+        source = self.passages[scores.index(max(scores))]
+        if source.page or source.headings or not self.place:
+            return source
+        return source.model_copy(update={"headings": (self.place,)})
 
 
 def cut_into_parts(
@@ -58,8 +66,8 @@ def cut_into_parts(
         groups = list(_groups(of_document, room, count, _text))
         is_whole = len(groups) == 1 and bool(parts or not position)
         for group, tokens in groups:
-            label = group[0].name if is_whole else _label(group, first_number + len(parts))
-            parts.append(Part(label, group, tokens))
+            place = "" if is_whole else _place(group, first_number + len(parts))
+            parts.append(Part(group, tokens, place))
     return parts
 
 
@@ -123,16 +131,13 @@ def _text(passages: Sequence[SourcePassage]) -> str:
     return "\n\n".join(pages)
 
 
-def _label(passages: Sequence[SourcePassage], number: int) -> str:
+def _place(passages: Sequence[SourcePassage], number: int) -> str:
     """Names a part by its pages, or else by its headings, or else by its number."""
-    first = passages[0]
-    last = passages[-1]
+    first = passages[0].page
+    last = passages[-1].page
+    if first:
+        return f"page {first}" if first == last else f"pages {first}-{last}"
     titles = [each.headings[-1][:MAX_HEADING_LENGTH] for each in passages if each.headings]
-    if first.page:
-        is_one_page = first.page == last.page
-        place = f"page {first.page}" if is_one_page else f"pages {first.page}-{last.page}"
-    elif titles:
-        place = " to ".join(dict.fromkeys([titles[0], titles[-1]]))
-    else:
-        place = f"part {number}"
-    return f"{first.name}, {place}"
+    if titles:
+        return " to ".join(dict.fromkeys([titles[0], titles[-1]]))
+    return f"part {number}"

@@ -32,7 +32,7 @@ export class ReadAllView {
     this.#offer?.remove();
     if (isUnfinished) {
       this.#notes.open = true;
-      this.#showOffer(button("link", "Go on from these notes", () => this.#act("continue")));
+      this.#showOffer(button("link", "Go on from here", () => this.#act("continue")));
     } else if (!isGrowing && text && share) {
       const start = button("link", "Read all of it", () => this.#start(share));
       this.#showOffer(make("span", {}, `${share.text}.`), start);
