@@ -7,6 +7,7 @@ import textwrap
 from markdown_it import MarkdownIt
 
 from ..store.portable import PortableChat, PortableMessage
+from .whole_documents.prompts import quote_notes
 
 _BLOCK_PARSER = MarkdownIt("commonmark").disable(["inline", "reference"])
 # The kinds of raw HTML that, like a code fence, go on past a blank line until they are closed.
@@ -61,6 +62,9 @@ def as_markdown(chat: PortableChat) -> str:
         for part in message.parts:
             if part.type == "document":
                 sections.append(f"*Attached: {part.name}*")
+            elif part.type == "reading" and part.notes:
+                notes = f"*Notes on the documents*\n\n{quote_notes(part.notes)}"
+                sections.append(textwrap.indent(notes, "> ", lambda _: True))
             elif part.type == "tool":
                 call = f"{part.name} {json.dumps(part.arguments, ensure_ascii=False)}"
                 sections.append(textwrap.indent(f"{call}\n{part.result}", "    "))

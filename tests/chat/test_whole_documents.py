@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from modules.chat.markdown_export import as_markdown
 from modules.chat.prompt.coverage import describe_shares
 from modules.chat.whole_documents import note_writer
 from modules.chat.whole_documents.pace import NOTE_COST, Pace
@@ -222,9 +223,11 @@ def test_notes_outlive_a_killed_server(app, launcher, make_app, models_dir):
     assert (reply.state, reply.reading.parts_read) == ("stopped", 2)
 
 
-def test_a_crash_keeps_the_notes(app, launcher):
+def test_a_crash_keeps_the_notes_also_for_an_export(app, launcher):
     launcher.first = [["First note."], [GenerationFailed("It crashed.")]]
-    reply = start_reading(app, log(4000)).finished[-1]
+    chatter = start_reading(app, log(4000))
+    reply = chatter.finished[-1]
+    assert "> First note." in as_markdown(app.chats.export(ME, chatter.id))
     assert (reply.state, reply.details.ending) == ("error", "It crashed.")
     assert reply.reading.notes[0].text == "First note."
 

@@ -1,0 +1,76 @@
+"""`inglenook run` writes one reply to standard output. It also works while the server runs."""
+
+import errno
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...errors import StorageFailed
+from ..flags import read_command_settings
+from ..values import Parser, existing_file
+
+USAGE = "[--model M | --remote URL] [--file PATH]... [--whole] [--preset P] [PROMPT]"
+# What a shell reports for a program that a closed pipe has ended.
+CLOSED_PIPE_STATUS = 141
+
+
+def run(arguments: Sequence[str]) -> int:
+    _write_utf_8()
+    parser = Parser(
+        prog="inglenook run",
+        usage=f"%(prog)s {USAGE}",
+        description="Write one reply to standard output. Piped text goes with the prompt.",
+        epilog="Progress, reasoning and sources go to standard error. No chat is stored.",
+    )
+    add = parser.add_argument
+    add("prompt", nargs="?", default="", metavar="PROMPT", help="the message to reply to")
+    add(
+        "--file",
+        type=_file,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="a document to answer from, or - for standard input; may be repeated",
+    )
+    add("--whole", action="store_true", help="read all of the documents, and not only passages")
+    add("--preset", metavar="P", help="a sampling preset (default: the model's in the page)")
+    flags, settings = read_command_settings(parser, arguments)
+    if settings.verbose:
+        logging.getLogger(__name__.partition(".")[0]).setLevel(logging.DEBUG)
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+    from .reply import write_reply
+
+    try:
+        write_reply(parser, flags, settings)
+    except OSError as error:
+        return _end_after_failed_write(error)
+    return 0
+
+
+def _file(text: str) -> Path | None:
+    """Returns None for standard input."""
+    return None if text == "-" else existing_file(text)
+
+
+def _write_utf_8() -> None:
+    """On Windows, a pipe would get the old code page, which lacks most characters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+
+
+def _end_after_failed_write(error: OSError) -> int:
+    # Python would try to write the rest at its exit, and complain.
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    # Windows reports a closed pipe as an invalid argument.
+    if error.errno in (errno.EPIPE, errno.EINVAL):
+        return CLOSED_PIPE_STATUS
+    raise StorageFailed(f"The reply could not be finished: {error}.")
