@@ -18,6 +18,14 @@ class ModelSweep:
         self._models = models
         # Two sweeps at once would each take the other's model for the user's.
         self._lock = threading.Lock()
+        # The model that the running sweep will restore.
+        self._users_model: str | None = None
+
+    @property
+    def displaced_model(self) -> str | None:
+        """The user's model, while a sweep has another in its place."""
+        users_model = self._users_model
+        return users_model if users_model != self._current else None
 
     def run(
         self, names: Sequence[str], use: UseModel, cancelled: threading.Event, in_order: bool
@@ -31,6 +39,7 @@ class ModelSweep:
         try:
             self._run(names, use, cancelled, in_order)
         finally:
+            self._users_model = None
             self._lock.release()
 
     def _run(
@@ -43,6 +52,7 @@ class ModelSweep:
             for name in names:
                 if self._current != expected:  # the user has chosen another in the meantime
                     users_model = self._current
+                self._users_model = users_model
                 load_error = self._load(name, cancelled)
                 if self._current == name:
                     expected = name

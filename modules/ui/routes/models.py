@@ -236,7 +236,11 @@ def _lab_view(app: App, caller: Owner) -> Json | None:
     job = app.lab_runner.running
     if not job:
         return None
-    return {"activity": job.activity, "tab": job.tab if job.owner == caller else None}
+    return {
+        "activity": job.activity,
+        "tab": job.tab if job.owner == caller else None,
+        "displacedModel": app.model_sweep.displaced_model,
+    }
 
 
 def _loader_view(loader: LoaderChoice) -> Json:

@@ -1,7 +1,7 @@
 // The Model dropdown, what it says about the model, and the welcome text that depends on it.
 
 import { byId, describeProgress } from "./dom.js";
-import { showLabStatus } from "./lab/status.js";
+import { displacedModelNote, showLabStatus } from "./lab/status.js";
 import { modelLabel, setModelNames } from "./model-labels.js";
 import { FirstRun } from "./models/first-run.js";
 import { ENGINES } from "./models/rows.js";
@@ -141,7 +141,7 @@ export class ModelBar {
     else bar.value = status.progress.fraction;
 
     const notice = byId("model-notice");
-    const text = status.error ?? (status.progress ? "" : [...(status.loaded?.notes ?? []), ...status.troubles].join(" "));
+    const text = status.error ?? (status.progress ? "" : [...(status.loaded?.notes ?? []), ...status.troubles, ...displacedModelNote(status.lab)].join(" "));
     notice.firstElementChild.textContent = text;
     notice.classList.toggle("problem", Boolean(status.error));
     byId("load-anyway").hidden = !status.tooLarge;
