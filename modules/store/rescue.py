@@ -78,7 +78,8 @@ class _Rescue:
                 self._losses.append(f"Some {noun} may be missing. The file no longer tells which.")
             elif name not in REBUILT and (damage.lost or damage.cut):
                 self._losses.append(f"Some {noun} are lost.")
-        self._sql.execute(f"DELETE FROM preferences WHERE rowid IN ({self._harmed('preferences')})")
+        for name in ("preferences", "lab_records"):
+            self._all(f"DELETE FROM {name} WHERE rowid IN ({self._harmed(name)})")
         chats, messages, documents = (
             self._all(f"SELECT count(*) FROM {name}")[0][0]
             for name in ("chats", "messages", "documents")
