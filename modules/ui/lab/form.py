@@ -31,6 +31,11 @@ def problem_line() -> gr.HTML:
     return gr.HTML(apply_default_css=False, elem_classes="problem-line")
 
 
+def hidden_value() -> gr.Textbox:
+    """Adds a text that the browser holds for handlers, such as the id of what is on show."""
+    return gr.Textbox("", visible=False, interactive=False)
+
+
 def problem_html(text: str) -> str:
     return f'<p class="problem" role="alert">{escape(text)}</p>' if text else ""
 
@@ -53,11 +58,13 @@ class Form:
         *,
         problem: gr.HTML,
         clears_problem: bool = True,
+        confirm: str = "",
     ) -> Any:
         """Runs a handler at these events, and shows its error at `problem`.
 
         Handlers skip Gradio's queue and keep no state, so a tab outlives a restart of the server.
-        They must be quick: long work is a job, which a `JobStatus` follows.
+        They must be quick: long work is a job, which a `JobStatus` follows. `confirm` is a
+        question to ask before a handler that deletes something.
         """
 
         def run(request: gr.Request, *values: Any) -> Updates:
@@ -67,6 +74,7 @@ class Form:
                 return {problem: problem_html(str(error))}
             return {problem: "" if clears_problem else gr.skip(), **updates}
 
+        asking = f"(...values) => lab.confirm({json.dumps(confirm)}).then(() => values)"
         is_press = all(
             trigger.event_name in PRESSES and trigger not in self.shown for trigger in triggers
         )
@@ -75,6 +83,7 @@ class Form:
             run,
             list(inputs),
             [problem, *outputs],
+            js=asking if confirm else None,
             queue=False,
             trigger_mode="once" if is_press else "always_last",
             show_progress="hidden",

@@ -1,6 +1,6 @@
 """Shows a Lab job's progress and time left, with a Stop button."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
@@ -10,7 +10,7 @@ from ...errors import Cancelled
 from ...jobs import duration
 from ...lab.runner import LabJob, LabRunner
 from ...owners import User
-from .form import Form, Updates, problem_html, problem_line
+from .form import Form, Handler, Updates, problem_html, problem_line
 
 POLL_SECONDS = 1
 
@@ -31,16 +31,16 @@ class JobStatus:
         self.outputs = [self._text, self._stop, self._timer]
         form.on([self._stop.click], self._cancel, problem=self.problem)
 
-    def follow(self, refresh: Callable[[User], Updates], outputs: Sequence[Any]) -> None:
+    def follow(self, refresh: Handler, outputs: Sequence[Any], inputs: Sequence[Any] = ()) -> None:
         """Calls `refresh` when the tab is shown, while the job runs, and once it has ended."""
 
-        def poll(user: User) -> Updates:
+        def poll(user: User, *values: Any) -> Updates:
             # In this order, so that the last refresh comes after the job's end.
-            return self.updates(user) | refresh(user)
+            return self.updates(user) | refresh(user, *values)
 
         triggers = [*self._form.shown, self._timer.tick]
         outputs = [*self.outputs, *outputs]
-        self._form.on(triggers, poll, (), outputs, problem=self.problem, clears_problem=False)
+        self._form.on(triggers, poll, inputs, outputs, problem=self.problem, clears_problem=False)
 
     def updates(self, user: User) -> Updates:
         job = self._runner.latest(user.owner, self._kind)

@@ -28,6 +28,8 @@ function keepDraft(name, value, initial) {
 /** Lets the page show the frame, and runs the handlers that fill the tab in. */
 function show() {
   frameElement.dataset.ready = "";
+  // So that the tab's keys work at once, unless the user has gone on to type elsewhere.
+  if (parent.document.activeElement.matches("body, #lab-heading a")) window.focus();
   document.getElementById("tab-shown").click();
 }
 
@@ -42,8 +44,7 @@ export function start(draftNames) {
   followTheme();
   ignoreDoublePresses();
   sendThrough(host);
-  const { go, download, catchUp, showProblem } = host;
-  window.lab = { go, download, catchUp, showProblem, keepDraft, show };
+  window.lab = { ...host, keepDraft, show };
   const updates = draftNames.map((name) => {
     const value = host.adoptDraft(draftKey(name));
     return { __type__: "update", ...(value !== null && { value }) };

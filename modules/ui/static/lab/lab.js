@@ -1,6 +1,7 @@
 // The Lab's row of tabs, and the frames of those that are Gradio apps.
 
 import { go, href } from "../address.js";
+import { ask } from "../dialog.js";
 import { byId, make, showText } from "../dom.js";
 import { adoptDraft, ownDrafts } from "../drafts.js";
 import { recall, remember } from "../memory.js";
@@ -32,6 +33,8 @@ export class Lab {
       catchUp: () => page.catchUp(),
       showProblem: (text) => this.showProblem(text),
       send: (address, options, isAction) => this.#send(address, options, isAction),
+      // It resolves only if the user agrees.
+      confirm: (title) => new Promise((onConfirm) => ask({ title, action: "Delete", onConfirm })),
       adoptDraft,
       drafts: ownDrafts,
     };
