@@ -23,6 +23,10 @@ from .chat.read_ahead import ReadAhead
 from .chat.replies.registry import ReplyRegistry
 from .chat.resolver import ChatResolver
 from .chat.service import ChatService
+from .chat.summaries.editing import SummaryEditor
+from .chat.summaries.job import SummaryServices
+from .chat.summaries.plan import Forecaster
+from .chat.summaries.service import Summariser
 from .client_requests.resolver import RequestResolver
 from .documents.index import Index
 from .documents.ingestion import Ingestor
@@ -125,6 +129,17 @@ class App:
             self.store, self.models, self.resolver, self.pipeline, self._replies
         )
         self.read_ahead = ReadAhead(self.store, self.models, self.previews, self.pipeline)
+        summary_services = SummaryServices(
+            self.store,
+            self.models.background,
+            self.resolver,
+            Forecaster(self.previews, self.prompt_builder),
+            self.pipeline,
+            must_wait=lambda: bool(self.lab_runner.running),
+        )
+        self.summariser = Summariser(self.models, summary_services)
+        self._replies.after_reply = self.summariser.after_reply
+        self.summary_editor = SummaryEditor(self.store, self.models, self._replies, self.summariser)
         self.editor = MessageEditor(self.store, self._replies, self.resolver, self.retriever)
         self.notebooks = Notebooks(self.store, self.models, self.pipeline, self._replies)
         self.comparisons = ComparisonService(
@@ -179,6 +194,7 @@ class App:
     def stop_work(self) -> None:
         """Stops replies, jobs, workers and extensions, and leaves the database open."""
         self.lab_runner.close()
+        self.summariser.close()
         self.comparisons.close()
         self._replies.close()
         self.speeds.close()

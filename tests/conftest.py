@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import gc
+import math
 import sys
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from modules import settings as app_settings
 from modules.app import App
 from modules.backends.embedder import Embedder
 from modules.backends.native.launcher import WORKER_MODULE
-from modules.generation.models import machine_profile
+from modules.generation.models import background, machine_profile
 from modules.library.models.speed_estimate import MachineProfile
 from modules.settings import Settings
 from modules.workers import client
@@ -171,6 +172,8 @@ def make_app(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     # The real measurement takes seconds, and would give each test another computer.
     monkeypatch.setattr(machine_profile, "measure_machine", lambda *_: MachineProfile(40e9, 200e9))
+    # Summaries would be asked for at any moment. A test that wants them lowers `idle_seconds`.
+    monkeypatch.setattr(background, "IDLE_SECONDS", math.inf)
     with contextlib.ExitStack() as cleanup:
 
         def make(launch=None, **options):

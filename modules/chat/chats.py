@@ -10,6 +10,7 @@ from ..store.merging import unpack
 from ..store.portable import PortableChat, pack
 from ..store.records import Chat, ChatSettings, Message
 from ..store.search import Hit
+from ..store.summaries import without_stale_summaries
 from ..store.tree import MessageTree
 from .replies.chat_reply import ChatReplyJob
 from .replies.job import ReplyJob
@@ -117,7 +118,8 @@ class Chats:
 
     def export(self, owner: Owner, chat_id: str) -> PortableChat:
         with self._store.opened(owner, chat_id) as (chat, tree):
-            return pack(chat, self._replies.with_live_text(tree.messages()))
+            messages = self._replies.with_live_text(tree.messages())
+            return pack(chat, without_stale_summaries(messages))
 
     def make_permanent(self, owner: Owner, chat_id: str) -> str:
         """Moves a temporary chat to the disk. Returns its new id."""

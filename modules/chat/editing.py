@@ -14,6 +14,7 @@ from ..store.tree import MessageTree
 from .replies.registry import ReplyRegistry
 from .resolver import ChatResolver
 from .service import require_text
+from .summaries.handover import Handover, hand_over_edit, undo_handover
 
 REMEMBERED_DELETIONS = 100
 
@@ -29,6 +30,7 @@ class Deletion:
     head_id: int | None
     # The id of the remaining message that is nearest to where it was.
     neighbour_id: int | None
+    handover: Handover | None
 
 
 class MessageEditor:
@@ -105,7 +107,9 @@ class MessageEditor:
             elif chat.head_id in ids:
                 tree.show(neighbour_id)
             self._retitle(chat, tree, *(message.text for message in messages))
-            deletion = Deletion(messages, adopted_ids, chat.head_id, neighbour_id)
+            # The summaries of a version that is deleted go with its branch.
+            handover = None if others else hand_over_edit(tree, messages[0], adopted_ids)
+            deletion = Deletion(messages, adopted_ids, chat.head_id, neighbour_id, handover)
             self._deletions[chat.id, message_id] = deletion
             if len(self._deletions) > REMEMBERED_DELETIONS:
                 self._deletions.popitem(last=False)
@@ -133,6 +137,8 @@ class MessageEditor:
             ]
             tree.restore(deletion.messages)
             tree.move(moved, message_id)
+            if deletion.handover:
+                undo_handover(tree, deletion.handover)
             below = tree.subtree_ids(message_id)
             if chat.head_id not in below:
                 was_end = deletion.head_id in below and not tree.child_ids(deletion.head_id)

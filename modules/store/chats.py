@@ -87,6 +87,12 @@ class ChatStore:
             raise NotFound("That chat does not exist. It may have been deleted.")
         return Chat.model_validate(fields(row))
 
+    def owner_of(self, chat_id: str) -> Owner | None:
+        """Returns a chat's owner, for work that no caller has asked for."""
+        with self.database_of(chat_id).transaction() as sql:
+            row = sql.execute("SELECT owner FROM chats WHERE id = ?", [chat_id]).fetchone()
+        return row["owner"] if row else None
+
     def with_origin(self, owner: Owner, origin: str) -> Chat | None:
         """Returns the saved chat with this origin, which an earlier import may have made."""
         with self._disk.transaction() as sql:

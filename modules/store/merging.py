@@ -9,7 +9,7 @@ from .chats import ChatStore
 from .imported_notes import NoteOutcome, merge_authors_note
 from .matching import IMPORTED, Matcher, StoredChat, place_origin
 from .portable import PortableChat, PortableMessage
-from .records import Chat, Message
+from .records import Chat, Message, ReplyDetails
 from .tree import MessageTree
 
 # How many of a chat's messages are looked up, to find a chat whose start has changed.
@@ -86,9 +86,10 @@ class _Merge:
                 self._ids[position] = match.id
                 if not any(known.id == match.id for known in self._stored.like(message)):
                     self._take_edit(match, message)
-                elif message.details.summary and not match.details.summary:
-                    summary = {"summary": message.details.summary}
-                    self._tree.set_details(match.id, match.details.model_copy(update=summary))
+                elif message.details.summary or message.details.edited_summary:
+                    self._tree.set_details(
+                        match.id, _with_summaries(match.details, message.details)
+                    )
             else:
                 self.deleted += 1
                 if parent_id:
@@ -116,7 +117,9 @@ class _Merge:
             self._tree.add(old.parent_id, new, created_at)
             self._tree.add_former_content(new)
         else:
-            self._tree.revise(old, new)
+            edit = old.details.edited_summary or new.details.edited_summary
+            details = new.details.model_copy(update={"edited_summary": edit})
+            self._tree.revise(old, new.model_copy(update={"details": details}))
         self.has_added = True
 
     def is_export_older(self) -> bool:
@@ -141,6 +144,15 @@ class _Merge:
             is_shown = head.created_at <= (self._portable.updated_at or 0)
         if is_shown:
             self._tree.set_head(new_head_id)
+
+
+def _with_summaries(stored: ReplyDetails, exported: ReplyDetails) -> ReplyDetails:
+    """Returns a message's details with those of the export's summaries that it lacks."""
+    summaries = {
+        "summary": stored.summary or exported.summary,
+        "edited_summary": stored.edited_summary or exported.edited_summary,
+    }
+    return stored.model_copy(update=summaries)
 
 
 def _recognise(store: ChatStore, owner: Owner, portable: PortableChat) -> Chat | None:

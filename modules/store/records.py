@@ -182,7 +182,6 @@ class Summary(Record):
     text: str
     # A hash of those messages as they were summarised. If they have changed, it is stale.
     digest: str
-    edited: bool = False
 
 
 class DocumentShare(Record):
@@ -226,6 +225,8 @@ class ReplyDetails(Record):
     # A pinned message stays in the prompt, however old it is.
     pinned: bool = False
     summary: Summary | None = None
+    # The user's version is kept apart from the model's, which can then never overwrite it.
+    edited_summary: Summary | None = None
 
 
 class Trace(Record):

@@ -48,6 +48,8 @@ class ChatPromptRequest:
     recalls: bool = False
     # The reply's length, for which old turns make room. With None, nothing is left out.
     reply_tokens: int | None = None
+    # Further room that they make, to find where the history is cut once the chat has grown.
+    spare_tokens: int = 0
     owner: Owner = LOCAL_OWNER
 
 

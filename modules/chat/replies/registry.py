@@ -1,7 +1,7 @@
 """Keeps track of the replies that are being written, or that could not be saved yet."""
 
 import contextlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from ...store.chats import ChatStore
 from ...store.records import Chat, Message
@@ -17,13 +17,15 @@ class ReplyRegistry:
     def __init__(self, store: ChatStore) -> None:
         # By the ids of the chat and the message.
         self._jobs: dict[tuple[str, int], ReplyJob] = {}
+        # It gets the chat's id, whenever a reply has ended.
+        self.after_reply: Callable[[str], None] = lambda chat_id: None
         store.stop_unfinished_replies(INTERRUPTED)
 
     def start(self, job: ReplyJob) -> None:
         """Starts a reply, after the transaction that stored its message has been committed."""
         self._retry_failed_saves()
         self._jobs[job.message.chat_id, job.message.id] = job
-        job.start(self._forget_if_saved)
+        job.start(self._on_finish)
 
     def find(self, chat: Chat, message_id: int) -> ReplyJob | None:
         return self._jobs.get((chat.id, message_id))
@@ -53,6 +55,10 @@ class ReplyRegistry:
         for job in jobs:
             job.wait(CLOSE_SECONDS)
         self._retry_failed_saves()
+
+    def _on_finish(self, job: ReplyJob) -> None:
+        self._forget_if_saved(job)
+        self.after_reply(job.message.chat_id)
 
     def _forget_if_saved(self, job: ReplyJob) -> None:
         if job.is_saved:  # otherwise the job has the only copy of its text

@@ -58,10 +58,12 @@ class BackgroundQueue:
         return self._lease is not None
 
     @contextmanager
-    def lease(self, cancelled: threading.Event) -> Iterator[BackgroundLease]:
+    def lease(
+        self, cancelled: threading.Event, must_wait: Callable[[], bool] = lambda: False
+    ) -> Iterator[BackgroundLease]:
         """Waits until a model is loaded and idle. It never loads or wakes one."""
         with self._changed:
-            model = self._wait_for_turn(cancelled)
+            model = self._wait_for_turn(cancelled, must_wait)
             lease = self._lease = BackgroundLease(self._handle_of(model))
         try:
             yield lease
@@ -95,13 +97,15 @@ class BackgroundQueue:
 
         return on_event
 
-    def _wait_for_turn(self, cancelled: threading.Event) -> ResidentModel:
+    def _wait_for_turn(
+        self, cancelled: threading.Event, must_wait: Callable[[], bool]
+    ) -> ResidentModel:
         place = object()
         self._waiting.append(place)
         try:
             while not cancelled.is_set():
                 model = self._ready_model()
-                if model and self._waiting[0] is place and self._is_idle(model):
+                if model and self._waiting[0] is place and self._is_idle(model) and not must_wait():
                     return model
                 self._changed.wait(POLL_SECONDS)
             raise Cancelled("Stopped.")

@@ -19,6 +19,7 @@ from . import (
     remotes,
     sampling,
     storage,
+    summaries,
 )
 
 GROUPS = (
@@ -39,5 +40,6 @@ GROUPS = (
     remotes,
     sampling,
     storage,
+    summaries,
     content,
 )

@@ -1,0 +1,1 @@
+"""Summaries of the turns that no longer fit a chat's context."""

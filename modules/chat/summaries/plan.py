@@ -1,0 +1,115 @@
+"""Works out where a chat's history is cut, now and soon, and so which summaries it needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+from ...generation.models.handle import ModelHandle
+from ...store.records import Chat, Message, ReplyDetails
+from ..cursor import ChatCursor
+from ..previews import ChatPreviews
+from ..prompt.builder import PromptBuilder
+from ..prompt.history import cut_points
+from ..prompt.request import ChatPromptRequest
+from ..prompt.summary import HEADING, latest_summary
+from ..prompt.turns import Turn
+from ..read_ahead import STAND_IN_MESSAGE
+
+# Summaries are written for the cuts that this much growth would reach, as a share of the context.
+# Then a summary enters the prompt when its cut does, and the history is read again only once.
+AHEAD_SHARE = 1 / 4
+# Below this share, neither that growth nor the reply's room can fill the context.
+FAR_FROM_FULL_SHARE = 0.45
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Where the prompt of a branch's next message will be cut."""
+
+    head_id: int
+    context_length: int
+    # The oldest message that stays in it, if older ones do not.
+    starts_at: int | None = None
+    # The last message before that cut, and before each cut that is soon to come.
+    due_id: int | None = None
+    ahead_ids: tuple[int, ...] = ()
+    # The summary that is there for it so far, and as much of that as it holds.
+    summary: str = ""
+    used_summary: str = ""
+
+
+class Forecaster:
+    """Builds the prompt that a chat's next message would make, to see where it is cut."""
+
+    def __init__(self, previews: ChatPreviews, builder: PromptBuilder) -> None:
+        self._previews = previews
+        self._builder = builder
+
+    def forecast(self, chat: Chat, head_id: int, model: ModelHandle) -> Forecast:
+        cursor = ChatCursor(chat.id, last_seen=head_id)
+        draft = self._previews.request_for_draft(
+            chat.owner, cursor, chat.settings, STAND_IN_MESSAGE
+        )
+        request = cast(ChatPromptRequest, draft.prompt)
+        context_length = model.info.context_length
+        growth = int(context_length * AHEAD_SHARE)
+        later = self._builder.build_chat(replace(request, spare_tokens=growth), model)
+        if not later.old_turns:
+            return Forecast(head_id, context_length)
+
+        now = self._builder.build_chat(request, model)
+        turns = [*later.old_turns, *later.recent_turns]
+        # The last cut is always at the newest question, and does not stay put.
+        *stable_cuts, _ = cut_points([*turns, Turn("user", STAND_IN_MESSAGE)], context_length)
+        ahead = [cut for cut in stable_cuts if len(now.old_turns) < cut <= len(later.old_turns)]
+        used = [section.text for section in now.sections if section.kind == "summary"]
+        return Forecast(
+            head_id,
+            context_length,
+            now.context_starts_at,
+            due_id=now.old_turns[-1].message_id if now.old_turns else None,
+            ahead_ids=tuple(filter(None, (turns[cut - 1].message_id for cut in ahead))),
+            summary=latest_summary(now.old_turns),
+            used_summary="".join(used).removeprefix(HEADING),
+        )
+
+
+def last_reply(branch: Sequence[Message]) -> ReplyDetails:
+    """Returns the details of the newest reply that was generated here, or else empty ones."""
+    counted = [message.details for message in branch if message.details.prompt_tokens]
+    return counted[-1] if counted else ReplyDetails()
+
+
+def is_far_from_full(branch: Sequence[Message], context_length: int) -> bool:
+    """Returns whether a chat surely needs no summary yet. This counts no tokens."""
+    reply = last_reply(branch)
+    if reply.context_starts_at:
+        return False
+    # A byte is at most one token.
+    used = reply.prompt_tokens + reply.completion_tokens
+    for message in reversed(branch):
+        if message.details.prompt_tokens:
+            break
+        used += len(message.text.encode())
+    return used < context_length * FAR_FROM_FULL_SHARE
+
+
+def line_position(branch: Sequence[Message], forecast: Forecast | None) -> int | None:
+    """Returns the id of the message above which the page draws the cut line, if there is one.
+
+    That is the last reply's cut, unless it had none, or a context of another length.
+    """
+    reply = last_reply(branch)
+    starts_at = reply.context_starts_at
+    if forecast and branch and forecast.head_id == branch[-1].id:
+        is_reply_outdated = not starts_at or reply.context_length != forecast.context_length
+        starts_at = forecast.starts_at if is_reply_outdated else starts_at
+    # The message at the cut may have been deleted since.
+    recent = [message.id for message in branch if starts_at and message.id >= starts_at]
+    return recent[0] if 0 < len(recent) < len(branch) else None
+
+
+def last_with_text(messages: Sequence[Message], before_id: int | None) -> Message | None:
+    """Returns the message that holds the summary for a cut. An empty one reaches no prompt."""
+    earlier = [message for message in messages if message.id < (before_id or 0) and message.text]
+    return earlier[-1] if earlier else None

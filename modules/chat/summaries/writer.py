@@ -1,0 +1,190 @@
+"""Extends a summary by more of its chat, in requests that fit the context."""
+
+from collections.abc import Callable
+
+from ...callbacks import Done, FinishReason, Token, TokenStream
+from ...errors import Cancelled, GenerationFailed
+from ...generation.models.background import BackgroundLease
+from ...generation.models.handle import ModelHandle
+from ...owners import Owner
+from ...params import Sampling
+from ...store.records import Content
+from ..pipeline import GenerationPipeline, GenerationRequest
+from ..prompt.modes import Names
+from ..prompt.request import ChatPromptRequest, PromptOptions
+from ..prompt.summary import SENTENCE_END, fits, fitting_start, text_room
+from ..prompt.turns import Turn, split_into_turns, truncate_result
+
+SO_FAR = "Here is a summary of the start of a conversation:\n\n{summary}\n\n"
+SUMMARISE = (
+    "Here is {which} of a conversation:\n\n{script}\n\n"
+    "Summarise this part in at most {words} words. Keep the names, numbers, facts and decisions "
+    "that may matter later. Write plain sentences in the third person, in the language of the "
+    "conversation. Do not continue the conversation. Answer with the summary alone."
+)
+SHORTEN = (
+    "Here is a summary of a conversation:\n\n{summary}\n\n"
+    "Shorten it to at most {words} words. Keep the names, numbers, facts and decisions, from its "
+    "start to its end, and keep its language. Answer with the shorter summary alone."
+)
+NO_SUMMARY = "The model wrote nothing."
+NO_ROOM = "The context is too small for a summary. Load the model with a longer one."
+
+# The words that are asked for, for each token of the summary's room. A word is about 1.3 tokens.
+ADDED_WORDS_PER_TOKEN = 1 / 4
+SHORTENED_WORDS_PER_TOKEN = 2 / 5
+# The most of the context that one request's part of the chat takes.
+SCRIPT_SHARE = 1 / 2
+# The least room in which a summary, or a part of the chat, is of any use.
+MIN_TOKENS = 16
+# The room for the instruction and the template around it, besides what they are measured at.
+TEMPLATE_TOKENS = 100
+# Some models think although they are told not to.
+REASONING_TOKENS = 2048
+TOOL_RESULT_CHARACTERS = 600
+ABBREVIATION_LENGTH = 5
+POLL_SECONDS = 0.5
+
+
+def script_of(message: Content, names: Names) -> str:
+    """Returns a message as "Name: text", with its attachments and tool calls in words."""
+    lines = []
+    for turn in split_into_turns(message):
+        if turn.role == "tool":
+            result = truncate_result(turn.text, TOOL_RESULT_CHARACTERS)
+            lines.append(f"(The tool {turn.calls[0].name} returned: {result})")
+            continue
+        attached = [*(document.name for document in turn.documents), *["image"] * len(turn.images)]
+        if turn.text:
+            lines.append(names.line(turn))
+        if attached:
+            lines.append(f"(Attached: {', '.join(attached)})")
+    return "\n".join(lines)
+
+
+def script_room(model: ModelHandle) -> int:
+    """Returns how many tokens of a chat fit in a request, beside the summary and its addition."""
+    room = text_room(model)
+    context_length = model.info.context_length
+    taken = model.count_tokens(SO_FAR + SUMMARISE) + TEMPLATE_TOKENS + 2 * room
+    if min(room, context_length - taken) < MIN_TOKENS:
+        raise GenerationFailed(NO_ROOM)
+    return min(int(context_length * SCRIPT_SHARE), context_length - taken)
+
+
+class SummaryWriter:
+    """Appends the summary of each part of a script, and shortens the whole when it is too long.
+
+    Rewriting the whole for each part would take longer, and lose a little of it every time.
+    """
+
+    def __init__(
+        self, pipeline: GenerationPipeline, owner: Owner, summary: str, script: str
+    ) -> None:
+        self._pipeline = pipeline
+        self._owner = owner
+        self._summary = summary
+        self._unread = script
+        self._has_begun = False
+        # What the model had written of its answer when it was pre-empted.
+        self._answer = ""
+
+    def write(self, lease: BackgroundLease, check: Callable[[], None]) -> str:
+        """Returns the new summary, which fits its room. `check` is called often, and may raise.
+
+        After a pre-emption, another call goes on where this one stopped.
+        """
+        model = lease.model
+        room = text_room(model)
+        if not self._has_begun and not fits(self._summary, model, room):
+            # A long edit, or a summary for a larger context, may not even fit in one request.
+            self._unread = f"{self._summary}\n{self._unread}"
+            self._summary = ""
+        self._has_begun = True
+        while True:
+            if not fits(self._summary, model, room):
+                words = int(room * SHORTENED_WORDS_PER_TOKEN)
+                instruction = SHORTEN.format(summary=self._summary, words=words)
+                shorter = self._ask(instruction, room, lease, check)
+                self._summary = fitting_start(_without_repeats(shorter, ""), model, room)
+            if not self._unread.strip():
+                return self._summary
+            part = fitting_start(self._unread, model, script_room(model))
+            answer = self._ask(self._instruction(part, room), room, lease, check)
+            addition = fitting_start(_without_repeats(answer, self._summary), model, room)
+            self._summary = f"{self._summary}\n\n{addition}".strip()
+            self._unread = self._unread[len(part) :].lstrip()
+
+    def _instruction(self, part: str, room: int) -> str:
+        words = int(room * ADDED_WORDS_PER_TOKEN)
+        if not self._summary:
+            return SUMMARISE.format(which="the start", script=part, words=words)
+        so_far = SO_FAR.format(summary=self._summary)
+        return so_far + SUMMARISE.format(which="the next part", script=part, words=words)
+
+    def _ask(
+        self, instruction: str, room: int, lease: BackgroundLease, check: Callable[[], None]
+    ) -> str:
+        """Returns the model's answer, without an unfinished last sentence."""
+        info = lease.model.info
+        if not info.can_continue or info.is_encoder_decoder:
+            self._answer = ""
+        self._answer = self._answer.rstrip()
+        tokens_left = room - lease.model.count_tokens(self._answer)
+        request = self._request(instruction, room + REASONING_TOKENS)
+        with self._pipeline.start_in_background(request, lease).stream as stream:
+            reason = self._read(stream, tokens_left, check)
+        if reason == "cancelled":
+            raise Cancelled("Stopped.")
+        answer = self._answer.strip()
+        self._answer = ""
+        if not answer:
+            raise GenerationFailed(NO_SUMMARY)
+        return answer if reason == "stop" else _whole_sentences(answer)
+
+    def _read(
+        self, stream: TokenStream, max_tokens: int, check: Callable[[], None]
+    ) -> FinishReason:
+        """Adds a stream's text to the answer. Reasoning does not count towards `max_tokens`."""
+        while max_tokens > 0:
+            event = stream.get(timeout=POLL_SECONDS)
+            if isinstance(event, Done):
+                return event.reason
+            if isinstance(event, Token) and event.text:
+                self._answer += event.text
+                max_tokens -= 1
+            check()
+        return "length"
+
+    def _request(self, instruction: str, max_tokens: int) -> GenerationRequest:
+        """Returns a request without the chat's character, sampling, tools or output format."""
+        prompt = ChatPromptRequest(
+            [Turn("user", instruction)],
+            unfinished=Turn("assistant", self._answer),
+            options=PromptOptions(mode="instruct", thinking=False),
+            owner=self._owner,
+        )
+        sampling = Sampling(temperature=0.3, top_p=0.9, max_new_tokens=max_tokens)
+        return GenerationRequest(prompt=prompt, sampling=sampling, cache_owner=self._owner)
+
+
+def _whole_sentences(text: str) -> str:
+    ends = [match.end() for match in SENTENCE_END.finditer(text)]
+    return text[: ends[-1]] if ends else text
+
+
+def _without_repeats(text: str, earlier: str) -> str:
+    """Leaves out the sentences that have been said before, as small models copy and loop."""
+    seen = {sentence.strip() for sentence in _sentences(earlier)}
+    kept = []
+    for sentence in _sentences(text):
+        # What is as short as "Dr." or "1." is no sentence of its own.
+        if sentence.strip() not in seen or len(sentence.strip()) <= ABBREVIATION_LENGTH:
+            kept.append(sentence)
+        seen.add(sentence.strip())
+    return "".join(kept).strip()
+
+
+def _sentences(text: str) -> list[str]:
+    ends = [match.end() for match in SENTENCE_END.finditer(text)]
+    return [text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True)]
