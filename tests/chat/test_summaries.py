@@ -109,7 +109,7 @@ def test_a_message_goes_first_and_the_summary_goes_on_where_it_was(app, launcher
     eventually(lambda: "cancelled" in launcher.endings)
     app.models.background.idle_seconds = 0
     assert caught_up(chat).text.startswith("So far so good.")
-    assert launcher.summary_prompts[1] == launcher.summary_prompts[0] + "So far so"
+    assert launcher.summary_prompts[1] == launcher.summary_prompts[0].rstrip() + "So far so"
 
 
 def test_after_an_unload_the_work_waits_for_the_next_model(app, launcher):
