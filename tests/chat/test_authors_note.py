@@ -116,6 +116,18 @@ def test_real_templates_keep_the_prefix_before_the_note(launcher, path):
         assert_follow_ups_keep_their_prefix(ScriptedBackend(launcher), in_format, depth)
 
 
+def test_a_template_that_takes_a_system_turn_only_by_its_position_gets_none(launcher):
+    by_position = STRICT.replace(
+        "m.role != ['user', 'assistant'][loop.index0 % 2]",
+        "(m.role == 'user') == (loop.index0 is odd)",
+    )
+    context = PromptContext(authors_note="Hush.", authors_note_depth=0)
+    prompt = rendered(
+        ScriptedBackend(launcher), plain("u1"), chat_format(by_position), context=context
+    )
+    assert prompt.text == "<user>u1\n\nHush."
+
+
 def test_a_save_that_would_lose_another_tabs_note_is_refused(app):
     chat = Chatter(app).insert("user", "Hi")
     base = chat.chat.settings

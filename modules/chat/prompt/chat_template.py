@@ -144,6 +144,7 @@ class ChatTemplate:
 
         A system prompt may go anywhere, because Mistral's template puts it last.
         """
+        turns = _with_notes_doubled(turns)
         # Markers replace the texts, because a template may rightly trim one or strip reasoning.
         marked = [_with_marker(turn, f"(turn {index})") for index, turn in enumerate(turns)]
         tools = [replace(tool, description=f"{tool.name} {TOOL_MARKER}") for tool in self.tools]
@@ -200,6 +201,19 @@ def _without_attached_data(turn: Turn) -> Turn:
         return turn
     images = tuple(Image(image.media_type, b"") for image in turn.images)
     return replace(turn, images=images, documents=())
+
+
+def _with_notes_doubled(turns: list[Turn]) -> list[Turn]:
+    """Repeats each system turn in the middle of a chat, for testing a template.
+
+    Gemma 3's takes one only where it expects the assistant, and prints a role that its model does
+    not know. A second one shows that.
+    """
+    start = leading_system_turns(turns)
+    doubled = turns[:start]
+    for turn in turns[start:]:
+        doubled += [turn, turn] if turn.role == "system" else [turn]
+    return doubled
 
 
 def _short_id(call: ToolCall) -> str:
