@@ -94,7 +94,7 @@ def test_images_have_their_own_line(app, launcher, monkeypatch):
     assert tokens_of(chat.breakdown())["images"] == 64
 
 
-@pytest.mark.parametrize("length", [100])
+@pytest.mark.parametrize("length", [100, 2], ids=["ends itself", "ends at Length"])
 def test_a_reply_says_when_the_character_crowds_out_the_chat(app, length):
     settings = SHORT_REPLIES.model_copy(update={"sampling": {"max_new_tokens": length}})
     chat = chat_with_a_character_of(app, 1700, settings).send("One " * 45)

@@ -141,8 +141,10 @@ class ReplyJob(Job):
     def _explain_ending(self, done: Done, generation: Generation, wanted_length: int) -> Ending:
         if done.reason == "length":
             if generation.sampling.max_new_tokens < wanted_length:
-                return Ending("done", f"{CUT_SHORT} the context is full.")
-            return Ending("done", f"{CUT_SHORT} Length is {wanted_length:,} tokens.")
+                note = f"{CUT_SHORT} the context is full."
+            else:
+                note = f"{CUT_SHORT} Length is {wanted_length:,} tokens."
+            return Ending("done", " ".join(filter(None, [note, generation.prompt.remark])))
         if self._builder.has_new_text:
             return Ending("done", generation.prompt.remark)
         if self.message.text.strip():

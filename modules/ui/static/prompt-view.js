@@ -26,7 +26,12 @@ function unpinButton(messageId, unpin) {
 function pieceView({ text, role, message_id: messageId }, unpin) {
   const speaker = make("span", { className: "hint" }, SPEAKERS[role]);
   const heading = role && make("p", {}, speaker, unpin && unpinButton(messageId, unpin));
-  return make("div", { className: "piece" }, heading, make("pre", { dir: "auto" }, text.trim()));
+  return make(
+    "div",
+    { className: "part-text" },
+    heading,
+    make("pre", { dir: "auto" }, text.trim()),
+  );
 }
 
 /** The list of parts with their tokens. The lines below the total fill the context. */
