@@ -84,7 +84,8 @@ class Settings:
     admin_key: str = field(default="", repr=False)
     # Sampling defaults for API requests, in place of the neutral values.
     api_sampling: Mapping[str, Any] = field(default_factory=dict)
-    embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    # With None, the APIs and search each have their own default.
+    embedding_model: str | None = None
     # If False, nothing is stored, and a running server's chats are left alone.
     has_database: bool = True
     auto_launch: bool = False

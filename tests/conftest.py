@@ -14,7 +14,7 @@ from hypothesis import settings
 from benchmarks import yardstick
 from modules import settings as app_settings
 from modules.app import App
-from modules.backends.embedder import Embedder
+from modules.backends.embedding_models import API_MODEL, RERANKER, SEARCH_MODEL, EmbeddingModels
 from modules.backends.native.launcher import WORKER_MODULE
 from modules.generation.models import background, machine_profile
 from modules.library.models.speed_estimate import MachineProfile
@@ -123,7 +123,14 @@ def smolvlm_gguf():
 def embedding_model():
     """Download it whole, before a server can take another's half-done download for the model."""
     with caches.lock("embedding-model"):
-        return Embedder(Settings()).fetch()
+        return EmbeddingModels(Settings()).fetch(API_MODEL)
+
+
+@pytest.fixture(scope="session")
+def search_models():
+    """The folders of the embedding model for search and of the reranker, by their names."""
+    with caches.lock("embedding-model"):
+        return {name: EmbeddingModels(Settings()).fetch(name) for name in (SEARCH_MODEL, RERANKER)}
 
 
 @pytest.fixture(scope="session")

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.worker.embedding_messages import Embed, Rerank
 from ..engine.worker.messages import Load
-from ..errors import Cancelled, GenerationFailed
-from ..library.models import hub
+from ..errors import BrokenModel, Cancelled, GenerationFailed
 from ..settings import Settings
 from ..workers.client import ENGINE, WorkerClient, WorkerExited, WorkerLimits
+from .embedding_models import RERANKER, EmbeddingModels
 from .fair_lock import FairLock
 
-MODEL_FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
 # A batch has at most this many texts and characters. Other callers get a turn between two.
 BATCH = 32
 BATCH_CHARACTERS = 32_000
-# For the model's load, and for each batch.
+# For each batch, with the load of its model.
 LIMITS = WorkerLimits(seconds=600, frozen_seconds=15)
 
 
@@ -33,57 +33,54 @@ class Embedded:
 
 
 class Embedder:
-    """Embeds texts with the embedding model, in a worker process."""
+    """Embeds texts and reranks passages, in a worker process."""
 
     def __init__(self, settings: Settings) -> None:
-        self.name = settings.embedding_model
+        self.models = EmbeddingModels(settings)
+        self.name = self.models.for_api
         self._settings = settings
         self._lock = FairLock()
         self._is_closed = False
+        self._is_reranker_broken = False
         self._worker: WorkerClient | None = None
 
-    def folder(self) -> Path | None:
-        """Returns the model's folder, or None if the model has not been downloaded."""
-        from huggingface_hub import try_to_load_from_cache
+    def fetch_for_search(self) -> None:
+        """Downloads what search lacks of its embedding model and the reranker."""
+        self.models.fetch_for_search()
+        self._is_reranker_broken = False
 
-        roots = (Path(), *self._settings.model_dirs, *self._settings.own_model_roots)
-        folders = [root / self.name for root in roots]
-        if hub.HUB_ID.fullmatch(self.name):
-            cached = try_to_load_from_cache(self.name, "config.json")
-            if isinstance(cached, str):
-                folders.append(Path(cached).parent)
+    def can_rerank(self) -> bool:
+        return not self._is_reranker_broken and self.models.folder(RERANKER) is not None
 
-        for folder in folders:
-            if any(folder.glob("*.safetensors")):
-                return folder
-        return None
-
-    def fetch(self) -> Path:
-        """Returns the model's folder, after downloading the model if need be."""
-        from huggingface_hub import snapshot_download
-        from huggingface_hub.utils import disable_progress_bars
-
-        folder = self.folder()
-        if folder:
-            return folder
+    def rerank(self, question: str, texts: Sequence[str]) -> list[float]:
+        """Returns how well each text answers a question. It never downloads the reranker."""
+        folder = self.models.folder(RERANKER)
+        if folder is None:
+            raise BrokenModel("The reranker has not been downloaded.")
         try:
-            disable_progress_bars()
-            other_formats = ["onnx/*", "openvino/*"]
-            return Path(
-                snapshot_download(
-                    self.name, allow_patterns=[*MODEL_FILES], ignore_patterns=other_formats
-                )
-            )
-        except Exception as error:
-            raise hub.download_error(self.name, error) from error
+            with self._lock.hold(threading.Event()):
+                return list(self._request(Rerank(folder, question, list(texts))))
+        except BrokenModel:
+            # Each failure ends the worker, which would then have to start for every question.
+            self._is_reranker_broken = True
+            raise
 
-    def embed(self, texts: Sequence[str], cancelled: threading.Event | None = None) -> Embedded:
-        """Returns unit vectors. Raises Cancelled before the next batch once `cancelled` is set."""
+    def embed(
+        self,
+        texts: Sequence[str],
+        cancelled: threading.Event | None = None,
+        model: str | None = None,
+    ) -> Embedded:
+        """Returns unit vectors, by the APIs' model unless another is named.
+
+        Raises Cancelled before the next batch once `cancelled` is set.
+        """
         sums: dict[int, NDArray[np.float32]] = {}
         tokens = 0
         for batch in _batches(texts):
             with self._lock.hold(cancelled or threading.Event()):
-                vectors, batch_tokens = self._request([piece for _, piece in batch])
+                folder = self.models.fetch(model or self.name)
+                vectors, batch_tokens = self._request(Embed(folder, [piece for _, piece in batch]))
             for (index, _), vector in zip(batch, vectors, strict=True):
                 sums[index] = sums.get(index, 0) + vector
             tokens += batch_tokens
@@ -100,18 +97,17 @@ class Embedder:
             with self._lock.hold(threading.Event()):
                 worker.reap()
 
-    def _request(self, texts: list[str]) -> Any:
+    def _request(self, request: Embed | Rerank) -> Any:
         try:
-            return self._ensure_worker().request(texts)
+            return self._ensure_worker(request.folder).request(request)
         except WorkerExited as exit_reason:
             self._raise_if_closed()
             raise GenerationFailed(
                 f"The embedding model's process {exit_reason}. Try again."
             ) from None
 
-    def _ensure_worker(self) -> WorkerClient:
+    def _ensure_worker(self, folder: Path) -> WorkerClient:
         if not (self._worker and self._worker.alive):
-            folder = self.fetch()
             self._raise_if_closed()
             settings = self._settings
             self._worker = WorkerClient(f"{ENGINE}.worker.embeddings", settings.scratch, LIMITS)

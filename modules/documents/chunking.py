@@ -12,20 +12,21 @@ BREAKS = [
 ]
 
 
-def _passage_end(text: str, start: int) -> int:
+def _passage_end(text: str, earliest: int, latest: int) -> int:
     """Returns the last break of the best kind that gives a passage of an allowed length."""
     for pattern in BREAKS:
-        matches = list(pattern.finditer(text, start + MIN_LENGTH, start + MAX_LENGTH))
+        matches = list(pattern.finditer(text, earliest, latest))
         if matches:
             return matches[-1].end()
-    return start + MAX_LENGTH
+    return latest
 
 
-def passages(text: str) -> Iterator[str]:
+def passages(text: str, max_length: int = MAX_LENGTH, min_length: int = 0) -> Iterator[str]:
     """Yields a text's passages. They do not overlap, and joined they are the text again."""
+    min_length = min_length or max_length * MIN_LENGTH // MAX_LENGTH
     start = 0
-    while len(text) - start > MAX_LENGTH:
-        end = _passage_end(text, start)
+    while len(text) - start > max_length:
+        end = _passage_end(text, start + min_length, start + max_length)
         yield text[start:end]
         start = end
     if text[start:]:

@@ -2,28 +2,50 @@
 
 import logging
 import threading
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.embedder import BATCH, Embedder
+from ..backends.embedder import Embedder
+from ..backends.fair_lock import FairLock
 from ..callbacks import OnProgress, Progress
 from ..errors import Cancelled, InglenookError
 from ..store.documents import Document, DocumentStore, Key
 from ..store.records import SourcePassage
-from .chunking import passages
+from . import vectors
+from .outline import split_document
+from .ranking import Scores, best_first, fuse_ranks, fuse_scores, is_english
 from .text_extraction import DocumentText
 
 log = logging.getLogger(__name__)
 
-# How many passages each of the two searches contributes.
-CANDIDATES = 30
-# The constant k of reciprocal rank fusion. A smaller one trusts the top of each ranking more.
-RRF_K = 10
+# How many of the best passages the reranker puts in order. With more, it finds fewer answers.
+RERANKED = 10
+# How many of the best passages tell the documents' language.
+LANGUAGE_SAMPLE = 10
+# In passages. A question waits for at most one such batch of indexing.
+EMBEDDING_BATCH = 10
+# In passages. It bounds the memory that their vectors take while they are compared.
+COMPARING_BATCH = 2000
+# The models read this many characters from each end of a long message.
+QUESTION_END_LENGTH = 400
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A passage that a search has found."""
+
+    key: Key
+    passage: SourcePassage
+    # Its score before reranking, as a share of the best passage's.
+    score: float
+    # The cosine with the question, whose range depends on the model. None without vectors.
+    similarity: float | None = None
+    # The reranker's logit, from about -11 to 11. None if the passage was not reranked.
+    reranker_score: float | None = None
 
 
 class Index:
@@ -32,73 +54,144 @@ class Index:
     def __init__(self, store: DocumentStore, embedder: Embedder) -> None:
         self.store = store
         self._embedder = embedder
+        self._indexing_turns = FairLock()
         # A prompt is built several times for one question.
-        self._question_embedding = lru_cache(maxsize=4)(self._embed_question)
+        self._question_embedding = lru_cache(maxsize=8)(self._embed_question)
+        self._reranker_scores = lru_cache(maxsize=8)(self._score_passages)
 
     def add(self, document: Document, text: DocumentText) -> Document:
         """Stores a document's passages. Keyword search finds them at once, without embeddings."""
-        characters = sum(len(page) for page in text.pages)
-        page_count = len(text.pages) if text.is_paged else 0
-        document = replace(document, pages=page_count, characters=characters, note=text.note)
-        numbered_passages = [
-            (number, passage)
-            for number, page in enumerate(text.pages, 1)
-            for passage in passages(page)
-        ]
-        self.store.add(document, numbered_passages)
+        document = replace(
+            document,
+            pages=len(text.pages) if text.is_paged else 0,
+            characters=sum(len(page) for page in text.pages),
+            note=text.note,
+            is_outlined=text.headings is not None,
+        )
+        self.store.add(document, split_document(text))
         return document
 
+    def outline(self, document: Document, text: DocumentText) -> Document:
+        """Splits a stored document anew, at headings that were not known when it was stored."""
+        self.store.replace_passages(document.id, split_document(text))
+        return replace(document, embedder=None, is_outlined=True)
+
     def lacks_vectors(self, document: Document) -> bool:
-        """Returns whether the embedding model is here, and has not embedded this document yet."""
-        return document.embedder != self._embedder.name and self._embedder.folder() is not None
+        """Returns whether an embedding model is here, and has not embedded this document yet."""
+        return bool(self.lacking_vectors([document]))
+
+    def lacking_vectors(self, documents: Sequence[Document]) -> list[Document]:
+        """Is like `lacks_vectors`, and looks for the model's files only once."""
+        model = self._embedder.models.for_search()
+        if model is None:
+            return []
+        return [each for each in documents if each.embedder != vectors.vectors_name(model)]
 
     def embed(
         self, document: Document, on_progress: OnProgress, cancelled: threading.Event
     ) -> None:
-        """Computes and stores the embeddings of a document's passages."""
+        """Computes and stores the embeddings of a document's passages, if a model is here."""
+        model = self._embedder.models.for_search()
+        if model is None:
+            return
         rows = self.store.passages(document.id)
-        vectors: dict[int, bytes] = {}
-        for start in range(0, len(rows), BATCH):
+        packed: dict[int, bytes] = {}
+        for start in range(0, len(rows), EMBEDDING_BATCH):
             on_progress(Progress("Indexing", start / len(rows) or None))
-            if cancelled.is_set():
-                raise Cancelled("Indexing was cancelled.")
-            keys, _, texts = zip(*rows[start : start + BATCH], strict=True)
-            embeddings = self._embedder.embed(texts).vectors.astype("<f4")
-            vectors.update(zip(keys, map(bytes, embeddings), strict=True))
-        self.store.set_vectors(document.id, self._embedder.name, vectors)
+            keys, _, texts = zip(*rows[start : start + EMBEDDING_BATCH], strict=True)
+            try:
+                with self._indexing_turns.hold(cancelled):
+                    packed.update(zip(keys, self._embed_passages(texts, model), strict=True))
+            except Cancelled:
+                raise Cancelled("Indexing was cancelled.") from None
+        self.store.set_vectors(document.id, vectors.vectors_name(model), packed)
 
     def search(
         self, documents: Sequence[Document], question: str, count: int
     ) -> list[SourcePassage]:
-        """Returns the best passages, by reciprocal rank fusion of the two searches."""
-        scores: Counter[Key] = Counter()
-        for ranking in (
-            self.by_keywords(documents, question),
-            self.by_meaning(documents, question),
+        """Returns the best passages, best first."""
+        return [hit.passage for hit in self.rank(documents, question, count)]
+
+    def rank(
+        self, documents: Sequence[Document], question: str, count: int, reranked: int = RERANKED
+    ) -> list[Hit]:
+        """Returns the best passages with their scores. The reranker orders the first `reranked`."""
+        keywords = self.by_keywords(documents, question)
+        meaning = self.by_meaning(documents, question)
+        scores = fuse_ranks(keywords, meaning) if meaning else keywords
+        # The models are made for English. Elsewhere, keywords deserve as much trust as they do.
+        suits_models = is_english(question) and self._are_english(best_first(scores))
+        if suits_models and meaning and keywords.keys() <= meaning.keys():
+            scores = fuse_scores(keywords, meaning)
+
+        keys = best_first(scores)[: max(count, reranked)]
+        best_score = max(scores.values(), default=0)
+        hits = [
+            Hit(key, passage, scores[key] / best_score if best_score > 0 else 1, meaning.get(key))
+            for key, passage in self.store.sources(keys).items()
+        ]
+        if suits_models:
+            hits[:reranked] = self._rerank(question, hits[:reranked])
+        return hits[:count]
+
+    def by_keywords(self, documents: Sequence[Document], question: str) -> Scores:
+        return self.store.keyword_scores([document.id for document in documents], question)
+
+    def by_meaning(self, documents: Sequence[Document], question: str) -> Scores:
+        """Scores passages by cosine similarity. Finds none if the model is absent or fails."""
+        model = self._embedder.models.for_search()
+        if model is None:
+            return {}
+        scores: dict[Key, float] = {}
+        for name, stored_type in (
+            (vectors.vectors_name(model), vectors.STORED_TYPE),
+            (model, vectors.OLD_STORED_TYPE),
         ):
-            scores.update({key: 10**6 // (RRF_K + rank) for rank, key in enumerate(ranking)})
-        return self.store.sources([key for key, _ in scores.most_common(count)])
+            rows = self.store.vectors([document.id for document in documents], name)
+            for start in range(0, len(rows), COMPARING_BATCH):
+                keys, packed = zip(*rows[start : start + COMPARING_BATCH], strict=True)
+                try:
+                    query = self._question_embedding(_shortened(question), model)
+                except InglenookError as error:
+                    log.warning("Searching by keywords alone. %s", error)
+                    return {}
+                cosines = vectors.similarities(packed, stored_type, query)
+                scores.update(zip(keys, cosines, strict=True))
+        return scores
 
-    def by_keywords(self, documents: Sequence[Document], question: str) -> list[Key]:
-        ids = [document.id for document in documents]
-        return self.store.keyword_search(ids, question, CANDIDATES)
+    def _are_english(self, ranking: Sequence[Key]) -> bool:
+        sample = self.store.sources(ranking[:LANGUAGE_SAMPLE]).values()
+        return is_english(" ".join(passage.text for passage in sample))
 
-    def by_meaning(self, documents: Sequence[Document], question: str) -> list[Key]:
-        """Ranks passages by cosine similarity. Finds none if the model is absent or fails."""
-        ids = [document.id for document in documents if document.embedder == self._embedder.name]
-        if not self._embedder.folder():
-            return []
-        rows = list(self.store.vectors(ids))
-        if not rows:
-            return []
+    def _rerank(self, question: str, hits: list[Hit]) -> list[Hit]:
+        """Returns hits in the reranker's order, or as they are if it is absent or fails."""
+        if not (hits and self._embedder.can_rerank()):
+            return hits
+        texts = tuple(hit.passage.text for hit in hits)
         try:
-            query = self._question_embedding(question)
+            scores = self._reranker_scores(_shortened(question), texts)
         except InglenookError as error:
-            log.warning("Searching by keywords alone. %s", error)
-            return []
-        vectors = np.frombuffer(b"".join(data for _, data in rows), "<f4").reshape(len(rows), -1)
-        best_first = np.argsort(-(vectors @ query))
-        return [rows[index][0] for index in best_first[:CANDIDATES]]
+            log.warning("Searching without the reranker. %s", error)
+            return hits
+        ranked = sorted(zip(scores, hits, strict=True), key=lambda pair: -pair[0])
+        return [replace(hit, reranker_score=score) for score, hit in ranked]
 
-    def _embed_question(self, question: str) -> NDArray[np.float32]:
-        return np.asarray(self._embedder.embed([question]).vectors[0])
+    def _embed_passages(self, texts: Sequence[str], model: str) -> list[bytes]:
+        groups = [vectors.pieces_of(text) for text in texts]
+        pieces = [piece for group in groups for piece in group]
+        matrix = self._embedder.embed(pieces, model=model).vectors
+        ends = np.cumsum([len(group) for group in groups])
+        return list(map(vectors.pack, groups, np.split(matrix, ends[:-1])))
+
+    def _embed_question(self, question: str, model: str) -> NDArray[np.float32]:
+        return np.asarray(self._embedder.embed([question], model=model).vectors[0])
+
+    def _score_passages(self, question: str, texts: tuple[str, ...]) -> list[float]:
+        return self._embedder.rerank(question, texts)
+
+
+def _shortened(question: str) -> str:
+    """Returns a long message's start and end, which is where people put what they ask."""
+    if len(question) <= 2 * QUESTION_END_LENGTH:
+        return question
+    return f"{question[:QUESTION_END_LENGTH]} {question[-QUESTION_END_LENGTH:]}"

@@ -4,6 +4,7 @@ import itertools
 import secrets
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -14,7 +15,7 @@ from ..owners import Owner
 from ..store.documents import Document
 from ..store.records import TEMPORARY_PREFIX
 from .index import Index
-from .jobs import EmbeddingJob, UploadJob
+from .jobs import EmbeddingJob, UploadJob, lacks_headings
 from .text_extraction import MAX_MEGABYTES
 
 # How long a file is kept that was attached to a message which was never sent.
@@ -38,6 +39,7 @@ class Ingestor:
         self._jobs: dict[str, EmbeddingJob] = {}
         # Held from the check of a name in a collection until that name is stored.
         self._collections_lock = threading.Lock()
+        self._starting_lock = threading.Lock()
         self._store.remove_leftovers(time.time() - UNSENT_SECONDS)
 
     def start(
@@ -54,13 +56,19 @@ class Ingestor:
         self._start(job)
         return job
 
-    def embed_if_needed(self, document: Document) -> None:
-        """Makes a document's missing vectors in the background. A failure is not tried again."""
-        earlier = self._jobs.get(document.id)
-        if earlier and (earlier.progress or earlier.embedding_problem):
-            return
-        if self._index.lacks_vectors(document):
-            self._start(EmbeddingJob(self._index, document))
+    def complete(self, documents: Sequence[Document]) -> None:
+        """Gives documents the headings and vectors that they lack, in the background.
+
+        A failure is not tried again.
+        """
+        lacking_vectors = set(self._index.lacking_vectors(documents))
+        with self._starting_lock:
+            for document in documents:
+                earlier = self._jobs.get(document.id)
+                if earlier and (earlier.progress or earlier.error or earlier.embedding_problem):
+                    continue
+                if document in lacking_vectors or lacks_headings(document):
+                    self._start(EmbeddingJob(self._index, document))
 
     def job(self, owner: Owner, document_id: str) -> EmbeddingJob:
         job = self._jobs.get(document_id)
@@ -73,10 +81,9 @@ class Ingestor:
 
     def in_collections(self, owner: Owner) -> list[EmbeddingJob]:
         """Returns a job for each document in the owner's collections, stored or on its way."""
-        jobs = {}
-        for document in self._store.in_collections(owner):
-            self.embed_if_needed(document)
-            jobs[document.id] = EmbeddingJob(self._index, document)
+        documents = self._store.in_collections(owner)
+        self.complete(documents)
+        jobs = {document.id: EmbeddingJob(self._index, document) for document in documents}
         jobs |= self._jobs
         return [
             job for job in jobs.values() if job.document.collection and job.document.owner == owner
@@ -95,7 +102,7 @@ class Ingestor:
             self._jobs.pop(document_id, None)
             for old in replaced:
                 self.remove(owner, old.id)
-        self.embed_if_needed(job.document)
+        self.complete([job.document])
 
     def rename_collection(self, owner: Owner, name: str, new_name: str) -> str:
         """Moves a collection's documents, stored or on their way, and returns the new name."""

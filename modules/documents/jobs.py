@@ -6,13 +6,19 @@ import threading
 from ..errors import AlreadyExists, InglenookError
 from ..jobs import Job
 from ..store.documents import Document
+from .headings import is_markdown
 from .index import Index
-from .reading import read_document
+from .reading import read_document, read_markdown_headings
 from .text_extraction import DocumentText
 
 
+def lacks_headings(document: Document) -> bool:
+    """Returns whether headings can be added. Only Markdown keeps them in its stored text."""
+    return not document.is_outlined and is_markdown(document.name)
+
+
 class EmbeddingJob(Job):
-    """Makes the vectors that a stored document lacks. Unstarted, it describes an idle document."""
+    """Makes what a stored document's index lacks. Unstarted, it describes an idle document."""
 
     def __init__(self, index: Index, document: Document) -> None:
         super().__init__()
@@ -28,11 +34,22 @@ class EmbeddingJob(Job):
         return " ".join(filter(None, [self.document.note, self.embedding_problem])) or None
 
     def run(self) -> None:
+        # Another job may have done the work since this one's document was read.
+        stored = self._index.store.get(self.document.owner, self.document.id)
+        if stored is None:
+            return
         try:
-            if self._index.lacks_vectors(self.document):
-                self._index.embed(self.document, self.report, self.cancelled)
+            if lacks_headings(stored):
+                stored = self._add_headings(stored)
+            if self._index.lacks_vectors(stored):
+                self._index.embed(stored, self.report, self.cancelled)
         except InglenookError as error:
             self.embedding_problem = f"It is searched by keywords alone. {error}"
+
+    def _add_headings(self, document: Document) -> Document:
+        pages = self._index.store.pages(document)
+        headings = read_markdown_headings(pages[0])
+        return self._index.outline(document, DocumentText(pages, headings=headings))
 
 
 class UploadJob(EmbeddingJob):
@@ -51,7 +68,8 @@ class UploadJob(EmbeddingJob):
         with self._lock:
             new = self.document
             namesakes = store.namesakes(new)
-            if any(store.pages(old) == text.pages for old in namesakes):
+            copies = [old for old in namesakes if store.pages(old) == text.pages]
+            if copies and (copies[0].is_outlined or not text.headings):
                 raise AlreadyExists(f"{new.name} is in {new.collection} already.")
             if namesakes:
                 self.revision = text

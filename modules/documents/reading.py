@@ -6,8 +6,10 @@ from functools import partial
 from ..callbacks import OnProgress
 from ..errors import Cancelled
 from ..library.readers import over_limit
+from ..store.records import Heading
 from ..workers.client import WorkerExited, WorkerLimits
 from ..workers.sandbox import Sandbox
+from .headings import markdown_headings
 from .text_extraction import DocumentText, is_pdf, read_text
 
 MEMORY_BYTES = 2 * 10**9
@@ -27,3 +29,11 @@ def read_document(
         raise Cancelled("Reading was cancelled.") from None
     except WorkerExited as error:
         raise over_limit(name, error) from None
+
+
+def read_markdown_headings(text: str) -> tuple[Heading, ...]:
+    """Returns a stored text's headings. A text that exceeds a limit goes on without any."""
+    try:
+        return TEXT_SANDBOX.call(markdown_headings, text)
+    except WorkerExited:
+        return ()

@@ -4,7 +4,6 @@ import hashlib
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
 
 from ..errors import BadInput
 from ..owners import Owner
@@ -12,11 +11,19 @@ from ..store.documents import Document
 from ..store.records import TEMPORARY_PREFIX, Chat, DocumentPart, SourcePassage
 from .index import Index
 from .ingestion import Ingestor
+from .merging import merged, merged_by_position
+from .outline import headings_of
+from .selection import (
+    BEST_COUNT,
+    Selection,
+    references_of_last,
+    search_for_last,
+    select_passages,
+)
 from .text_extraction import DocumentText
 
-MAX_PASSAGES = 5
-# A shorter question, such as "And then?", is also searched together with the one before it.
-SHORT_QUESTION = 30
+# What the document search tool returns at most, in characters.
+TOOL_RESULT_LENGTH = 6000
 
 
 @dataclass(frozen=True)
@@ -59,25 +66,45 @@ class Retriever:
         return documents
 
     def search(self, documents: Sequence[Document], question: str) -> list[SourcePassage]:
-        for document in documents:
-            self._ingestor.embed_if_needed(document)
-        return self._index.search(documents, question, MAX_PASSAGES)
+        self._ingestor.complete(documents)
+        return self._index.search(documents, question, BEST_COUNT)
 
     def search_as_text(self, scope: DocumentScope, question: str) -> str:
         """Answers a model's call of the document search tool."""
-        return quote_passages(self.search(self.documents(scope), question)) or "Nothing was found."
+        selection = self.select(self.documents(scope), [question], TOOL_RESULT_LENGTH)
+        if not selection.is_relevant:
+            return "Nothing was found."
+        # A long result is truncated, so a match is not joined to the text before it.
+        asked = selection.asked_count
+        passages = merged_by_position(selection.passages[:asked])
+        passages += [passage for _, passage in selection.passages[asked : asked + BEST_COUNT]]
+        return "\n\n".join([quote_passages(passages), *selection.notes]).strip()
 
-    def retrieve(
-        self, documents: Sequence[Document], questions: Sequence[str]
+    def select(
+        self,
+        documents: Sequence[Document],
+        questions: Sequence[str],
+        max_characters: int,
+        whole: Sequence[Document] = (),
+    ) -> Selection:
+        """Chooses passages for the last of a chat's questions, except of the `whole` documents."""
+        self._ingestor.complete(documents)
+        return select_passages(self._index, documents, questions, max_characters, whole)
+
+    def highlights(
+        self, documents: Sequence[Document], questions: Sequence[str], count: int
     ) -> list[SourcePassage]:
-        """Returns the best passages for the last of a chat's questions."""
-        rankings = [self.search(documents, questions[-1])]
-        # A short question may stand alone or follow up, so the two rankings are interleaved.
-        if len(questions) > 1 and len(questions[-1]) < SHORT_QUESTION:
-            rankings.append(self.search(documents, "\n".join(questions[-2:])))
-        interleaved = chain.from_iterable(zip_longest(*rankings))
-        passages = list(dict.fromkeys(passage for passage in interleaved if passage))
-        return passages[:MAX_PASSAGES] or self._first_passages(documents)
+        """Returns the passages to show as sources, of documents that the model gets whole.
+
+        The model does not depend on them, so the reply does not wait for the reranker.
+        """
+        asked = references_of_last(self.store.places, documents, questions).asked
+        hits = search_for_last(self._index, documents, questions, count, reranked=0)
+        keys = asked or [hit.key for hit in hits]
+        if not keys:
+            keys = [place.key for each in documents for place in self.store.places(each.id)[:1]]
+        passages = list(self.store.sources(keys).values())
+        return (merged(passages) if asked else passages)[:count]
 
     def attachments(self, owner: Owner, document_ids: Sequence[str]) -> tuple[DocumentPart, ...]:
         """Turns uploaded documents into parts of the message that is being sent."""
@@ -88,11 +115,13 @@ class Retriever:
             if not document.characters:
                 problem = str(job.error or f"{document.name} is still being read.")
                 raise BadInput(problem, "documents")
+            headings = headings_of(self.store.all_sources(document.id))
             part = DocumentPart(
                 id=document.id,
                 name=document.name,
                 pages=self.store.pages(document),
                 is_paged=bool(document.pages),
+                headings=headings if document.is_outlined else None,
             )
             parts.append(part)
         return tuple(parts)
@@ -110,13 +139,6 @@ class Retriever:
                 document = self.store.get(chat.owner, document_id)
                 if document and document.chat_id == chat.id:
                     self.store.remove(document_id)
-
-    def _first_passages(self, documents: Sequence[Document]) -> list[SourcePassage]:
-        """Returns how the documents begin, for a request that matches nothing ("Summarise")."""
-        keys = []
-        for document in documents[:MAX_PASSAGES]:
-            keys += [(document.id, row[0]) for row in self.store.passages(document.id)[:1]]
-        return self.store.sources(keys)
 
     def _ensure_indexed(self, scope: DocumentScope, part: DocumentPart) -> Document:
         """Returns an attachment's indexed document, and indexes it if there is none.
@@ -136,7 +158,8 @@ class Retriever:
             if copy:
                 return copy
             document = Document(copy_id, scope.owner, part.name, chat_id=scope.chat_id)
-            return self._index.add(document, DocumentText(part.pages, part.is_paged))
+            text = DocumentText(part.pages, part.is_paged, headings=part.headings)
+            return self._index.add(document, text)
 
 
 def _copy_id(chat_id: str | None, part: DocumentPart) -> str:

@@ -1,4 +1,4 @@
-"""Extracts a file's text, page by page.
+"""Extracts a file's text, page by page, and its headings.
 
 A format is recognised by the file's content or suffix, and its parser is imported only when needed.
 """
@@ -14,7 +14,16 @@ from typing import Any
 from ..callbacks import OnProgress, Progress
 from ..errors import BadInput, summarise
 from ..library.files import MEGABYTE, detect_and_decode
-from .html_text import visible_text
+from ..store.records import Heading
+from .headings import (
+    heading,
+    is_markdown,
+    markdown_headings,
+    pdf_headings,
+    word_level,
+    word_style_levels,
+)
+from .html_text import read_html
 
 MAX_MEGABYTES = 100
 MAX_CHARACTERS = 10_000_000
@@ -25,6 +34,7 @@ OLE_SIGNATURE = bytes.fromhex("d0cf11e0")
 WORD_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # These hold deleted text, a paragraph's tab stops, and the second copy of a text box.
 WORD_HIDDEN_TAGS = ("del", "moveFrom", "pPr", "Fallback")
+PARAGRAPH_BREAK = "\n\n"
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,8 @@ class DocumentText:
     is_paged: bool = False
     # What the user should know about the extraction, such as that some pages are scans.
     note: str | None = None
+    # None where they were not looked for.
+    headings: tuple[Heading, ...] | None = ()
 
 
 def is_pdf(data: bytes, name: str) -> bool:
@@ -43,17 +55,13 @@ def is_pdf(data: bytes, name: str) -> bool:
 
 def read_text(data: bytes, name: str, on_progress: OnProgress = lambda _: None) -> DocumentText:
     """Returns the text of a PDF, DOCX, HTML or text file. Raises BadInput if it has none."""
-    suffix = name.lower().rpartition(".")[2]
     try:
         if is_pdf(data, name):
             text = _pdf(data, name, on_progress)
-        elif data.startswith((b"PK\3\4", OLE_SIGNATURE)) or suffix == "docx":
-            text = DocumentText((_docx(data, name),))
+        elif data.startswith((b"PK\3\4", OLE_SIGNATURE)) or name.lower().endswith(".docx"):
+            text = _docx(data, name)
         else:
-            decoded = detect_and_decode(data, name)
-            is_html = suffix in ("html", "htm", "xhtml")
-            page = visible_text(decoded.text) if is_html else decoded.text
-            text = DocumentText((page,), note=decoded.note)
+            text = _text_file(data, name)
     except BadInput:
         raise
     except Exception as error:  # a parser can fail in any way
@@ -69,6 +77,17 @@ def _too_long(name: str) -> BadInput:
     return BadInput(
         f"{name} has more text than the limit of {MAX_CHARACTERS:,} characters. Split it."
     )
+
+
+def _text_file(data: bytes, name: str) -> DocumentText:
+    decoded = detect_and_decode(data, name)
+    page = decoded.text
+    headings: tuple[Heading, ...] = ()
+    if name.lower().endswith((".html", ".htm", ".xhtml")):
+        page, headings = read_html(page)
+    elif is_markdown(name) and len(page) <= MAX_CHARACTERS:
+        headings = markdown_headings(page)
+    return DocumentText((page,), note=decoded.note, headings=headings)
 
 
 def _pdf(data: bytes, name: str, on_progress: OnProgress) -> DocumentText:
@@ -91,10 +110,10 @@ def _pdf(data: bytes, name: str, on_progress: OnProgress) -> DocumentText:
     if scanned and len(blank) == len(pages):
         raise BadInput(f"{name} is a scan, with no text in it. Run it through OCR first.")
     note = f"{scanned} of its {len(pages)} pages are scans, which are not read."
-    return DocumentText(tuple(pages), True, note if scanned else None)
+    return DocumentText(tuple(pages), True, note if scanned else None, pdf_headings(reader, pages))
 
 
-def _docx(data: bytes, name: str) -> str:
+def _docx(data: bytes, name: str) -> DocumentText:
     import docx
 
     if data.startswith(OLE_SIGNATURE):
@@ -113,8 +132,25 @@ def _docx(data: bytes, name: str) -> str:
                 raise BadInput(
                     f"{name} has more markup than the limit of {MAX_TAGS:,} tags. Split it."
                 )
-    root = docx.Document(io.BytesIO(data)).element
-    return "\n\n".join(block for block in _word_blocks(root) if block)
+    return _word_document(docx.Document(io.BytesIO(data)))
+
+
+def _word_document(document: Any) -> DocumentText:
+    from docx.oxml.text.paragraph import CT_P
+
+    style_levels = word_style_levels(document.styles.element)
+    texts = []
+    headings = []
+    offset = 0
+    for tag, block in _find_outermost(document.element, "p", "tbl"):
+        text = _word_block(tag, block)
+        level = word_level(block, style_levels) if isinstance(block, CT_P) else 0
+        if level:
+            headings.append(heading(1, offset, level, text))
+        if text:
+            texts.append(text)
+            offset += len(text) + len(PARAGRAPH_BREAK)
+    return DocumentText((PARAGRAPH_BREAK.join(texts),), headings=tuple(headings))
 
 
 def _xml_chunks(archive: zipfile.ZipFile) -> Iterator[bytes]:
@@ -127,15 +163,19 @@ def _xml_chunks(archive: zipfile.ZipFile) -> Iterator[bytes]:
 def _word_blocks(container: Any) -> Iterator[str]:
     """Yields the text of each paragraph and table inside an element of a DOCX file."""
     for tag, block in _find_outermost(container, "p", "tbl"):
-        if tag == "tbl":
-            lines = []
-            for _, row in _find_outermost(block, "tr"):
-                cells = [" ".join(_word_blocks(cell)) for _, cell in _find_outermost(row, "tc")]
-                lines.append(" | ".join(cells))
-            yield "\n".join(lines)
-        else:
-            pieces = _find_outermost(block, "t", "txbxContent", *WORD_CHARACTERS)
-            yield "".join(_word_text(piece_tag, piece) for piece_tag, piece in pieces)
+        yield _word_block(tag, block)
+
+
+def _word_block(tag: str, block: Any) -> str:
+    """Returns the text of a paragraph or a table."""
+    if tag == "tbl":
+        lines = []
+        for _, row in _find_outermost(block, "tr"):
+            cells = [" ".join(_word_blocks(cell)) for _, cell in _find_outermost(row, "tc")]
+            lines.append(" | ".join(cells))
+        return "\n".join(lines)
+    pieces = _find_outermost(block, "t", "txbxContent", *WORD_CHARACTERS)
+    return "".join(_word_text(piece_tag, piece) for piece_tag, piece in pieces)
 
 
 def _word_text(tag: str, element: Any) -> str:

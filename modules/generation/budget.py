@@ -19,6 +19,8 @@ LOREBOOK_SHARE = 1 / 4
 # What all documents may take; and those that are given whole, if others have to be searched.
 DOCUMENTS_SHARE = 0.6
 WHOLE_DOCUMENTS_SHARE = 0.25
+# Passages are read anew for each question, so a large context does not raise their room further.
+MAX_PASSAGES_TOKENS = 5000
 # What the summary of old turns, and the old turns that are recalled, may take. A large context does
 # not raise these without end, as every token takes time to write or to read for each message.
 SUMMARY_SHARE = 1 / 10
@@ -62,6 +64,15 @@ def reply_length(
 def tool_result_characters(context_length: int, calls: int = 1, scale: float = 1) -> int:
     """Returns each result's length, so that all together take about a quarter of the context."""
     return int(context_length * scale) // calls
+
+
+def passages_room(available: int, chat_bytes: int) -> int:
+    """Returns the room for retrieved passages, out of the tokens that documents may still take.
+
+    They give way to a growing chat until they have half of those. From then on the room is fixed.
+    """
+    left_by_chat = available - chat_bytes // BYTES_PER_TOKEN
+    return min(max(left_by_chat, available // 2), MAX_PASSAGES_TOKENS)
 
 
 def summary_room(context_length: int) -> int:

@@ -4,7 +4,8 @@ import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from sqlite3 import Connection
+from typing import Any, NamedTuple
 
 from ..owners import Owner
 from .database import Database
@@ -19,7 +20,7 @@ MESSAGE_PREFIX = "message-"
 IS_COMPLETE = "characters > 0"
 IN_JSON_LIST = "IN (SELECT value FROM json_each(?))"
 SELECT_SOURCES = (
-    "SELECT document_id, name, iif(pages, page, NULL) AS page, text FROM passages"
+    "SELECT document_id, name, iif(pages, page, NULL) AS page, text, headings FROM passages"
     " JOIN documents ON documents.id = document_id"
 )
 
@@ -41,11 +42,29 @@ class Document:
     created_at: float = field(default_factory=time.time)
     # The message whose text it is. Such a document is only there for recall, and is never shown.
     message_id: int | None = None
+    # Whether its headings were looked for. Release 0.1.0 did not.
+    is_outlined: bool = False
+
+
+class NewPassage(NamedTuple):
+    """A passage that is to be stored, with its page (from 1) and the titles of its sections."""
+
+    page: int
+    text: str
+    headings: tuple[str, ...] = ()
 
 
 COLUMNS = ", ".join(column.name for column in fields(Document))
 # Identifies a passage: its document's id, and its own.
 Key = tuple[str, int]
+
+
+class Place(NamedTuple):
+    """Where a stored passage lies: on which page, and under which titles."""
+
+    key: Key
+    page: int
+    headings: tuple[str, ...]
 
 
 def delete_passages(database: Database, condition: str, value: str) -> Iterator[None]:
@@ -60,14 +79,33 @@ def delete_passages(database: Database, condition: str, value: str) -> Iterator[
     )
 
 
+def _insert_passages(
+    sql: Connection, document_id: str, passages: Sequence[NewPassage], indexed: Sequence[str]
+) -> None:
+    query = "INSERT INTO passages (document_id, page, text, headings) VALUES (?, ?, ?, ?)"
+    for (page, text, headings), search_words in zip(passages, indexed, strict=True):
+        row_id = sql.execute(query, [document_id, page, text, "\n".join(headings)]).lastrowid
+        sql.execute(
+            "INSERT INTO passage_words (rowid, words) VALUES (?, ?)", [row_id, search_words]
+        )
+
+
+def _titles(stored: str | None) -> tuple[str, ...]:
+    return tuple(stored.split("\n")) if stored else ()
+
+
+def _source(row: Any) -> SourcePassage:
+    return SourcePassage(**{**row, "headings": _titles(row["headings"])})
+
+
 class DocumentStore:
     """Stores documents. Those of a temporary chat go in its database, as their ids show."""
 
     def __init__(self, database_of: Callable[[str], Database]) -> None:
         self._database_of = database_of
 
-    def add(self, document: Document, passages: Sequence[tuple[int, str]]) -> None:
-        """Stores a document and its passages, each a page number (from 1) and a text.
+    def add(self, document: Document, passages: Sequence[NewPassage]) -> None:
+        """Stores a document and its passages.
 
         Passages are written in batches, so that other threads can use the database in between.
         """
@@ -78,19 +116,23 @@ class DocumentStore:
         self._run(key, "DELETE FROM documents WHERE id = ?", key)
         self._run(key, f"INSERT INTO documents ({COLUMNS}) VALUES ({placeholders})", *values)
         for start in range(0, len(passages), BATCH_SIZE):
-            batch = [
-                (page, text, searchable(text))
-                for page, text in passages[start : start + BATCH_SIZE]
-            ]
+            batch = passages[start : start + BATCH_SIZE]
+            indexed = [searchable(passage.text) for passage in batch]
             with self._database_of(key).transaction() as sql:
-                for page, text, search_words in batch:
-                    query = "INSERT INTO passages (document_id, page, text) VALUES (?, ?, ?)"
-                    row_id = sql.execute(query, [key, page, text]).lastrowid
-                    sql.execute(
-                        "INSERT INTO passage_words (rowid, words) VALUES (?, ?)",
-                        [row_id, search_words],
-                    )
+                _insert_passages(sql, key, batch, indexed)
         self._run(key, "UPDATE documents SET characters = ? WHERE id = ?", document.characters, key)
+
+    def replace_passages(self, document_id: str, passages: Sequence[NewPassage]) -> None:
+        """Stores a document's text anew, split at its headings.
+
+        The passages are the only copy of the text, so this is one transaction.
+        """
+        indexed = [searchable(passage.text) for passage in passages]
+        update = "UPDATE documents SET embedder = NULL, is_outlined = 1 WHERE id = ?"
+        with self._database_of(document_id).transaction() as sql:
+            if sql.execute(f"{update} AND {IS_COMPLETE}", [document_id]).rowcount:
+                sql.execute("DELETE FROM passages WHERE document_id = ?", [document_id])
+                _insert_passages(sql, document_id, passages, indexed)
 
     def get(self, owner: Owner, document_id: str) -> Document | None:
         query = f"SELECT {COLUMNS} FROM documents WHERE {IS_COMPLETE} AND owner = ? AND id = ?"
@@ -159,38 +201,48 @@ class DocumentStore:
         """Stores embedding vectors by passage id, and the name of the model that made them."""
         with self._database_of(document_id).transaction() as sql:
             pairs = [(vector, key) for key, vector in vectors.items()]
-            sql.executemany("UPDATE passages SET vector = ? WHERE id = ?", pairs)
-            sql.execute("UPDATE documents SET embedder = ? WHERE id = ?", [embedder, document_id])
+            updated = sql.executemany("UPDATE passages SET vector = ? WHERE id = ?", pairs)
+            # Otherwise, the document has been split anew in the meantime.
+            if updated.rowcount == len(pairs):
+                query = "UPDATE documents SET embedder = ? WHERE id = ?"
+                sql.execute(query, [embedder, document_id])
 
-    def vectors(self, ids: Sequence[str]) -> Iterator[tuple[Key, bytes]]:
-        """Yields the key and embedding vector of each passage of these documents."""
-        query = f"SELECT document_id, id, vector FROM passages WHERE document_id {IN_JSON_LIST}"
-        return (((row[0], row[1]), row[2]) for row in self._run_in_each_database(ids, query))
+    def vectors(self, ids: Sequence[str], embedder: str) -> list[tuple[Key, bytes]]:
+        """Returns each passage's key and vectors, for those documents that this model embedded."""
+        query = (
+            "SELECT document_id, passages.id, vector FROM documents"
+            " CROSS JOIN passages ON document_id = documents.id"
+            f" WHERE documents.id {IN_JSON_LIST} AND embedder = ? AND vector NOTNULL"
+        )
+        rows = self._run_in_each_database(ids, query, embedder)
+        return [((row[0], row[1]), row[2]) for row in rows]
 
-    def keyword_search(self, ids: Sequence[str], text: str, limit: int) -> list[Key]:
-        """Returns the passages that have any word of `text`, best first by BM25."""
+    def keyword_scores(self, ids: Sequence[str], text: str) -> dict[Key, float]:
+        """Returns the BM25 score of each passage that has any word of `text`."""
         terms = list(dict.fromkeys(f'"{word}"' for word, *_ in words(text)))[-MAX_QUERY_WORDS:]
         query = (
-            "SELECT document_id, passages.id, rank FROM passage_words"
+            "SELECT document_id, passages.id, -rank FROM passage_words"
             " CROSS JOIN passages ON passages.id = passage_words.rowid"
-            f" WHERE document_id {IN_JSON_LIST} AND words MATCH ? ORDER BY rank LIMIT ?"
+            f" WHERE document_id {IN_JSON_LIST} AND words MATCH ?"
         )
-        rows = self._run_in_each_database(ids, query, " OR ".join(terms), limit) if terms else []
-        return [(row[0], row[1]) for row in sorted(rows, key=lambda row: row[2])[:limit]]
+        rows = self._run_in_each_database(ids, query, " OR ".join(terms)) if terms else []
+        return {(row[0], row[1]): row[2] for row in rows}
 
-    def sources(self, keys: Sequence[Key]) -> list[SourcePassage]:
-        """Returns each passage with its document's name and its page, for citing."""
+    def sources(self, keys: Sequence[Key]) -> dict[Key, SourcePassage]:
+        """Returns the passages that still exist, in this order, with their labels for citing."""
         query = f"{SELECT_SOURCES} WHERE passages.id = ?"
-        return [
-            SourcePassage(**row)
-            for document, key in keys
-            for row in self._run(document, query, key)
-        ]
+        return {key: _source(row) for key in keys for row in self._run(key[0], query, key[1])}
 
     def all_sources(self, document_id: str) -> list[SourcePassage]:
         """Returns all of a document's passages for citing, in order."""
         query = f"{SELECT_SOURCES} WHERE document_id = ? ORDER BY passages.id"
-        return [SourcePassage(**row) for row in self._run(document_id, query, document_id)]
+        return [_source(row) for row in self._run(document_id, query, document_id)]
+
+    def places(self, document_id: str) -> list[Place]:
+        """Returns where each of a document's passages lies, in order."""
+        query = "SELECT id, page, headings FROM passages WHERE document_id = ? ORDER BY id"
+        rows = self._run(document_id, query, document_id)
+        return [Place((document_id, row[0]), row[1], _titles(row[2])) for row in rows]
 
     def _run_in_each_database(self, ids: Sequence[str], query: str, *values: Any) -> list[Any]:
         """Runs a query in each database that holds any of these documents, and joins the rows.

@@ -178,4 +178,8 @@ MIGRATIONS: tuple[str, ...] = (
         DELETE FROM documents WHERE message_id = old.id;
     END
     """,
+    """
+    ALTER TABLE documents ADD is_outlined INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE passages ADD headings TEXT
+    """,
 )

@@ -27,7 +27,8 @@ class PretendWorker:
         self.batches = []
         self.permits = threading.Semaphore(0)
 
-    def request(self, texts):
+    def request(self, request):
+        texts = request.texts
         self.batches.append(texts)
         assert self.permits.acquire(timeout=60)
         return np.array([[text.count("o"), text.count("a")] for text in texts], np.float32), 1
@@ -43,7 +44,7 @@ class PretendWorker:
 @pytest.fixture
 def worker(app, monkeypatch):
     app.embedder._worker = PretendWorker()
-    monkeypatch.setattr(app.embedder, "fetch", lambda: None)
+    monkeypatch.setattr(app.embedder.models, "fetch", lambda name: None)
     return app.embedder._worker
 
 

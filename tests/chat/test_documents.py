@@ -242,7 +242,7 @@ def test_cancelling_later_vectors_keeps_the_document(app, monkeypatch):
         raise Cancelled("Indexing was cancelled.")
 
     key = attach(app, "log.txt", FACT.encode(), "Logs")
-    monkeypatch.setattr(app.index, "lacks_vectors", lambda _: True)
+    monkeypatch.setattr(app.index, "lacking_vectors", list)
     monkeypatch.setattr(app.index, "embed", embed)
     [job] = app.ingestor.in_collections(ME)
     app.ingestor.cancel(ME, key)

@@ -93,8 +93,9 @@ class PromptBuilder:
         if scale < 1:
             max_length = tool_result_characters(model.info.context_length, scale=scale)
             turns = truncate_tool_results(turns, max_length)
-        retrieved = retrieve_context(self._retriever, documents, turns, model, scale)
         request = replace(request, turns=turns)
+        retrieved = retrieve_context(self._retriever, documents, request, model, scale)
+        budget = budget.keeping(retrieved.unused_tokens)
         renderer = ChatRenderer(request, chat_format, model, retrieved.sections)
         prompt = renderer.render_within(budget)
         if prompt.dropped_messages and request.summarises:

@@ -1,22 +1,28 @@
 """Puts a chat's documents into its prompt: whole where they fit, and otherwise as passages."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
+from ...documents.merging import merged_by_position
 from ...documents.retrieval import Retriever, quote_passages
-from ...generation.budget import DOCUMENTS_SHARE, WHOLE_DOCUMENTS_SHARE
+from ...documents.selection import Selection
+from ...generation.budget import DOCUMENTS_SHARE, WHOLE_DOCUMENTS_SHARE, passages_room
 from ...generation.models.handle import ModelHandle
 from ...store.documents import Document
 from ...store.records import DocumentShare, SourcePassage
 from .coverage import document_shares
-from .sections import Section
-from .turns import Turn
+from .request import ChatPromptRequest
+from .sections import Section, context_sections
 
 # How many passages of the documents that the model gets whole are shown as its sources.
 SOURCES_FROM_WHOLE_DOCUMENTS = 3
 # No tokenizer does better, so a longer text need not be counted.
 MAX_CHARACTERS_PER_TOKEN = 8
-BEFORE_QUESTION = "Answer from these passages, where they help:\n\n{passages}\n\nQuestion: "
+INTRODUCTION = "Answer from these passages, where they help:"
+QUESTION_LABEL = "Question: "
+CUT_SHORT = "The pages or sections that the question names go on, but the rest does not fit here."
 
 
 @dataclass(frozen=True)
@@ -27,17 +33,31 @@ class RetrievedContext:
     sections: Sequence[Section] = ()
     sources: tuple[SourcePassage, ...] = ()
     shares: tuple[DocumentShare, ...] = ()
+    # What the passages leave of their room. The history does not get it, or a change in their
+    # size would move the cut line, and make the model read the whole chat again.
+    unused_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class _Quotation:
+    """The text that opens the question, its length, and the passages in it."""
+
+    text: str
+    tokens: int
+    passages: Sequence[SourcePassage]
+    # How many passages those were before neighbours were joined.
+    count: int
 
 
 def retrieve_context(
     retriever: Retriever,
     documents: Sequence[Document],
-    turns: Sequence[Turn],
+    request: ChatPromptRequest,
     model: ModelHandle,
     scale: float,
 ) -> RetrievedContext:
     """Chooses what the model gets of the documents, within `scale` of their budget."""
-    questions = [turn.text for turn in turns if turn.role == "user"]
+    questions = [turn.text for turn in request.turns if turn.role == "user"]
     if not documents or not questions:
         return RetrievedContext()
     context_length = model.info.context_length * scale
@@ -48,18 +68,68 @@ def retrieve_context(
         smaller_room = int(context_length * WHOLE_DOCUMENTS_SHARE)
         whole, used = _whole_documents(retriever, documents, model, smaller_room)
 
-    searched = [document for document in documents if document not in whole]
-    passages = retriever.retrieve(searched, questions)
-    while len(passages) > 1 and used + model.count_tokens(quote_passages(passages)) > room:
-        passages.pop()
-    sections = [Section("documents", text) for text in whole.values()]
-    if passages:
-        text = BEFORE_QUESTION.format(passages=quote_passages(passages))
-        sections.append(Section("passages", text, is_in_question=True))
+    available = int(room) - used
+    usual_room = 0
+    if len(whole) < len(documents):
+        usual_room = passages_room(available, _rest_bytes(request))
+    max_characters = available * MAX_CHARACTERS_PER_TOKEN
+    selection = retriever.select(documents, questions, max_characters, list(whole))
+    quotation = _fill(selection, usual_room, available, model)
 
-    from_whole = retriever.retrieve(list(whole), questions)[:SOURCES_FROM_WHOLE_DOCUMENTS]
-    shares = document_shares(documents, whole, passages)
-    return RetrievedContext(sections, (*passages, *from_whole), shares)
+    sections = [Section("documents", text) for text in whole.values()]
+    if quotation.text:
+        sections.append(Section("passages", quotation.text, is_in_question=True))
+    from_whole = retriever.highlights(list(whole), questions, SOURCES_FROM_WHOLE_DOCUMENTS)
+    return RetrievedContext(
+        sections,
+        sources=(*quotation.passages, *from_whole),
+        shares=document_shares(documents, whole, quotation.passages),
+        unused_tokens=max(usual_room - quotation.tokens, 0),
+    )
+
+
+def _rest_bytes(request: ChatPromptRequest) -> int:
+    """Returns about how much the chat itself takes: its history, instructions and character."""
+    sections = context_sections(request.context, lore=(), is_script=False)
+    texts = [*(turn.text for turn in request.turns), *(section.text for section in sections)]
+    return sum(len(text.encode()) for text in texts)
+
+
+def _fill(selection: Selection, usual_room: int, available: int, model: ModelHandle) -> _Quotation:
+    """Fills the usual room. Pages and sections that were asked for may take all that is there."""
+    asked = selection.asked_count
+    if asked:
+        quotation = _quote_within(selection, available, model, most=asked)
+        if quotation.tokens >= usual_room or quotation.count < asked:
+            return quotation
+    return _quote_within(selection, usual_room, model, len(selection.passages), max(asked, 1))
+
+
+def _quote_within(
+    selection: Selection, room: int, model: ModelHandle, most: int, least: int = 1
+) -> _Quotation:
+    """Quotes as many of the first `most` passages as fit, and at any rate `least` of them."""
+    sizes = list(accumulate(len(passage.text) for _, passage in selection.passages[:most]))
+    count = min(max(bisect_right(sizes, room * MAX_CHARACTERS_PER_TOKEN), least), len(sizes))
+    while True:
+        quotation = _quote(selection, count, model)
+        if quotation.tokens <= room or count <= least:
+            return quotation
+        # Counting is the costly part, so this goes straight to what should fit.
+        fitting = bisect_right(sizes, sizes[count - 1] * room / quotation.tokens)
+        count = max(fitting, least)
+
+
+def _quote(selection: Selection, count: int, model: ModelHandle) -> _Quotation:
+    passages = merged_by_position(selection.passages[:count])
+    paragraphs = [INTRODUCTION, quote_passages(passages)] if passages else []
+    paragraphs += [f"({note})" for note in selection.notes]
+    if count < selection.asked_count:
+        paragraphs.append(f"({CUT_SHORT})")
+    if not paragraphs:
+        return _Quotation("", 0, (), 0)
+    text = "\n\n".join([*paragraphs, QUESTION_LABEL])
+    return _Quotation(text, model.count_tokens(text), passages, count)
 
 
 def _whole_documents(

@@ -41,7 +41,8 @@ def router(app: App) -> APIRouter:
     def collections(caller: CurrentOwner) -> Json:
         return {
             "documents": list(map(_job_view, app.ingestor.in_collections(caller))),
-            "hasEmbedder": app.embedder.folder() is not None,
+            "hasEmbedder": app.embedder.models.for_search() is not None,
+            "hasSearchModels": not app.embedder.models.missing_for_search(),
         }
 
     @routes.post("")
@@ -60,8 +61,8 @@ def router(app: App) -> APIRouter:
 
     @routes.post("/embedder")
     def fetch_embedder(admin: Admin) -> None:
-        """Downloads the embedding model."""
-        app.embedder.fetch()
+        """Downloads the embedding model for search, and the reranker."""
+        app.embedder.fetch_for_search()
 
     @routes.post("/rename-collection")
     def rename(caller: CurrentOwner, body: CollectionRename) -> str:

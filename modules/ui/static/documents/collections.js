@@ -31,7 +31,7 @@ export class Collections {
     fetchModel.onclick = async () => {
       Object.assign(fetchModel, { disabled: true, textContent: "Downloading…" });
       await this.#attempt(post("documents/embedder"));
-      Object.assign(fetchModel, { disabled: false, textContent: "Download it" });
+      Object.assign(fetchModel, { disabled: false, textContent: "Download them" });
     };
     for (const name of ["dragover", "drop"]) addEventListener(name, (event) => this.#dragged(event), { capture: true });
   }
@@ -46,7 +46,7 @@ export class Collections {
   async refresh() {
     const busy = this.#documents.filter(({ progress }) => progress);
     const wasBusy = busy.length > 0;
-    const { documents, hasEmbedder } = await get("documents").catch((error) => {
+    const { documents, hasEmbedder, hasSearchModels } = await get("documents").catch((error) => {
       this.#wasCutOff = wasBusy;
       if (wasBusy) this.#pollIn(RETRY_MS);
       throw error;
@@ -57,7 +57,8 @@ export class Collections {
       this.#wasCutOff = false;
     }
     this.#documents = documents;
-    byId("embedder-notice").hidden = hasEmbedder;
+    byId("embedder-notice").hidden = hasSearchModels;
+    byId("keywords-only").hidden = hasEmbedder;
     this.#draw();
     clearTimeout(this.#timer);
     if (documents.some(({ progress }) => progress)) this.#pollIn(POLL_MS);

@@ -1,0 +1,72 @@
+"""Says which models the embedding worker runs, and finds or downloads their files."""
+
+from pathlib import Path
+
+from ..library.models import hub
+from ..settings import Settings
+
+# Programs have stored this model's vectors, so the APIs must go on giving them.
+API_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+# It finds more paraphrased questions. docs/performance.md has the comparison.
+SEARCH_MODEL = "ibm-granite/granite-embedding-small-english-r2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+MODEL_FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
+
+
+class EmbeddingModels:
+    """The embedding model for the APIs, the one for search, and the reranker."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.for_api = settings.embedding_model or API_MODEL
+        self._best_for_search = settings.embedding_model or SEARCH_MODEL
+        self._settings = settings
+
+    def for_search(self) -> str | None:
+        """Returns the best embedding model that is on this computer, if there is one."""
+        for name in (self._best_for_search, self.for_api):
+            if self.folder(name):
+                return name
+        return None
+
+    def missing_for_search(self) -> list[str]:
+        """Returns the models that would improve search, and have not been downloaded."""
+        return [name for name in (self._best_for_search, RERANKER) if not self.folder(name)]
+
+    def fetch_for_search(self) -> None:
+        for name in self.missing_for_search():
+            self.fetch(name)
+
+    def folder(self, name: str) -> Path | None:
+        """Returns a model's folder, or None if the model has not been downloaded."""
+        from huggingface_hub import try_to_load_from_cache
+
+        roots = (Path(), *self._settings.model_dirs, *self._settings.own_model_roots)
+        folders = [root / name for root in roots]
+        if hub.HUB_ID.fullmatch(name):
+            cached = try_to_load_from_cache(name, "config.json")
+            if isinstance(cached, str):
+                folders.append(Path(cached).parent)
+
+        for folder in folders:
+            if any(folder.glob("*.safetensors")):
+                return folder
+        return None
+
+    def fetch(self, name: str) -> Path:
+        """Returns a model's folder, after downloading the model if need be."""
+        from huggingface_hub import snapshot_download
+        from huggingface_hub.utils import disable_progress_bars
+
+        folder = self.folder(name)
+        if folder:
+            return folder
+        try:
+            disable_progress_bars()
+            other_formats = ["onnx/*", "openvino/*"]
+            return Path(
+                snapshot_download(
+                    name, allow_patterns=[*MODEL_FILES], ignore_patterns=other_formats
+                )
+            )
+        except Exception as error:
+            raise hub.download_error(name, error) from error

@@ -1,0 +1,60 @@
+"""Combines the scores of keyword search and semantic search."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..store.documents import Key
+from ..store.words import searchable
+
+Scores = Mapping[Key, float]
+
+# What keywords count beside meaning. More of it lets common words bury a paraphrased question.
+KEYWORD_WEIGHT = 0.15
+# How many passages each search contributes to reciprocal rank fusion.
+RRF_CANDIDATES = 30
+# The constant k of reciprocal rank fusion. A smaller one trusts the top of each ranking more.
+RRF_K = 10
+# Words that are common in English, and rare in other languages.
+ENGLISH_WORDS = frozenset(
+    {
+        *("the", "and", "that", "this", "these", "with", "from", "about", "there", "not", "it"),
+        *("you", "your", "they", "their", "our", "my", "she", "his", "if", "are", "is", "were"),
+        *("be", "been", "have", "does", "did", "can", "could", "should", "would", "what", "which"),
+        *("when", "where", "who", "why", "how"),
+    }
+)
+# They make up about a sixth of English prose. Dutch, which shares "is", stays under this.
+MIN_ENGLISH_SHARE = 0.04
+
+
+def best_first(scores: Scores) -> list[Key]:
+    return sorted(scores, key=lambda key: -scores[key])
+
+
+def is_english(text: str) -> bool:
+    """Returns whether a text is English prose. Code, tables and bare keywords are not."""
+    words = searchable(text).split()
+    return sum(word in ENGLISH_WORDS for word in words) > MIN_ENGLISH_SHARE * len(words)
+
+
+def fuse_ranks(*searches: Scores) -> Scores:
+    """Trusts each search alike (reciprocal rank fusion)."""
+    fused: Counter[Key] = Counter()
+    for scores in searches:
+        ranking = best_first(scores)[:RRF_CANDIDATES]
+        fused.update({key: 10**6 // (RRF_K + rank) for rank, key in enumerate(ranking)})
+    return fused
+
+
+def fuse_scores(keywords: Scores, meaning: Scores) -> Scores:
+    """Trusts meaning most. A score counts in standard deviations above that search's mean."""
+    by_meaning = _standardised(list(meaning.values()))
+    by_keywords = _standardised([keywords.get(key, 0) for key in meaning])
+    return dict(zip(meaning, (by_meaning + KEYWORD_WEIGHT * by_keywords).tolist(), strict=True))
+
+
+def _standardised(scores: list[float]) -> np.ndarray:
+    values = np.array(scores)
+    return np.asarray((values - values.mean()) / (values.std() or 1))
