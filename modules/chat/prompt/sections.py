@@ -65,7 +65,7 @@ def context_sections(
     card = context.card
     included = [entry for entry in lore if entry.included]
     examples = EXAMPLE_START.sub("\n\n", card.mes_example)
-    names_user = context.persona is not ANONYMOUS and not card.name and not is_script
+    names_user = context.persona != ANONYMOUS and not card.name and not is_script
     sections = [
         Section("system", _instructions(context, is_script)),
         Section("persona", USER_NAME_LINE if names_user else ""),
