@@ -1,0 +1,1 @@
+"""Teaching a model: training data, the plan with its estimates, the job, and exports."""
