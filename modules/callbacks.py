@@ -9,13 +9,19 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from .errors import InglenookError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 FinishReason = Literal["stop", "length", "cancelled"]
 # The id of a token whose backend reports only text.
 UNKNOWN_TOKEN_ID = -1
+# How many of the likeliest tokens in TokenScores come with their text, at the least.
+SHOWN_ALTERNATIVES = 5
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,21 @@ class PromptLogprobs:
     """The next tokens of the prompt, with their probabilities. The very first token has none."""
 
     tokens: tuple[SampledToken, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class TokenScores:
+    """The next tokens that a request for scoring has scored. Each array has a row for each."""
+
+    ids: list[int]
+    # The text that each adds.
+    texts: list[str]
+    logprobs: "NDArray[np.float64]"
+    # The likeliest tokens in each one's place, from the likeliest down.
+    top_ids: "NDArray[np.int32]"
+    top_logprobs: "NDArray[np.float32]"
+    # The scored tokens and their first alternatives as readable text, by id.
+    pieces: dict[int, str]
 
 
 @dataclass(frozen=True)
@@ -190,6 +211,7 @@ class Failed:
 StreamEvent = (
     Progress
     | PromptLogprobs
+    | TokenScores
     | Token
     | ToolCallDelta
     | ToolCall

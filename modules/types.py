@@ -96,7 +96,7 @@ class ModelInfo:
     notes: tuple[str, ...] = ()
     # The sampling parameters that the backend lacks.
     unsupported_params: tuple[str, ...] = ()
-    # Whether all logits can be read and changed, as logits hooks and a prompt's probabilities need.
+    # Whether all logits can be read and changed, as logits hooks need.
     supports_logits: bool = True
     # What its generation_config.json sets.
     generation_config: dict[str, Any] = field(default_factory=dict)
@@ -200,6 +200,16 @@ LogitsProcessor = Callable[[list[int], Any], Any]
 
 
 @dataclass(frozen=True)
+class Scoring:
+    """Asks for the probabilities of a prompt's last tokens, instead of a reply."""
+
+    # The index of the first token to score. Nothing predicts the token at 0.
+    first: int
+    # How many of the likeliest tokens to report at each position.
+    top_count: int
+
+
+@dataclass(frozen=True)
 class BackendRequest:
     """One reply to generate. Its prompt and length fit the context, and its seed is settled."""
 
@@ -228,6 +238,7 @@ class BackendRequest:
     top_logprobs: int | None = None
     # Whether the prompt's tokens come with their probabilities too.
     prompt_logprobs: bool = False
+    scoring: Scoring | None = None
     grammar: Grammar | None = None
     # The start of the reply that the prompt's text holds already, before `forced_tokens`.
     reply_start: str = ""

@@ -137,7 +137,7 @@ def _check_supported(options: GenerationOptions, info: ModelInfo) -> None:
     wants_logprobs = options.top_logprobs is not None and not options.distribution_mode
     if wants_logprobs and not info.has_token_ids:
         raise BadInput("A remote model gives no probabilities of tokens.", "logprobs")
-    if options.prompt_logprobs and (info.is_encoder_decoder or not info.supports_logits):
+    if options.prompt_logprobs and (info.is_encoder_decoder or not info.has_token_ids):
         raise BadInput("This model gives no probabilities for the tokens of a prompt.", "echo")
 
 

@@ -25,6 +25,7 @@ from .admission import Admission, Reservation
 from .completion_stream import CompletionStream, ContextFull, server_error
 from .prefill_cost import PrefillCost
 from .requests import UNSUPPORTED_PARAMS
+from .scoring import PromptScorer
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ EXPECTED_IMAGE_TOKENS = 512
 OLDER_IMAGE_MARK = "<__media__>"
 # The chart keeps this many answers of the tokenizer, for bans, biases and DRY.
 MAX_CACHED_LOOKUPS = 4096
+# Well below the five seconds after which llama.cpp closes an idle connection.
+SCORING_KEEPALIVE_SECONDS = 1
 
 
 class LlamaCppBackend:
@@ -59,6 +62,9 @@ class LlamaCppBackend:
         }
         self._client = httpx.Client(**connection)
         self._async_client = httpx.AsyncClient(**connection)
+        # A connection for each scored token would use up the system's ports.
+        reused = httpx.Limits(keepalive_expiry=SCORING_KEEPALIVE_SECONDS)
+        self._connect_for_scoring = partial(httpx.AsyncClient, **connection | {"limits": reused})
         self._replies = AsyncBridge(self._async_client, self._explain)
         # A cancel only closes the connection, so the server does not confirm it.
         probe = partial(call_in_thread, lambda: self._client.get("/health"))
@@ -106,9 +112,14 @@ class LlamaCppBackend:
     def generate(self, request: BackendRequest, callback: Callback) -> Cancel:
         callback = self._watchdog.watch(callback)
         stream = CompletionStream(self._async_client, self._prefill_cost, request, callback)
+        scorer = PromptScorer(self._connect_for_scoring, request, callback, self._vocabulary_size)
 
         async def run_with(reservation: Reservation) -> Done:
             async with self._admission.reserve(reservation, callback):
+                if request.scoring:
+                    return await scorer.report_scores()
+                if request.prompt_logprobs:
+                    await scorer.report_logprobs()
                 return await stream.run(self.info, self._end_id, self._has_llguidance)
 
         async def run() -> Done:

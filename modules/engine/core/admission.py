@@ -138,10 +138,11 @@ class Admission:
         Requests with the same prompt prefill it once: the later ones wait for the first to finish
         its prefill, and then copy its cache.
         """
-        if sequence.is_scoring_prompt:
-            return self._runner.new_cache()
         request = sequence.request
         prefix_cache = self._caches.prefix_cache
+        if sequence.is_scoring_prompt:
+            unscored = sequence.tokens[: sequence.first_unscored]
+            return prefix_cache.take(request.cache_scope, unscored)
         cached_length = prefix_cache.cached_length(request.cache_scope, sequence.tokens)
         other = self._running_with_same_prompt(sequence)
         if other:

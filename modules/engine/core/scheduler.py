@@ -167,9 +167,9 @@ class Scheduler:
         if not len(logits):
             sequence.end_prefill_chunk()
             return
-        if not sequence.num_generated:
+        if not (sequence.num_generated or sequence.request.scoring):
             self._charts.put(sequence.request, logits[0])
-        if sequence.request.reads_ahead:
+        if sequence.request.reads_ahead or sequence.request.scoring:
             self._finish(sequence, "stop")
         elif sequence.request.distribution_mode:
             self._finish_chart(sequence, logits[0])

@@ -19,6 +19,7 @@ from ..sampling.logprobs import top_probs
 from ..sampling.sampler import Sampler
 from ..tokenizer import IncrementalDetokenizer
 from .loaded_model import LoadedModel
+from .scoring import PromptScorer
 from .snapshots import SnapshotPlan
 from .speculative_decoding import MAX_DRAFT, NgramProposer
 
@@ -51,6 +52,9 @@ class Sequence:
         self._num_cached_tokens: int | None = None
         # How many of the prompt's tokens have been reported with their probabilities.
         self._num_scored = 0
+        self._scorer = None
+        if request.scoring:
+            self._scorer = PromptScorer(request.prompt, request.scoring, model.tokenizer)
         self._unreported_tokens = () if request.distribution_mode else request.forced_tokens
         self._tokenizer = model.tokenizer
         self._sampler = Sampler(request, model.tokenizer, callback)
@@ -82,7 +86,13 @@ class Sequence:
 
     @property
     def is_scoring_prompt(self) -> bool:
-        return self.request.prompt_logprobs and not self.num_generated
+        wants_scores = self.request.prompt_logprobs or self._scorer is not None
+        return wants_scores and not self.num_generated
+
+    @property
+    def first_unscored(self) -> int:
+        """The index of the next token to score. The logits before it are not needed."""
+        return self._scorer.next_position if self._scorer else 0
 
     def report_waiting(self, stage: str) -> None:
         """Reports what the sequence waits for, if that has changed."""
@@ -120,13 +130,15 @@ class Sequence:
 
     def prefill_input(self, budget: int) -> StepInput:
         """Returns the next chunk of the prefill, which has at most `budget` tokens."""
-        if self.is_scoring_prompt:
-            budget = min(budget, PROMPT_LOGPROBS_CHUNK)
         start = len(self.cache.tokens)
+        # The logits at one index predict the token at the next.
+        first_row = max(self.first_unscored - 1, start)
+        if self.is_scoring_prompt:
+            budget = min(budget, first_row - start + PROMPT_LOGPROBS_CHUNK)
         end = self._snapshots.chunk_end(min(start + budget, len(self.tokens)))
         logit_rows = 1 if end == len(self.tokens) else 0  # only the last chunk needs logits
         if self.is_scoring_prompt:
-            logit_rows = end - start
+            logit_rows = max(end - first_row, 0)
         return StepInput(self.cache, self.tokens[start:end], logit_rows, self.image_inputs)
 
     def end_prefill_chunk(self) -> None:
@@ -155,6 +167,11 @@ class Sequence:
 
         Returns the rows that are left: after the last chunk, the one for the reply's first token.
         """
+        if self._scorer:
+            count = min(len(logits), len(self.tokens) - self.first_unscored)
+            if count:
+                self.callback(self._scorer.score(logits[:count]))
+            return logits[count:]
         start = len(self.cache.tokens) - len(logits) + 1
         end = min(start + len(logits), len(self.tokens))
         count = self.request.top_logprobs or 0

@@ -17,7 +17,7 @@ CHART_BARS = 8
 NEGLIGIBLE_SHARE = 1e-4
 
 
-def _top_indices(values: Floats, count: int) -> Ids:
+def top_indices(values: Floats, count: int) -> Ids:
     """Returns the indices of the `count` largest values, from the largest down."""
     if len(values) > count:
         top = np.argpartition(values, -count)[-count:]
@@ -38,7 +38,7 @@ def alternatives(
     likely = np.flatnonzero(weights >= NEGLIGIBLE_SHARE)
     if step.allowed is not None:
         likely = likely[step.allowed.take(likely, mode="clip")]
-    top_ids = likely[_top_indices(weights[likely], ALTERNATIVES)].tolist()
+    top_ids = likely[top_indices(weights[likely], ALTERNATIVES)].tolist()
     ids = dict.fromkeys([chosen, *top_ids])  # without duplicates, and in order
     return tuple(
         TokenProb(i, token_lookup.piece(i), float(f"{weights[i] / total:.3g}")) for i in ids
@@ -51,7 +51,7 @@ def shortlist_alternatives(
     """Returns what `alternatives` would for the whole row. The chosen token must be on the list."""
     probs = np.exp(shortlist.logits - shortlist.log_total)
     likely = np.flatnonzero(probs >= NEGLIGIBLE_SHARE * probs.max())
-    top = likely[_top_indices(probs[likely], ALTERNATIVES)].tolist()
+    top = likely[top_indices(probs[likely], ALTERNATIVES)].tolist()
     ids = shortlist.ids.tolist()
     return tuple(
         TokenProb(ids[i], token_lookup.piece(ids[i]), float(f"{probs[i]:.3g}"))
@@ -70,7 +70,7 @@ def top_probs(
     total = weights.sum()
     ids = [chosen]
     if count:
-        ids += _top_indices(logits, count).tolist()
+        ids += top_indices(logits, count).tolist()
     return tuple(TokenProb(i, token_lookup.piece(i), float(weights[i] / total)) for i in ids)
 
 
@@ -122,7 +122,7 @@ def describe(
 
     after, survivors, trace = outcome
     ids = np.arange(len(before)) if seen is None else seen
-    shown = ids[_top_indices(np.maximum(before, after)[ids], count)]
+    shown = ids[top_indices(np.maximum(before, after)[ids], count)]
     bars = (
         DistributionEntry(
             i, token_lookup.piece(i), float(before[i]), float(after[i]), _cut_by(i, trace)
