@@ -59,18 +59,32 @@ def of(model: LoadedModel, windows: Windows) -> float:
 def on_llama_cpp(binaries: Path, file: Path, count: int) -> tuple[float, Windows]:
     """Returns a GGUF file's perplexity on llama.cpp, and the very tokens that it was scored on."""
     with tempfile.TemporaryDirectory() as folder:
-        text_file = Path(folder, "text.txt")
-        text_file.write_bytes(text(count).encode())
-        logits_file = Path(folder, "logits")
-        command: list[object] = [binaries / "llama-perplexity", "--model", file, "--device", "none"]
-        command += ["--threads", yardstick.cores(), "--ctx-size", WINDOW, "--chunks", count]
-        command += ["--file", text_file, "--save-all-logits", logits_file]
-        result = subprocess.run(list(map(str, command)), capture_output=True)
-        output = (result.stdout + result.stderr).decode(errors="replace")
-        estimate = re.search(r"Final estimate: PPL = ([\d.]+)", output)
-        if not estimate:
-            raise SystemExit(f"llama-perplexity gave no estimate for {file}:\n{output[-2000:]}")
-        with logits_file.open("rb") as saved:
-            _, length, _, scored_windows = LOGITS_HEADER.unpack(saved.read(LOGITS_HEADER.size))
-            tokens = np.fromfile(saved, np.int32, scored_windows * length)
-    return float(estimate[1]), tokens.reshape(-1, length).tolist()
+        return save_logits(binaries, file, count, Path(folder, "logits"), yardstick.cores())
+
+
+def save_logits(
+    binaries: Path, file: Path, count: int, logits_file: Path, threads: int
+) -> tuple[float, Windows]:
+    """Is like `on_llama_cpp`, and keeps the logits for measuring a KL divergence from."""
+    text_file = logits_file.with_name("text.txt")
+    text_file.write_bytes(text(max(count, 2)).encode())  # it refuses a shorter text
+    flags: list[object] = ["--chunks", count, "--file", text_file, "--save-all-logits", logits_file]
+    [estimate] = llama_perplexity(binaries, file, threads, flags, ["Final estimate: PPL ="])
+    with logits_file.open("rb") as saved:
+        _, length, _, scored_windows = LOGITS_HEADER.unpack(saved.read(LOGITS_HEADER.size))
+        tokens = np.fromfile(saved, np.int32, scored_windows * length)
+    return estimate, tokens.reshape(-1, length).tolist()
+
+
+def llama_perplexity(
+    binaries: Path, file: Path, threads: int, flags: list[object], labels: list[str]
+) -> list[float]:
+    """Runs llama-perplexity, and returns the number that it prints after each label."""
+    command: list[object] = [binaries / "llama-perplexity", "--model", file, "--device", "none"]
+    command += ["--threads", threads, "--ctx-size", WINDOW, *flags]
+    result = subprocess.run(list(map(str, command)), capture_output=True)
+    output = " ".join((result.stdout + result.stderr).decode(errors="replace").split())
+    found = [re.search(rf"{re.escape(label)} (-?[\d.]+)", output) for label in labels]
+    if not all(found):
+        raise SystemExit(f"llama-perplexity gave no estimate for {file}:\n{output[-2000:]}")
+    return [float(match[1]) for match in found if match]

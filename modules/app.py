@@ -39,6 +39,7 @@ from .generation.models.reply_timing import ReplyTiming
 from .generation.models.service import ModelService
 from .generation.models.settings import ModelSettingsStore
 from .generation.models.speeds import Speeds
+from .lab.evaluation.service import Evaluations
 from .lab.runner import LabRunner
 from .library.content.user_library import UserLibrary
 from .library.models.library import ModelLibrary
@@ -149,6 +150,16 @@ class App:
             self.pipeline,
             self.chat_service,
             self.previews,
+        )
+        self.evaluations = Evaluations(
+            self._database,
+            self.store,
+            self.previews,
+            self.prompt_builder,
+            self.models,
+            self.model_sweep,
+            self.lab_runner,
+            settings.scratch,
         )
         self.extensions.start()
         if settings.has_database and self.saved_caches.root.exists():

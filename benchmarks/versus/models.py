@@ -5,7 +5,6 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import platformdirs
@@ -46,7 +45,7 @@ def prepare(name: str, binaries: Path) -> Model:
         return Model(title, _f16_360m(), smollm("360M"), text_rows, long_decode_target=1.5)
     if name == "1.7b":
         source = smollm("1.7B")
-        file = _cached("SmolLM2-1.7B-Instruct-Q4_K_M.gguf", partial(quantise, binaries, source))
+        file = smollm_gguf(binaries, "1.7B", "Q4_K_M")
         title = "SmolLM2-1.7B-Instruct, Q4_K_M"
         return Model(title, file, file, text_rows, long_decode_target=1.8, source=source)
     if name == "moe":
@@ -75,12 +74,24 @@ def smollm(size: str) -> Path:
     return hub.download(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
 
 
-def quantise(binaries: Path, source: Path, out: Path) -> None:
-    """Writes a SmolLM2 checkpoint as Q4_K_M, with llama.cpp's own quantiser."""
+def smollm_gguf(binaries: Path, size: str, quantisation: str) -> Path:
+    """Returns a SmolLM2 model as a GGUF file, which is made if need be."""
+
+    def make(out: Path) -> None:
+        if quantisation == "F16":
+            yardstick.convert(smollm(size), out, "F16")
+        else:
+            quantise(binaries, smollm(size), out, quantisation)
+
+    return _cached(f"SmolLM2-{size}-Instruct-{quantisation}.gguf", make)
+
+
+def quantise(binaries: Path, source: Path, out: Path, quantisation: str = "Q4_K_M") -> None:
+    """Quantises a SmolLM2 checkpoint with llama.cpp's own quantiser."""
     with tempfile.TemporaryDirectory(dir=out.parent) as folder:
         f16 = Path(folder, out.name)
         yardstick.convert(source, f16, "F16")
-        command = [binaries / "llama-quantize", f16, out, "Q4_K_M", yardstick.cores()]
+        command = [binaries / "llama-quantize", f16, out, quantisation, yardstick.cores()]
         result = subprocess.run(list(map(str, command)), capture_output=True)
     if result.returncode:
         raise SystemExit(

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from ..errors import InglenookError
-from . import backups, doctor, download, importing, users
+from . import backups, doctor, download, evaluate, importing, users
 from .flags import read_settings
 
 # Each gets its arguments, and returns the exit status.
@@ -14,6 +14,7 @@ COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
     "backup": backups.run_backup,
     "doctor": doctor.run,
     "download": download.run,
+    "evaluate": evaluate.run,
     "import": importing.run,
     "rescue": backups.run_rescue,
     "restore": backups.run_restore,

@@ -10,6 +10,7 @@ from starlette.testclient import WebSocketDenialResponse
 from modules.api.server import build_api
 from modules.chat.compare.comparison import Variant
 from modules.chat.cursor import ChatCursor
+from modules.lab.evaluation.records import Evaluation
 from modules.owners import LOCAL_OWNER as ME
 from modules.ui.server import build_page, build_routes
 
@@ -118,6 +119,9 @@ def test_nobody_reaches_what_is_anothers(shared):
         "notebook_id": notebook,
         "step_id": shared.notebooks.open(ME, notebook).step.id,
         "document_id": attach(shared, "a.txt", b"A secret", "Mine"),
+        "evaluation_id": shared.evaluations.records.add(
+            ME, Evaluation(created_at=0, sources=["A secret"], block_bytes=[], models=[])
+        ),
         "comparison_id": shared.comparisons.start(
             ME, ChatCursor(), "Hi", [Variant("", SETTINGS)] * 2, 9
         ),

@@ -6,14 +6,14 @@ import { percent, piece } from "./pieces.js";
 
 const HELP = "A stronger tint means a lower probability. Choose a token to see its alternatives.";
 
-function alternative([, text, odds], isChosen) {
+export function alternative([, text, odds], isChosen) {
   const line = make("span", { className: "alternative" }, piece(text), make("span", {}, isChosen && "✓ ", percent(odds)));
   line.style.setProperty("--odds", odds);
   return line;
 }
 
-/** `actions` has `onSelect(position)` and `onBranch(position, tokenId)`. */
-export function inspector({ given, tokens }, { onSelect, onBranch }) {
+/** `actions` has `onSelect(position)` and `onBranch(position, tokenId)`. Without the second, no menu opens. */
+export function inspector({ given, tokens, selected = 0 }, { onSelect, onBranch }) {
   const spans = tokens.map(([text, [[, name, odds]]]) => {
     const span = make("span", { role: "option", tabIndex: -1, className: text ? "" : "silent" }, text || name);
     span.ariaLabel = `${text.trim() || JSON.stringify(name)}, ${percent(odds)}`;
@@ -21,8 +21,8 @@ export function inspector({ given, tokens }, { onSelect, onBranch }) {
     span.style.setProperty("--surprise", 1 - Math.sqrt(odds));
     return span;
   });
-  let current = 0;
-  spans[0].tabIndex = 0;
+  let current = selected;
+  spans[current].tabIndex = 0;
 
   const select = (position) => {
     Object.assign(spans[current], { tabIndex: -1, ariaSelected: false });
@@ -41,7 +41,7 @@ export function inspector({ given, tokens }, { onSelect, onBranch }) {
   list.onclick = ({ target }) => {
     if (!spans.includes(target)) return;
     select(spans.indexOf(target));
-    offer();
+    if (onBranch) offer();
   };
   list.onkeydown = (event) => {
     const next = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: Infinity }[event.key];

@@ -1,0 +1,1 @@
+"""Scores models on texts and chats, and compares them with a reference."""
