@@ -41,6 +41,9 @@ from .generation.models.settings import ModelSettingsStore
 from .generation.models.speeds import Speeds
 from .lab.evaluation.service import Evaluations
 from .lab.runner import LabRunner
+from .lab.training.chat_examples import ChatExamples
+from .lab.training.plan import TrainingPlanner
+from .lab.training.service import TrainingService
 from .library.content.user_library import UserLibrary
 from .library.models.library import ModelLibrary
 from .library.models.remotes import RemoteServers
@@ -160,6 +163,12 @@ class App:
             self.model_sweep,
             self.lab_runner,
             settings.scratch,
+        )
+        self.training = TrainingService(
+            TrainingPlanner(settings, self.planner, self.models, self.templates, self.speeds),
+            ChatExamples(self.store, self.resolver),
+            self.lab_runner,
+            self._database,
         )
         self.extensions.start()
         if settings.has_database and self.saved_caches.root.exists():

@@ -21,6 +21,7 @@ from . import (
     sampling,
     storage,
     summaries,
+    training,
 )
 
 GROUPS = (
@@ -42,6 +43,7 @@ GROUPS = (
     remotes,
     sampling,
     storage,
+    training,
     summaries,
     content,
 )

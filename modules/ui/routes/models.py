@@ -10,6 +10,7 @@ from ...client_requests.base import Body
 from ...errors import BrokenModel, ModelTooLarge
 from ...generation.models.draft_choice import draft_candidates
 from ...generation.models.loader_choice import LoaderChoice, fused_obstacle
+from ...generation.models.manager import ModelStatus
 from ...generation.models.plan import Plan
 from ...generation.models.settings import ModelSettings
 from ...generation.models.unused_gpu import UnusedGpu, unused_gpu
@@ -63,7 +64,7 @@ def router(app: App) -> APIRouter:
                 "name": status.name,
                 "alive": status.alive,
                 "isReachable": bool(status.loading) or servers.is_reachable(status.name),
-                "placement": str(replace(status.info.device_config, kernels=False)),
+                "placement": _placement(status),
                 "method": status.info.method,
                 "loader": _loader_view(status.loader),
                 "contextLength": status.info.context_length,
@@ -241,6 +242,14 @@ def _lab_view(app: App, caller: Owner) -> Json | None:
         "tab": job.tab if job.owner == caller else None,
         "displacedModel": app.model_sweep.displaced_model,
     }
+
+
+def _placement(status: ModelStatus) -> str:
+    """Returns the loaded model's device and dtype, and its adapters if it has any."""
+    assert status.info and status.options
+    device = str(replace(status.info.device_config, kernels=False))
+    adapters = " and ".join(Path(lora).name for lora in status.options.loras)
+    return f"{device} · with {adapters}" if adapters else device
 
 
 def _loader_view(loader: LoaderChoice) -> Json:

@@ -6,6 +6,7 @@ import { Extensions } from "./extensions.js";
 import { McpServers } from "./mcp.js";
 import { Remotes } from "./remotes.js";
 import { SavedCaches } from "./saved-caches.js";
+import { startTrainingExports } from "./training-data.js";
 
 export class Settings {
   #sections;
@@ -15,6 +16,7 @@ export class Settings {
   constructor(page) {
     this.#page = page;
     startAccount(page.library.visitor);
+    startTrainingExports();
     const sections = page.library.visitor.is_admin ? [Remotes, McpServers, SavedCaches, Extensions] : [];
     this.#sections = sections.map((Section) => new Section(() => page.catchUp()));
   }
