@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from ..errors import InglenookError
-from . import backups, doctor, download, evaluate, importing, train, users
+from . import backups, doctor, download, evaluate, importing, run, train, users
 from .flags import read_settings
 
 # Each gets its arguments, and returns the exit status.
@@ -18,6 +18,7 @@ COMMANDS: dict[str, Callable[[Sequence[str]], int]] = {
     "import": importing.run,
     "rescue": backups.run_rescue,
     "restore": backups.run_restore,
+    "run": run.run,
     "train": train.run,
     "user": users.run,
 }

@@ -27,10 +27,10 @@ def build_parser() -> argparse.ArgumentParser:
         prog="inglenook",
         formatter_class=HelpFormatter,
         description="Chat with language models on your own computer.",
-        epilog="Other commands, each with its own --help: download, to get a model; import, to "
-        "bring in what other programs have saved; user, for accounts; backup and restore; rescue, "
-        "for a damaged database; doctor, for a bug report; evaluate, to score models; train, to "
-        "teach a model.",
+        epilog="Other commands, each with its own --help: run, for one reply in the terminal; "
+        "download, to get a model; import, to bring in what other programs have saved; user, for "
+        "accounts; backup and restore; rescue, for a damaged database; doctor, for a bug report; "
+        "evaluate, to score models; train, to teach a model.",
     )
     port = whole_number(0, 65535)
 

@@ -71,6 +71,6 @@ def _end_after_failed_write(error: OSError) -> int:
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     # Windows reports a closed pipe as an invalid argument.
-    if error.errno in (errno.EPIPE, errno.EINVAL):
+    if error.errno == errno.EPIPE or (sys.platform == "win32" and error.errno == errno.EINVAL):
         return CLOSED_PIPE_STATUS
     raise StorageFailed(f"The reply could not be finished: {error}.")
