@@ -91,6 +91,8 @@ class PromptBudget:
     reply_tokens: int
     # The room that is kept for sections which are added later.
     kept_tokens: int = 0
+    # The room that is kept as if the chat had grown by that much. The cut points stay as they are.
+    spare_tokens: int = 0
 
     @property
     def reserved_tokens(self) -> int:
@@ -102,7 +104,7 @@ class PromptBudget:
 
     def free_tokens(self, prompt: Prompt) -> int:
         """Returns by how much a prompt may grow. That is negative if it does not fit."""
-        length = len(prompt.tokens) + self.kept_tokens
+        length = len(prompt.tokens) + self.kept_tokens + self.spare_tokens
         if self.info.is_encoder_decoder:
             return self.info.context_length - length
         return self.info.context_length - self.reserved_tokens - length
@@ -120,7 +122,7 @@ class PromptBudget:
         """
         prompt_at = cache(render)
         max_tokens = self.info.context_length - self.reserved_tokens - self.kept_tokens
-        max_bytes = max_tokens * BYTES_PER_TOKEN
+        max_bytes = (max_tokens - self.spare_tokens) * BYTES_PER_TOKEN
         index = sum(size > max_bytes for size in sizes[:-1])
         while index > 0 and self.fits(prompt_at(index)) and self.fits(prompt_at(index - 1)):
             index -= 1

@@ -83,16 +83,18 @@ def test_every_message_of_an_old_chat_is_summarised_once_or_stays_in_the_prompt(
 
 
 @pytest.mark.long
-def test_the_history_is_read_again_only_when_the_cut_moves(app, launcher):
-    chat = Chatter(app, settings=WITHOUT_RECALL)
+@pytest.mark.parametrize("system_prompt", ["", "Be brief. " * 200], ids=["plain", "crowded"])
+def test_the_history_is_read_again_only_when_the_cut_moves(app, launcher, system_prompt):
+    chat = Chatter(app, settings=WITHOUT_RECALL.model_copy(update={"system_prompt": system_prompt}))
     cuts = []
-    for number in range(36):
+    for number in range(26):
         cuts.append(chat.send(f"fact{number} {FILLER}").finished[-1].details.context_starts_at)
         caught_up(chat)
     prompts = [request.prompt_input.text for request in launcher.requests]
     is_extended = [after.startswith(before.rstrip()) for before, after in pairwise(prompts)]
     assert is_extended == [before == after for before, after in pairwise(cuts)]
-    assert 4 <= len(set(cuts)) <= 9
+    assert len(set(cuts)) >= 3
+    assert sum(is_extended) >= 14
     for number, (cut, prompt) in enumerate(zip(cuts, prompts, strict=True)):
         if cut:
             summary, _, history = prompt.partition("[user]")

@@ -43,6 +43,8 @@ BODY = {
     "call_id": "a",
     "allowed": True,
     "replaces": True,
+    "message_id": 1,
+    "based_on": "a",
 }
 
 

@@ -60,7 +60,7 @@ class PromptBuilder:
         if request.reply_tokens is None:
             return ChatRenderer(request, chat_format, model).render_whole()
 
-        budget = PromptBudget(model.info, request.reply_tokens, request.spare_tokens)
+        budget = PromptBudget(model.info, request.reply_tokens, spare_tokens=request.spare_tokens)
         can_shrink = documents or any(turn.role == "tool" for turn in request.turns)
         for scale in SHRINK_STEPS:
             prompt = self._build_at_scale(request, chat_format, documents, model, budget, scale)

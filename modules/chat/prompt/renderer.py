@@ -28,6 +28,8 @@ class ChatPrompt(Prompt):
     # The turns before the cut line, and those from it on. The pinned ones before it stay in.
     old_turns: Sequence[Turn] = ()
     recent_turns: Sequence[Turn] = ()
+    # The bytes between the points at which its history may be cut.
+    cut_spacing: int = 0
 
 
 class ChatRenderer:
@@ -69,16 +71,19 @@ class ChatRenderer:
         Required sections, pinned turns and the newest question stay, even if they do not fit.
         """
         fixed_bytes = self._fixed_bytes()
-        cuts = cut_points(self._turns, _cut_spacing(budget, fixed_bytes))
+        spacing = _cut_spacing(budget, fixed_bytes)
+        cuts = cut_points(self._turns, spacing)
         priorities = sorted({section.priority for section in self._sections})
         choices = [(0, priority) for priority in priorities if priority < Priority.HISTORY]
         choices += [(first_turn, Priority.HISTORY) for first_turn in cuts]
         sizes = [fixed_bytes + cuts[first_turn] for first_turn, _ in choices]
-        return budget.longest_that_fits(sizes, lambda index: self._render(*choices[index]))
+        prompt = budget.longest_that_fits(sizes, lambda index: self._render(*choices[index]))
+        return replace(prompt, cut_spacing=spacing)
 
     def render_adding(self, prompt: ChatPrompt, sections: Sequence[Section]) -> ChatPrompt:
         """Renders a prompt whose history has been cut once more, with further sections."""
-        return self._render(prompt.dropped_messages, Priority.HISTORY, sections)
+        longer = self._render(prompt.dropped_messages, Priority.HISTORY, sections)
+        return replace(longer, cut_spacing=prompt.cut_spacing)
 
     def _fixed_bytes(self) -> int:
         """Returns the size of what is never left out, and stays the same between messages."""

@@ -60,7 +60,7 @@ class Forecaster:
         now = self._builder.build_chat(request, model)
         turns = [*later.old_turns, *later.recent_turns]
         # The last cut is always at the newest question, and does not stay put.
-        *stable_cuts, _ = cut_points([*turns, Turn("user", STAND_IN_MESSAGE)], context_length)
+        *stable_cuts, _ = cut_points([*turns, Turn("user", STAND_IN_MESSAGE)], later.cut_spacing)
         ahead = [cut for cut in stable_cuts if len(now.old_turns) < cut <= len(later.old_turns)]
         used = [section.text for section in now.sections if section.kind == "summary"]
         return Forecast(
@@ -86,11 +86,9 @@ def is_far_from_full(branch: Sequence[Message], context_length: int) -> bool:
     if reply.context_starts_at:
         return False
     # A byte is at most one token.
+    uncounted = [each for each in _since_last_reply(branch) if not each.details.prompt_tokens]
     used = reply.prompt_tokens + reply.completion_tokens
-    for message in reversed(branch):
-        if message.details.prompt_tokens:
-            break
-        used += len(message.text.encode())
+    used += sum(len(message.text.encode()) for message in uncounted)
     return used < context_length * FAR_FROM_FULL_SHARE
 
 
@@ -101,7 +99,7 @@ def line_position(branch: Sequence[Message], forecast: Forecast | None) -> int |
     """
     reply = last_reply(branch)
     starts_at = reply.context_starts_at
-    if forecast and branch and forecast.head_id == branch[-1].id:
+    if forecast and forecast.head_id in (message.id for message in _since_last_reply(branch)):
         is_reply_outdated = not starts_at or reply.context_length != forecast.context_length
         starts_at = forecast.starts_at if is_reply_outdated else starts_at
     # The message at the cut may have been deleted since.
@@ -113,3 +111,9 @@ def last_with_text(messages: Sequence[Message], before_id: int | None) -> Messag
     """Returns the message that holds the summary for a cut. An empty one reaches no prompt."""
     earlier = [message for message in messages if message.id < (before_id or 0) and message.text]
     return earlier[-1] if earlier else None
+
+
+def _since_last_reply(branch: Sequence[Message]) -> Sequence[Message]:
+    """Returns the messages from the newest reply that was generated here on, or else all."""
+    counted = [index for index, message in enumerate(branch) if message.details.prompt_tokens]
+    return branch[max(counted, default=0) :]

@@ -41,7 +41,7 @@ class Summariser:
             is_on = chat.kind == "chat" and chat.settings.summarises
             branch = tree.branch(chat.head_id) if is_on else []
         if not (branch and status.name and status.info):
-            self._forget(chat)
+            self._stop(chat)
             return
         context_length = status.info.context_length
         with self._lock:
@@ -68,7 +68,10 @@ class Summariser:
         self.catch_up(owner, chat_id)
         job = self._jobs.get(chat_id)
         while job:
-            job.future.result()
+            job.wait()
+            failure = failure_of(job)
+            if failure:
+                raise failure
             following = self._jobs.get(chat_id)
             job = None if following is job else following
 
@@ -103,9 +106,9 @@ class Summariser:
         for older in ended[:-REMEMBERED_JOBS]:
             del self._jobs[older.chat.id]
 
-    def _forget(self, chat: Chat) -> None:
-        with self._lock:
-            job = self._jobs.pop(chat.id, None)
+    def _stop(self, chat: Chat) -> None:
+        """Cancels a chat's job, which also dismisses its failure. Its forecast stays."""
+        job = self._jobs.get(chat.id)
         if job:
             job.cancel()
 
@@ -114,9 +117,10 @@ class Summariser:
             self._running.remove(job)
             is_outdated = job in self._outdated
             self._outdated.discard(job)
-            if is_outdated and not job.error and self._jobs.get(job.chat.id) is job:
+            if is_outdated and not (job.error or job.cancelled.is_set()):
                 self._start(job.chat, job.asked_of)
 
 
 def failure_of(job: SummaryJob) -> InglenookError | None:
-    return None if isinstance(job.error, Cancelled) else job.error
+    is_stopped = job.cancelled.is_set() or isinstance(job.error, Cancelled)
+    return None if is_stopped else job.error

@@ -68,6 +68,7 @@ def _cut_line_view(app: App, caller: Owner, chat_id: str, last_seen: int | None)
     line = app.summary_editor.cut_line(caller, chat_id, last_seen)
     edit = line.unused_edit
     return {
+        "isOn": app.store.get(caller, chat_id).settings.summarises,
         "startsAt": line.starts_at,
         "messageId": line.message_id,
         "text": line.text,

@@ -10,6 +10,8 @@ import { ReplyStreams } from "./reply-streams.js";
 import { chartSubjectOf } from "./sampling/chart-subject.js";
 import { NOT_ANSWERING, events, get, post, postWithKey } from "./server.js";
 import { showReplyDetails } from "./sheets.js";
+import { moveSummaryDraft } from "./summary/drafts.js";
+import { Summary } from "./summary/summary.js";
 import { dismissToasts, toast } from "./toast.js";
 import { Transcript } from "./transcript.js";
 import { UnsentText, isGone } from "./unsent-text.js";
@@ -60,6 +62,10 @@ export class Conversation {
     onEnd: (message) => this.#end(message),
     onProblem: (text) => this.showProblem(text),
     reload: () => this.#load().then(() => this.#page.refreshLists()),
+  });
+  summary = new Summary(this.#transcript, {
+    turn: (isOn) => this.#page.prompt.setTick("summarises", isOn),
+    onChange: () => this.#page.readAhead.askAgain(),
   });
   #unsent = new UnsentText(this.#composer, this.#transcript, {
     chat: () => this.chat,
@@ -145,6 +151,7 @@ export class Conversation {
     this.#turn++;
     this.#visit++;
     this.#streams.follow(null, []);
+    this.summary.close();
     this.#composer.stopWriting();
     this.#selected = null;
     dismissToasts();
@@ -377,6 +384,7 @@ export class Conversation {
   async #keep() {
     const id = await post(`chats/${this.chat.id}/keep`);
     this.#composer.moveDraftTo(id);
+    moveSummaryDraft(this.chat.id, id);
     showPlace({ chat: id });
     go({ chat: id });
     await this.#page.refreshLists();
@@ -421,6 +429,6 @@ export class Conversation {
     // Imported and inserted messages have not been counted.
     const isKnown = details || this.#transcript.messages.length === 0;
     this.#composer.showContext(used, isKnown && (this.#model?.contextLength ?? details?.context_length), this.#model?.isRemote);
-    this.#transcript.markContextStart(details?.context_starts_at);
+    if (this.isOpen) this.summary.follow(this.chat, details?.context_starts_at, [this.#model, this.#growing.length]);
   }
 }

@@ -50,6 +50,7 @@ class Page {
     this.sampling = new SamplingPanel(controls, library, () => this.#saveSettings());
     this.prompt = new PromptPanel(controls, library, (name) => {
       this.#saveSettings();
+      if (name === "summarises") this.#settingsSaver.flush().then(() => this.conversation.summary.refresh());
       if (name === "persona") this.#reporting(this.conversation.greetAgain());
     });
     this.view = this.conversation = new Conversation(this);
@@ -69,7 +70,7 @@ class Page {
       this.sampling.modelChanged(model, { keepsPreset: this.view === this.compare, isChosenHere });
       this.compare.setModel(model);
       this.notebook.count();
-      this.readAhead.modelChanged();
+      this.readAhead.askAgain();
       this.chart.setModel(model);
     });
     // A chat keeps its character, so choosing another starts a new one.

@@ -91,6 +91,11 @@ export class PromptPanel {
     this.#set(name, text);
   }
 
+  setTick(name, isTicked) {
+    tickOf(name).checked = isTicked;
+    this.#set(name, isTicked);
+  }
+
   set isReadOnly(value) {
     for (const id of Object.values(TEXTS)) byId(id).readOnly = value;
   }

@@ -10,7 +10,7 @@ export class ReadAhead {
   #timer = null;
   #running = null;
   #lastAsked = null;
-  #hasModelChanged = false;
+  #isOutdated = false;
 
   /** `page` has a `chart`, and a `view` that may have a `nextPrompt`. */
   constructor(page) {
@@ -26,8 +26,9 @@ export class ReadAhead {
     this.#timer = setTimeout(() => this.#ask(), PAUSE_MS);
   }
 
-  modelChanged() {
-    this.#hasModelChanged = true;
+  /** For a change that the request does not show, such as another model or summary. */
+  askAgain() {
+    this.#isOutdated = true;
     this.follow();
   }
 
@@ -35,10 +36,10 @@ export class ReadAhead {
     const body = this.#page.view.nextPrompt;
     const asked = JSON.stringify(body);
     const isNew = asked !== this.#lastAsked;
-    if (!body || this.#running || document.hidden || !(isNew || this.#hasModelChanged)) return;
+    if (!body || this.#running || document.hidden || !(isNew || this.#isOutdated)) return;
     const asking = new AbortController();
     this.#lastAsked = asked;
-    this.#hasModelChanged = false;
+    this.#isOutdated = false;
     this.#running = { place: JSON.stringify(body.place), asking };
     // A draft that was left in the message box must not undo an idle unload.
     const request = { ...body, may_load: isNew };

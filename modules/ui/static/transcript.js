@@ -17,6 +17,7 @@ export class Transcript {
   #following = true;
   #lastScrollTop = 0;
   #contextStart = null;
+  #cutId = null;
   #ends = new IntersectionObserver(
     (entries) => entries.forEach(({ isIntersecting, target }) => isIntersecting && target.click()),
     { root: this.#scroller, rootMargin: LOAD_AHEAD },
@@ -124,12 +125,45 @@ export class Transcript {
     this.#scroller.scrollTop += first.element.getBoundingClientRect().top - top;
   }
 
-  markContextStart(id) {
+  /** Draws the cut line above a message. Without a cut, its `panel` goes above the first one. */
+  markCut(id, panel) {
     const view = this.#views.get(id) ?? null;
-    if (view === this.#contextStart) return;
-    this.#contextStart?.markContextStart(false);
-    this.#contextStart = view;
-    view?.markContextStart(true);
+    this.#cutId = id;
+    if (view !== this.#contextStart) {
+      this.#contextStart?.markContextStart(false);
+      this.#contextStart = view;
+      view?.markContextStart(true);
+    }
+    const mark = this.#cutView?.element.querySelector(".cut-mark");
+    const focused = panel.querySelector(":focus");
+    // The panel stays with someone who is typing in it.
+    if (focused?.matches("textarea")) return;
+    if (!mark || panel.hidden) panel.remove();
+    else if (mark.nextElementSibling !== panel) mark.after(panel);
+    focused?.focus({ preventScroll: true });
+  }
+
+  /** Whether the cut line is drawn, if its message is on show. */
+  get showsCut() {
+    return (this.#views.get(this.#cutId) ?? null) === this.#contextStart;
+  }
+
+  async revealCut() {
+    if (!this.#cutView) await this.#actions.load(this.#cutId);
+    this.pointOut(this.#cutView?.message.id);
+  }
+
+  /** Calls `draw`, which may change the height of what is above the reader, and keeps their place. */
+  keepPlace(draw) {
+    const edge = this.#scroller.getBoundingClientRect().top;
+    const parts = this.#following ? [] : this.#list.querySelectorAll(".chat-summary, .message-body");
+    const inSight = [...parts].filter((part) => part.getBoundingClientRect().bottom > edge);
+    const first = inSight.find((part) => part.matches(":focus-within") && part.getBoundingClientRect().top < innerHeight) ?? inSight[0];
+    const top = first?.getBoundingClientRect().top;
+    draw();
+    if (!first?.isConnected) return;
+    this.#scroller.scrollTop += first.getBoundingClientRect().top - top;
+    this.#lastScrollTop = this.#scroller.scrollTop;
   }
 
   followNewest() {
@@ -143,6 +177,10 @@ export class Transcript {
     this.#views.get(id)?.pointOut(words);
     this.#lastScrollTop = this.#scroller.scrollTop;
     this.#scrolled();
+  }
+
+  get #cutView() {
+    return this.#views.get(this.#cutId ?? this.messages[0]?.id);
   }
 
   #viewsOf(messages) {

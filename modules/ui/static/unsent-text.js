@@ -5,6 +5,7 @@ import { quote } from "./dom.js";
 import { adoptEdits, keepEdit } from "./edit-drafts.js";
 import { chatsWithDrafts } from "./message-draft.js";
 import { get, post } from "./server.js";
+import { chatsWithSummaryDrafts, takeDraft } from "./summary/drafts.js";
 import { toast } from "./toast.js";
 
 export const isGone = (error) => error.code === "not_found";
@@ -35,11 +36,12 @@ export class UnsentText {
   /** Nothing leads to the draft of a deleted chat, so an empty new chat takes it. */
   async checkOrphanedDrafts() {
     const { chat, visit } = this.#conversation;
-    const [ids, began] = [chatsWithDrafts(), visit()];
+    const ids = [...new Set([...chatsWithDrafts(), ...chatsWithSummaryDrafts()])];
+    const began = visit();
     if (ids.length === 0 || chat().temporary) return;
     const deleted = await post("composer/deleted-chats", { ids }).catch(() => []);
     if (began !== visit() || chat().id || !this.#composer.isEmpty) return;
-    for (const id of deleted) this.#composer.rescueDraftOf(id);
+    for (const id of deleted) this.rescueFrom(id);
     if (this.#composer.isEmpty) return;
     toast("The draft of a chat that has been deleted is in the message box.");
   }
@@ -72,6 +74,8 @@ export class UnsentText {
   rescueFrom(deletedId) {
     this.#composer.rescueDraftOf(deletedId);
     for (const edit of adoptEdits(deletedId)) this.#moveToComposer(edit);
+    const summary = takeDraft(deletedId);
+    if (summary) this.#composer.append(summary.text);
   }
 
   #moveToComposer({ message, text }) {
