@@ -31,6 +31,8 @@ def fresh_summaries(branch: Sequence[Message]) -> dict[int, str]:
 
 def fresh_edits(branch: Sequence[Message]) -> set[int]:
     """Returns the ids of the messages whose edited summaries are not stale."""
+    if not any(message.details.edited_summary for message in branch):
+        return set()
     return {
         message.id
         for message, digest in zip(branch, branch_digests(branch), strict=True)

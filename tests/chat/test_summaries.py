@@ -149,7 +149,7 @@ def test_the_request_has_nothing_of_the_chats_settings_hooks_or_cache(app, launc
     changes = {"system_prompt": "Be a pirate.", "output_kind": "json", "mode": "chat"}
     line = caught_up(long_chat(app, settings=WITHOUT_RECALL.model_copy(update=changes)))
     request = launcher.summary_requests[0]
-    assert request.prompt_input.text.startswith("False[user]Here is the start")
+    assert request.prompt_input.text.startswith("False[system]You summarise")
     assert "pirate" not in request.prompt_input.text
     assert request.grammar is None
     assert request.chat_id is None
@@ -160,6 +160,12 @@ def test_the_request_has_nothing_of_the_chats_settings_hooks_or_cache(app, launc
 def test_reasoning_and_repeats_stay_out_of_a_summary(app, launcher):
     launcher.summary_scripts = [words("<think>Hm.</think>Ann is here. Ann is here. Bo left.")]
     assert caught_up(long_chat(app)).text.startswith("Ann is here. Bo left.")
+
+
+def test_a_model_that_only_copies_the_summary_is_asked_again_without_it(app, launcher):
+    launcher.summary_scripts = [words("Ann is here."), words("Ann is here."), words("Bo left.")]
+    assert caught_up(long_chat(app)).text.startswith("Ann is here.\n\nBo left.")
+    assert ["Ann" in prompt for prompt in launcher.summary_prompts[:3]] == [False, True, False]
 
 
 def test_a_summary_fits_its_room_and_ends_at_a_sentence_however_long_the_model_goes_on(

@@ -15,17 +15,19 @@ from ..prompt.request import ChatPromptRequest, PromptOptions
 from ..prompt.summary import SENTENCE_END, fits, fitting_start, text_room
 from ..prompt.turns import Turn, split_into_turns, truncate_result
 
-SO_FAR = "Here is a summary of the start of a conversation:\n\n{summary}\n\n"
+SYSTEM_PROMPT = (
+    "You summarise texts, concisely and objectively. Keep the names, numbers, facts and decisions "
+    "that may matter later. Write plain sentences in the third person, in the language of the "
+    "text. Never quote or continue it. Answer with the summary alone."
+)
+SO_FAR = "Here is a summary of a conversation's start:\n\n{summary}\n\n"
 SUMMARISE = (
     "Here is {which} of a conversation:\n\n{script}\n\n"
-    "Summarise this part in at most {words} words. Keep the names, numbers, facts and decisions "
-    "that may matter later. Write plain sentences in the third person, in the language of the "
-    "conversation. Do not continue the conversation. Answer with the summary alone."
+    "Summarise the key facts of this part, in at most {words} words."
 )
 SHORTEN = (
-    "Here is a summary of a conversation:\n\n{summary}\n\n"
-    "Shorten it to at most {words} words. Keep the names, numbers, facts and decisions, from its "
-    "start to its end, and keep its language. Answer with the shorter summary alone."
+    "Here is a summary that is too long:\n\n{summary}\n\n"
+    "Summarise all of it, from its start to its end, in at most {words} words."
 )
 NO_SUMMARY = "The model wrote nothing."
 NO_ROOM = "The context is too small for a summary. Load the model with a longer one."
@@ -66,7 +68,7 @@ def script_room(model: ModelHandle) -> int:
     """Returns how many tokens of a chat fit in a request, beside the summary and its addition."""
     room = text_room(model)
     context_length = model.info.context_length
-    taken = model.count_tokens(SO_FAR + SUMMARISE) + TEMPLATE_TOKENS + 2 * room
+    taken = model.count_tokens(SYSTEM_PROMPT + SO_FAR + SUMMARISE) + TEMPLATE_TOKENS + 2 * room
     if min(room, context_length - taken) < MIN_TOKENS:
         raise GenerationFailed(NO_ROOM)
     return min(int(context_length * SCRIPT_SHARE), context_length - taken)
@@ -86,6 +88,7 @@ class SummaryWriter:
         self._summary = summary
         self._unread = script
         self._has_begun = False
+        self._shows_summary = True
         # What the model had written of its answer when it was pre-empted.
         self._answer = ""
 
@@ -112,13 +115,17 @@ class SummaryWriter:
             part = fitting_start(self._unread, model, script_room(model))
             answer = self._ask(self._instruction(part, room), room, lease, check)
             addition = fitting_start(_without_repeats(answer, self._summary), model, room)
+            # A small model may only copy the summary so far. Then it is asked again without that.
+            if not addition and self._shows_summary:
+                self._shows_summary = False
+                continue
             self._summary = f"{self._summary}\n\n{addition}".strip()
             self._unread = self._unread[len(part) :].lstrip()
 
     def _instruction(self, part: str, room: int) -> str:
         words = int(room * ADDED_WORDS_PER_TOKEN)
-        if not self._summary:
-            return SUMMARISE.format(which="the start", script=part, words=words)
+        if not (self._summary and self._shows_summary):
+            return SUMMARISE.format(which="a part", script=part, words=words)
         so_far = SO_FAR.format(summary=self._summary)
         return so_far + SUMMARISE.format(which="the next part", script=part, words=words)
 
@@ -159,7 +166,7 @@ class SummaryWriter:
     def _request(self, instruction: str, max_tokens: int) -> GenerationRequest:
         """Returns a request without the chat's character, sampling, tools or output format."""
         prompt = ChatPromptRequest(
-            [Turn("user", instruction)],
+            [Turn("system", SYSTEM_PROMPT), Turn("user", instruction)],
             unfinished=Turn("assistant", self._answer),
             options=PromptOptions(mode="instruct", thinking=False),
             owner=self._owner,

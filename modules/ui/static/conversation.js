@@ -429,6 +429,6 @@ export class Conversation {
     // Imported and inserted messages have not been counted.
     const isKnown = details || this.#transcript.messages.length === 0;
     this.#composer.showContext(used, isKnown && (this.#model?.contextLength ?? details?.context_length), this.#model?.isRemote);
-    if (this.isOpen) this.summary.follow(this.chat, details?.context_starts_at, [this.#model, this.#growing.length]);
+    if (this.isOpen) this.summary.follow(this.chat, details?.context_starts_at, this.#model, this.#growing.length > 0);
   }
 }

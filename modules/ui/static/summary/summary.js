@@ -31,15 +31,17 @@ export class Summary {
     });
   }
 
-  /** Call this often. It asks the server only when `chat`, the cut or the `situation` is new. */
-  follow(chat, replyCut, situation) {
-    const described = JSON.stringify([replyCut, situation]);
+  /** Call this often. It asks the server only when one of its arguments is new. */
+  follow(chat, replyCut, model, isReplying) {
+    const described = JSON.stringify([replyCut, model, isReplying]);
     const isNew = chat !== this.#chat || described !== this.#situation;
     if (chat.id !== this.#chat?.id) this.#line = null;
     this.#chat = chat;
     this.#situation = described;
     this.#replyCut = replyCut;
-    if (isNew) this.refresh();
+    // The server reads the whole branch to answer, which would hold up a reply's start.
+    const canWait = isReplying && this.#line && (!replyCut || replyCut === this.#line.startsAt);
+    if (isNew && !canWait) this.refresh();
     if (isNew || !this.#transcript.showsCut) this.#draw();
   }
 
