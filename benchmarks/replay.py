@@ -4,6 +4,7 @@ It has a real tokenizer and template. Usage: python -m benchmarks.replay DATA_FO
 """
 
 import json
+import math
 import sys
 import threading
 from pathlib import Path
@@ -67,5 +68,7 @@ class ReplayBackend:
 if __name__ == "__main__":
     folder = str(hub.download(MODEL))
     app = App(Settings(user_data=Path(sys.argv[1]), model=folder), ReplayBackend)
+    # It is the page that is measured, so the model writes no summaries meanwhile.
+    app.models.background.idle_seconds = math.inf
     app.load_first_model()
     uvicorn.run(build_page(app), port=int(sys.argv[2]), log_level="warning")

@@ -47,11 +47,9 @@ def test_an_old_chat_catches_up_when_it_is_opened_and_a_failure_has_a_retry(
     tab = visit(f"{url}/?chat={chat.id}")
     note = tab.page.locator("#summary-note")
     expect(note).to_contain_text("% · Summarising earlier messages · about")
-    shot(tab, "progress")
     launcher.resume.set()
     tab.press("Summary failed")
     expect(panel_of(tab).get_by_text("It broke.")).to_be_in_viewport()
-    shot(tab, "failed")
     tab.press("Try again")
     expect(note).to_have_text("Summary")
     expect(panel_of(tab)).to_contain_text(chat.app.summary_editor.cut_line(ME, chat.id).text)
@@ -59,7 +57,8 @@ def test_an_old_chat_catches_up_when_it_is_opened_and_a_failure_has_a_retry(
     tab.press("Turn off")
     tab.shows("The summary is off.")
     expect(tab.page.locator("#summarises input")).not_to_be_checked()
-    tab.send("And then?")
+    tab.submit("And then?")
+    tab.shows("Hello there, friend.")
     assert "A summary of" not in launcher.last_prompt
     tab.press("Turn on")
     expect(note).to_have_text("Summary")
@@ -79,7 +78,6 @@ def test_an_edit_survives_a_reload_and_a_second_tab(chat, launcher, url, visit):
 
     box_of(tab).press("Enter")
     expect(box_of(tab)).to_have_value("Ann owes Bo.\n\n<b>Cy</b> left.")
-    shot(tab, "conflict")
     box_of(tab).press("Enter")
     expect(panel_of(tab).get_by_role("button", name="Edit")).to_be_focused()
     tab.send("And then?")
@@ -91,22 +89,15 @@ def test_a_stale_edit_is_marked_and_can_be_kept_by_touch(chat, url, visit):
     tab = visit(f"{url}/?chat={chat.id}", *PHONE, by_touch=True, color_scheme="dark")
     tab.press("Summary")
     start_editing(tab, f"Ann owes Bo. {FILLER * 3}")
-    shot(tab, "phone-edit")
     tab.press("Save")
     expect(panel_of(tab).locator("mark")).to_contain_text("the gulls")
-    shot(tab, "phone-long")
 
     tab.act(0, "Delete")
     tab.press("Dismiss")
     tab.press("Summary out of date")
     expect(panel_of(tab)).to_contain_text("They spoke of fact1 ")
-    shot(tab, "phone-stale")
     violations = Axe().run(tab.page, context=".chat-summary, #context").response["violations"]
     assert [each["id"] for each in violations if each["impact"] in ("serious", "critical")] == []
     tab.press("Keep my text")
     expect(tab.button("Keep my text")).to_be_hidden()
     expect(panel_of(tab)).to_contain_text("Ann owes Bo.")
-
-
-def shot(tab, name):
-    tab.page.screenshot(path=f"/tmp/w/summary/{name}.png")

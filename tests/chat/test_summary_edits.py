@@ -89,7 +89,7 @@ def test_another_version_of_a_recent_reply_has_the_summary(app, chat, action):
     edit(chat)
     chat.do(getattr(app.chat_service, action), -1, chat.settings)
     assert chat.finished
-    assert MINE in app.previews.next_prompt(ME, chat.place, chat.settings, ".").text
+    assert MINE in in_prompt(chat)
 
 
 def test_later_summaries_build_on_an_edit(chat):

@@ -109,10 +109,11 @@ class SummaryJob(Job):
             return False
 
         model = lease.model
-        previous_model = self.model
-        self.model = (model.name, model.info.context_length)
+        if self.model != (model.name, model.info.context_length):
+            self.model = (model.name, model.info.context_length)
+            self._piece = None
         piece = self._piece
-        if not (piece and self.model == previous_model and _is_current(piece, branch)):
+        if not (piece and _is_current(piece, branch)):
             piece = self._piece = self._next_piece(branch, lease)
         if not piece:
             return False
