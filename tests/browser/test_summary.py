@@ -100,4 +100,4 @@ def test_a_stale_edit_is_marked_and_can_be_kept_by_touch(chat, url, visit):
     assert [each["id"] for each in violations if each["impact"] in ("serious", "critical")] == []
     tab.press("Keep my text")
     expect(tab.button("Keep my text")).to_be_hidden()
-    expect(panel_of(tab)).to_contain_text("Ann owes Bo.")
+    expect(panel_of(tab)).to_contain_text("your summary of themAnn owes Bo.")

@@ -116,6 +116,17 @@ def test_a_stale_edit_is_shown_and_is_used_again_once_it_is_kept(app, chat):
     assert in_prompt(chat).startswith(MINE)
 
 
+def test_an_edit_that_is_kept_follows_a_line_that_has_moved_up(app):
+    chat = long_chat(app, 24)
+    edited_at = caught_up(chat).message_id
+    edit(chat)
+    chat.do(app.editor.delete, 0)
+    assert caught_up(chat).starts_at < edited_at
+    edit(chat)
+    assert caught_up(chat).unused_edit is None
+    assert in_prompt(chat) == MINE
+
+
 def test_a_stale_edit_can_be_given_up(app, chat):
     edit(chat)
     chat.do(app.editor.edit, 0, f"fact77 {FILLER}")

@@ -13,6 +13,7 @@ from ...store.tree import MessageTree
 from ..cursor import ChatCursor
 from ..replies.registry import ReplyRegistry
 from .cut_line import CutLine, cut_line_of, revision_of
+from .plan import Forecast, last_with_text, line_position
 from .service import Summariser
 
 MAX_EDIT_CHARACTERS = 50_000
@@ -33,8 +34,7 @@ class SummaryEditor:
     def cut_line(self, owner: Owner, chat_id: str, last_seen: int | None = None) -> CutLine:
         with self._branch(owner, chat_id, last_seen) as (_, stored):
             branch = self._replies.with_live_text(stored)
-        job = self._summariser.job_of(owner, chat_id)
-        return cut_line_of(branch, job.forecast if job else None, self._models.peek())
+        return cut_line_of(branch, self._forecast(owner, chat_id), self._models.peek())
 
     def edit(
         self,
@@ -54,14 +54,21 @@ class SummaryEditor:
             raise BadInput("Type a summary first. To do without one, turn it off.", "text")
         if len(text) > MAX_EDIT_CHARACTERS:
             raise BadInput(f"A summary may have up to {MAX_EDIT_CHARACTERS:,} characters.", "text")
+        forecast = self._forecast(owner, chat_id)
         with self._branch(owner, chat_id, last_seen) as (tree, branch):
             position = _position(branch, message_id)
+            # The line may have moved up since, and below it the summary would not be used.
+            above = last_with_text(branch, line_position(branch, forecast))
+            if above and above.id < message_id and not above.details.edited_summary:
+                position = _position(branch, above.id)
+            holder = branch[position]
             edit = Summary(text=text, digest=branch_digests(branch)[position])
-            if edit == branch[position].details.edited_summary:
+            if edit == holder.details.edited_summary:
                 return
             if based_on != revision_of(branch):
                 raise StaleSave(CHANGED_ELSEWHERE, "text")
-            set_summaries(tree, message_id, edited_summary=edit)
+            set_summaries(tree, message_id, edited_summary=None)
+            set_summaries(tree, holder.id, edited_summary=edit)
         self._summariser.catch_up(owner, chat_id)
 
     def rewrite(
@@ -87,6 +94,10 @@ class SummaryEditor:
                     if message.details.summary:
                         set_summaries(tree, message.id, summary=None)
         self._summariser.catch_up(owner, chat_id, is_asked=True)
+
+    def _forecast(self, owner: Owner, chat_id: str) -> Forecast | None:
+        job = self._summariser.job_of(owner, chat_id)
+        return job.forecast if job else None
 
     @contextmanager
     def _branch(

@@ -98,7 +98,7 @@ export class SummaryPanel {
 
     const buttons = this.#buttons;
     const mayAsk = isOn && (work.problem || (isBehind && !work.progress));
-    buttons.keep.hidden = !edit?.isStale;
+    buttons.keep.hidden = !(edit && (edit.isStale || startsAt));
     showText(
       buttons.edit,
       edit ? "Change my text" : isOn && startsAt && (text ? "Edit" : "Write my own"),
