@@ -37,7 +37,9 @@ def prompts(launcher, holding=""):
 
 
 def parts_read(launcher):
-    found = (re.search(r'">\n(.*)\n</part>', text, re.DOTALL) for text in prompts(launcher))
+    found = (
+        re.search(r"Text from .*?:\n\n(.*)\n\n---", text, re.DOTALL) for text in prompts(launcher)
+    )
     return [match[1] for match in found if match]
 
 
@@ -155,7 +157,7 @@ def test_a_follow_up_is_read_with_the_chat_before_it_after_the_fixed_instruction
     assert chatter.send("And since when?").finished[-1].details.shares
     chatter.do(app.chat_service.retry, -1, SETTINGS, True)
     assert chatter.finished[-1].reading.parts > 1
-    [start] = {text.partition("<part")[0] for text in prompts(launcher, "<part")}
+    [start] = {text.partition("Text from")[0] for text in prompts(launcher, "Text from")}
     assert start.startswith(f"[system]{TAKE_NOTES}")
     assert f"User: {QUESTION}\nAssistant: {HELLO}" in start
     assert len(app.chats.open(ME, chatter.id).versions[chatter.shown[-1].id]) == 2

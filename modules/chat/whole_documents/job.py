@@ -13,6 +13,7 @@ from ...generation.models.manager import ModelManager
 from ...store.documents import Document
 from ...store.records import ReadingPart, SourcePassage
 from ...tools.toolboxes import Tools
+from ..prompt.documents import MAX_CHARACTERS_PER_TOKEN
 from ..prompt.turns import Turn
 from ..replies.chat_reply import ChatReplyJob
 from ..requests import Conversation
@@ -24,8 +25,6 @@ from .reader import MARGIN_TOKENS, WholeReader
 EARLIER_TURNS = 4
 EARLIER_SHARE = 1 / 8
 MAX_EARLIER_TOKENS = 600
-# No tokenizer does better, so a longer text cannot fit whole.
-MAX_CHARACTERS_PER_TOKEN = 8
 
 
 class ReadAllJob(ChatReplyJob):

@@ -20,17 +20,18 @@ TAKE_NOTES = (
     "and numbers. If the request is about the whole document, write down this part's main points. "
     "Use only the part, and write in the language of the request."
 )
+# Small models copy tags around the text into their note, so a rule ends it instead.
 PART = (
-    '<part source="{label}">\n{text}\n</part>\n\nRequest: {request}\n\n'
-    "Write short notes on what this part says for the request. If nothing in it bears on the "
-    f"request, write only {NOTHING}."
+    "Text from {label}:\n\n{text}\n\n---\n\nRequest: {request}\n\n"
+    f"If the text above has nothing for this request, reply {NOTHING}. Otherwise give the facts "
+    "from it that the request needs, briefly."
 )
 COMBINE = (
     "You merge notes on a long document into shorter ones, for answering the user's request later. "
     "Keep all that the request needs, with its exact names, numbers and pages, and leave out "
     "repetition. Use only the notes, and write in the language of the request."
 )
-NOTES = "<notes>\n{notes}\n</notes>\n\nRequest: {request}\n\nWrite the shorter notes."
+NOTES = "{notes}\n\n---\n\nRequest: {request}\n\nMerge the notes above into shorter ones."
 EARLIER = "\n\nThe request follows this conversation:\n{conversation}"
 ANSWER = (
     "These are notes from reading all of the documents. Answer from them, and do not mention the "

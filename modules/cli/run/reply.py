@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from ...app import App
 from ...chat.cursor import ChatCursor
+from ...chat.prompt.documents import MAX_CHARACTERS_PER_TOKEN
 from ...chat.replies.job import ReplyJob
 from ...chat.replies.message_builder import without_lone_surrogates
 from ...chat.requests import validate_settings
-from ...chat.whole_documents.job import MAX_CHARACTERS_PER_TOKEN
 from ...chat.whole_documents.prompts import SUMMARISE
 from ...client_requests.sampling import UNLIMITED_TOKENS
 from ...documents.jobs import EmbeddingJob
