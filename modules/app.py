@@ -40,6 +40,9 @@ from .generation.models.service import ModelService
 from .generation.models.settings import ModelSettingsStore
 from .generation.models.speeds import Speeds
 from .lab.evaluation.service import Evaluations
+from .lab.ranking.job import RankingServices
+from .lab.ranking.records import RankingStore
+from .lab.ranking.service import RankingService
 from .lab.runner import LabRunner
 from .lab.training.chat_examples import ChatExamples
 from .lab.training.plan import TrainingPlanner
@@ -153,6 +156,16 @@ class App:
             self.pipeline,
             self.chat_service,
             self.previews,
+        )
+        ranking_services = RankingServices(
+            RankingStore(self._database),
+            self.models,
+            self.model_sweep,
+            self.resolver,
+            self.comparisons,
+        )
+        self.ranking = RankingService(
+            ranking_services, self.planner, self.model_service, self.lab_runner
         )
         self.evaluations = Evaluations(
             self._database,

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from ..chat.chats import MessageWindow
 from ..library.content.characters import Characters
-from ..store.records import ChatCharacter, ChatSummary, Message
+from ..store.records import ChatCharacter, ChatSummary, Content, Message
 from ..types import Json
 from .markdown import render_blocks
 from .reading_views import reading_view, share_view
@@ -50,7 +50,7 @@ def picture_url(path: Path | None) -> str | None:
     return f"page/characters/picture?{urlencode({'name': path.stem, 'v': path.stat().st_mtime_ns})}"
 
 
-def display_markdown(message: Message) -> str:
+def display_markdown(message: Content) -> str:
     """Returns the Markdown to show for a message.
 
     A reply with an output format is shown verbatim, in a code fence that never closes.

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...errors import Cancelled, InglenookError, NotFound
 from ...jobs import Job
+from ...library.content.presets import Preset
 from ...owners import Owner
 from ...store.records import ChatSettings, Message, TextPart
 from ...store.tree import MessageTree
@@ -23,6 +24,14 @@ class Variant:
     settings: ChatSettings
     # None for the loaded model.
     model: str | None = None
+
+
+def preset_variant(
+    name: str, preset: Preset, settings: ChatSettings, model: str | None = None
+) -> Variant:
+    """Returns the variant in which a preset supplies all of the sampling and the output format."""
+    own = {"preset": name, "sampling": preset.sampling.changes(), "follows_model": False}
+    return Variant(name, settings.model_copy(update=own | preset.output.changes()), model)
 
 
 class Column(ReplyJob):
@@ -63,6 +72,8 @@ class Comparison(Job):
     def __post_init__(self) -> None:
         super().__init__()
         self.picked: int | None = None
+        # Whether that pick is stored for the ranking.
+        self.is_counted = False
         # Once a column is adopted: the id of the chat, and of each column's message in it.
         self.adopted: tuple[str, list[int]] | None = None
         # The page's own note of what was asked for.

@@ -10,7 +10,7 @@ from ...generation.models.manager import ModelManager
 from ...owners import Owner
 from ...store.chats import ChatStore
 from ...store.database import Database
-from ...store.records import ChatSettings
+from ...store.records import ChatSettings, TextPart
 from ..cursor import ChatCursor
 from ..pipeline import GenerationPipeline, GenerationRequest
 from ..previews import ChatPreviews
@@ -63,17 +63,7 @@ class ComparisonService:
         """Returns the comparison's id. Without a text, it makes versions of the last reply."""
         if not MIN_COLUMNS <= len(variants) <= MAX_COLUMNS:
             raise BadInput(f"Compare from {MIN_COLUMNS} to {MAX_COLUMNS} things.", "values")
-        settings = variants[0].settings
-        context = self._resolver.context_at(owner, cursor, settings)
-        question = self._resolver.user_text(context, text)
-        conversation = self._previews.conversation_at(owner, cursor, settings, (question,))
-        turns = conversation.turns
-        if not text.strip() and len(turns) > 1 and turns[-1].role == "assistant":
-            turns = turns[:-1]
-        if not turns:
-            raise BadInput("Type a prompt first.", "text")
-        conversation = replace(conversation, turns=turns)
-
+        question, conversation = self._conversation(owner, cursor, variants[0].settings, text)
         if seed is None:
             seed = secrets.randbits(31)
         requests = [
@@ -87,12 +77,27 @@ class ComparisonService:
             message = tree.add(None, empty_reply(variant.settings))
             columns.append(Column(self._pipeline, tree, message, variant, request))
 
+        turns = conversation.turns
         parent_id = max((turn.message_id for turn in turns if turn.message_id), default=None)
         comparison = Comparison(
             owner, cursor, question, parent_id, columns, seed, is_blind, self._sweep
         )
         comparison.start()
         return self._remember(comparison)
+
+    def start_column(
+        self, owner: Owner, text: str, variant: Variant, seed: int, length: int
+    ) -> Column:
+        """Starts one reply to a prompt, on the model that is loaded. It is not remembered."""
+        _, conversation = self._conversation(owner, ChatCursor(), variant.settings, text)
+        request = _request(conversation, variant, seed, length)
+        chat = self._scratch.create(owner, ChatSettings())
+        tree = self._scratch.tree(chat)
+        message = tree.add(None, empty_reply(variant.settings))
+        column = Column(self._pipeline, tree, message, variant, request)
+        column.model_ready.set_result(None)
+        column.start(on_finish=lambda _: self._scratch.delete(chat))
+        return column
 
     def get(self, owner: Owner, comparison_id: str) -> Comparison:
         comparison = self._comparisons.get(comparison_id)
@@ -119,6 +124,20 @@ class ComparisonService:
     def close(self) -> None:
         for comparison in list(self._comparisons.values()):
             comparison.cancel()
+
+    def _conversation(
+        self, owner: Owner, cursor: ChatCursor, settings: ChatSettings, text: str
+    ) -> tuple[TextPart, Conversation]:
+        """Returns the new message, and all that the columns are to answer."""
+        context = self._resolver.context_at(owner, cursor, settings)
+        question = self._resolver.user_text(context, text)
+        conversation = self._previews.conversation_at(owner, cursor, settings, (question,))
+        turns = conversation.turns
+        if not text.strip() and len(turns) > 1 and turns[-1].role == "assistant":
+            turns = turns[:-1]
+        if not turns:
+            raise BadInput("Type a prompt first.", "text")
+        return question, replace(conversation, turns=turns)
 
     def _store_in_chat(
         self, comparison: Comparison, settings: ChatSettings

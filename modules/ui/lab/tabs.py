@@ -17,7 +17,7 @@ from ..gradio_mount import mount
 from .guard import HANDLER_PATH, checked_call, require_served
 
 # Each is a module here, with a function `draw(app, form)`.
-TABS: tuple[str, ...] = ("evaluate", "teach")
+TABS = ("rank", "evaluate", "teach")
 TAB_PATHS = tuple(f"/lab/{name}/" for name in TABS)
 ADMIN_TABS = ("teach",)
 # Gradio's context for building an app is global.

@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from ...app import App
-from ...chat.compare.comparison import Column, Comparison, Variant
+from ...chat.compare.comparison import Column, Comparison, Variant, preset_variant
 from ...chat.compare.text_metrics import repetition
 from ...chat.cursor import ChatCursor
 from ...errors import BadInput
@@ -76,6 +76,7 @@ def router(app: App) -> APIRouter:
             "seed": comparison.seed,
             "setup": comparison.setup,
             "picked": comparison.picked,
+            "isCounted": comparison.is_counted,
             "isHidden": _is_hidden(comparison),
             "columns": [_column_view(comparison, column) for column in comparison.columns],
         }
@@ -90,9 +91,11 @@ def router(app: App) -> APIRouter:
         comparison.cancel()
 
     @routes.post("/{comparison_id}/columns/{index}/pick")
-    def pick(comparison: CurrentComparison, index: int) -> Json:
+    def pick(comparison: CurrentComparison, comparison_id: str, index: int) -> Json:
         """Records the user's favourite column, which ends blind mode."""
         comparison.column(index)  # raises if there is no such column
+        if _is_hidden(comparison):
+            comparison.is_counted |= app.ranking.count_comparison(comparison_id, comparison, index)
         comparison.picked = index
         return view(comparison)
 
@@ -123,16 +126,15 @@ def _variant(app: App, caller: Owner, setup: Setup, value: str) -> Variant:
     if setup.varied == "model":
         app.planner.source(value)  # raises if there is no such model
         return Variant(value, settings, model=value)
-    settings = settings.model_copy(update={"follows_model": False})
     if setup.varied == "preset":
-        preset = app.resolver.preset(caller, value)
-        own = {"preset": value, "sampling": preset.sampling.changes(), **preset.output.changes()}
-        return Variant(value, settings.model_copy(update=own))
+        return preset_variant(value, app.resolver.preset(caller, value), settings)
     if setup.varied not in PARAMS or setup.varied in SHARED_PARAMS:
         raise BadInput(f"{setup.varied} cannot be compared.", "varied")
     sampling = parse_sampling({**settings.sampling, setup.varied: value}).changes()
     label = f"{PARAMS[setup.varied].label} {value}"
-    return Variant(label, settings.model_copy(update={"sampling": sampling}))
+    return Variant(
+        label, settings.model_copy(update={"sampling": sampling, "follows_model": False})
+    )
 
 
 async def _column_updates(app: App, comparison: Comparison, column: Column) -> AsyncIterator[Json]:

@@ -10,6 +10,7 @@ import { CompareForm } from "./form.js";
 
 const RECONNECT_MS = 1500;
 const ALIKE = " The replies are the same. A setting has no effect while its sampler is off, or at temperature 0.";
+const COUNTED = " Your pick counts in Rank.";
 
 export class Compare {
   #form = new CompareForm();
@@ -139,7 +140,7 @@ export class Compare {
     columns.forEach((column, index) => this.#columns[index].show(column, index === picked, isRunning));
     this.#form.setRunning(isRunning);
     const areAlike = !isRunning && columns.every(({ message }) => message.text && message.text === columns[0].message.text);
-    showText(byId("compare-note"), this.#comparison && `Seed ${this.#comparison.seed}.${areAlike ? ALIKE : ""}`);
+    showText(byId("compare-note"), this.#comparison && `Seed ${this.#comparison.seed}.${areAlike ? ALIKE : ""}${this.#comparison.isCounted ? COUNTED : ""}`);
     // The model's name at the top would give the columns away.
     const canBePicked = isRunning || columns.some(({ message }) => message.text);
     byId("shell").toggleAttribute("data-blind", isHidden && setup.varied === "model" && canBePicked);

@@ -1,0 +1,167 @@
+"""The Rank tab, and with it the shell that all of the Lab's tabs share."""
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from ..support.chatting import ME
+from ..support.ranking import reply_with_temperature, run, save_set
+from ..support.scripted import PAUSE
+from .restarting import RestartableServer
+from .test_sharing import signed_in
+
+pytestmark = pytest.mark.long
+# The page takes a quicker second key for half of a double press.
+KEY_GAP_MS = 450
+
+
+class Rank:
+    def __init__(self, tab):
+        self.page = tab.page
+        self.frame = tab.page.frame_locator("iframe[title=Rank][data-ready]")
+        self.pair = self.frame.locator("#pair")
+        self.verdict = self.frame.locator("#verdict")
+        expect(self.pair).not_to_be_empty(timeout=60_000)
+
+    def button(self, name):
+        return self.frame.get_by_role("button", name=name, exact=True)
+
+    def field(self, name):
+        return self.frame.get_by_label(name).locator("visible=true").first
+
+    def press_key(self, key):
+        self.page.wait_for_timeout(KEY_GAP_MS)
+        self.page.keyboard.press(key)
+
+    def cooler_side(self):
+        first, second = self.pair.locator("strong").all_inner_texts()
+        return "a" if first < second else "b"
+
+
+def test_from_a_new_prompt_set_to_a_ranking(app, launcher, monkeypatch, url, visit):
+    reply_with_temperature(monkeypatch, launcher)
+    tab = visit(f"{url}/?lab=rank", color_scheme="dark")
+    rank = Rank(tab)
+    rank.button("New set").click()
+    rank.field("Name").fill("Mine")
+    rank.field("Prompts").fill("<b>One</b>?\nTwo?")
+    tab.run_handlers_until(lambda: "Two?" in tab.page.evaluate("JSON.stringify(localStorage)"))
+    tab.go()
+    expect(rank.field("Prompts")).to_have_value("<b>One</b>?\nTwo?", timeout=60_000)
+    rank.button("Save").click()
+    expect(rank.field("Prompt set")).to_have_value("Mine")
+
+    rank.field("Seeds").fill("11")
+    rank.button("Run").click()
+    expect(rank.frame.get_by_role("alert")).to_contain_text("Seeds must be")
+    rank.field("Seeds").fill("2")
+    rank.button("Run").dblclick()
+    expect(rank.frame.get_by_text("12 of 12 replies are written.")).to_be_visible()
+    assert len(launcher.requests) == 12
+    expect(rank.frame.get_by_role("alert")).to_have_count(0)
+
+    # Nothing in the pair names a contestant.
+    expect(rank.pair.locator("h3")).to_have_text(["A", "B"])
+    for label in ("Precise", "Balanced", "Creative", "alpha"):
+        assert label not in rank.pair.inner_html()
+    first = rank.pair.inner_text()
+    rank.button("Tie").dblclick()
+    expect(rank.verdict).to_contain_text("1 pick so far.")
+    expect(rank.verdict).to_contain_text("cannot be told apart yet.")
+    rank.press_key("u")
+    expect(rank.verdict).to_contain_text("There are no picks yet.")
+    assert rank.pair.inner_text() == first
+
+    prompts = set()
+    for count in range(1, 7):
+        prompts.add(rank.pair.locator(".prompt").inner_text())
+        rank.press_key(rank.cooler_side())
+        expect(rank.verdict).to_contain_text(f"{count} pick")
+    assert prompts == {"<b>One</b>?", "Two?"}
+    expect(rank.frame.get_by_test_id("cell-0-1")).to_have_text("Precise")
+    expect(rank.frame.get_by_test_id("cell-2-1")).to_have_text("Creative")
+    violations = Axe().run(tab.page.frames[1], context="#lab").response["violations"]
+    assert [each["id"] for each in violations if each["impact"] in ("serious", "critical")] == []
+
+    rank.button("Delete picks").click()
+    tab.button("Cancel").click()
+    rank.button("Skip").click()
+    tab.run_handlers_until(lambda: len(app.ranking.picks(ME, "")) == 7)
+    rank.button("Delete picks").click()
+    tab.page.locator("#dialog").get_by_role("button", name="Delete").click()
+    expect(rank.verdict).to_contain_text("There are no picks yet.")
+
+
+def test_a_tab_outlives_a_restart_and_the_run_goes_on(
+    make_app, launcher, models_dir, monkeypatch, visit
+):
+    reply_with_temperature(monkeypatch, launcher)
+    with RestartableServer(make_app, launcher, models_dir) as server:
+        run(server.app, save_set(server.app), seeds=1)
+        launcher.script = [PAUSE]
+        tab = visit(f"{server.url}/?lab=rank")
+        rank = Rank(tab)
+        rank.field("Seeds").fill("2")
+        rank.button("Run").click()
+        expect(tab.link("The Lab is writing replies to rank")).to_be_visible()
+        rank.button("Skip").click()
+        expect(rank.button("Undo")).to_be_visible()
+
+        server.stop()
+        problem = tab.page.locator("[data-view=lab] > .problem")
+        expect(problem).to_contain_text("Inglenook is not answering.")
+        expect(rank.frame.get_by_test_id("toast-body").locator("visible=true")).to_have_count(0)
+        launcher.resume.set()
+        server.start()
+        expect(rank.frame.get_by_text("4 of 8 replies are written.")).to_be_visible(timeout=60_000)
+        expect(problem).to_be_hidden()
+        rank.button("Run").click()
+        expect(rank.frame.get_by_text("8 of 8 replies are written.")).to_be_visible()
+        expect(tab.page.locator("#lab-status")).to_be_hidden()
+
+
+def test_under_a_subpath_a_tab_keeps_compare_and_writes_only_for_its_owner(
+    make_app, launcher, models_dir, monkeypatch, serve, visit
+):
+    reply_with_temperature(monkeypatch, launcher)
+    app = make_app(launcher, model_dirs=(models_dir,), model="alpha", subpath="/nook")
+    app.load_first_model().result()
+    for name in ("ada", "bob"):
+        app.accounts.add(name, f"{name}'s password", is_admin=False)
+    home = f"{serve(app)}/nook/"
+    tab = signed_in(visit(f"{home}?lab=absent", is_open=False), "ada", "ada's password")
+    tab.shows("The Lab has no such tab.")
+    tab.link("Compare").click()
+    tab.field("Prompt").fill("Hi")
+    tab.page.get_by_role("checkbox", name="Blind").check()
+    tab.button("Run").click()
+    tab.button("Pick this one").first.click()
+    tab.shows("Your pick counts in Rank.")
+    tab.link("Rank").click()
+    rank = Rank(tab)
+    expect(rank.verdict).to_contain_text("1 pick so far.")
+    tab.link("Compare").click()
+    tab.shows("your pick")
+    tab.link("Rank").click()
+
+    rank.button("New set").click()
+    rank.field("Name").fill("Ada's")
+    rank.field("Prompts").fill("Hi")
+    bob = {"name": "bob", "password": "bob's password"}
+    tab.page.request.post(f"{home}sign-in", form=bob, max_redirects=0)
+    rank.button("Save").click()
+    dialog = tab.page.locator("#sign-in-again")
+    dialog.get_by_label("Password").fill("ada's password")
+    assert len(app.ranking.sets.all(ME)) == 1
+    dialog.get_by_label("Password").press("Enter")
+    expect(rank.field("Prompt set")).to_have_value("Ada's")
+    assert len(app.ranking.sets.all(ME)) == 2
+
+
+def test_teach_is_not_offered_to_others_and_its_address_says_why(app, url, visit):
+    for name in ("ada", "bob"):
+        app.accounts.add(name, f"{name}'s password", is_admin=False)
+    tab = signed_in(visit(f"{url}/?lab=teach", is_open=False), "bob", "bob's password")
+    tab.shows("This part of the Lab is for admins.")
+    expect(tab.link("Rank")).to_be_visible()
+    expect(tab.link("Teach")).to_be_hidden()
