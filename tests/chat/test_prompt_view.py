@@ -71,6 +71,11 @@ def test_pinned_messages_are_listed_apart_and_not_as_left_out(app):
     assert not view["isEstimate"]
 
 
+def test_a_remote_models_counts_are_marked_as_estimates(app, launcher):
+    launcher.backends[0].info = replace(launcher.info, has_token_ids=False)
+    assert prompt_view(Chatter(app).breakdown("Hi"))["isEstimate"]
+
+
 def test_tools_are_counted_as_the_template_writes_them(app, launcher):
     with_tools = "{% for tool in tools or [] %}{{ tool.function.description }}{% endfor %}"
     launcher.backends[0].info = replace(launcher.info, chat_template=with_tools + TEMPLATE)
