@@ -203,7 +203,7 @@ def test_a_result_is_exported_and_deleted(app):
     assert rows[0]["kl_divergence"] == ""
     assert rows[0]["sources"] == "'=SUM(A1)"
     assert page.get(f"{path}/disagreements/0").json()["other"]["model"] == "far"
-    page.delete(path).raise_for_status()
+    app.evaluations.delete(ME, job.record_id)
     with pytest.raises(NotFound):
         app.evaluations.records.get(ME, job.record_id)
     assert page.get(f"{path}/disagreements/0").status_code == 404

@@ -68,7 +68,6 @@ class Evaluations:
             return ()
 
     def delete(self, owner: Owner, record_id: str) -> None:
-        self.records.get(owner, record_id)  # it raises unless this is the owner's
         job = self._runner.latest(owner, EvaluationJob)
         if job and job.is_running and job.record_id == record_id:
             raise Busy("This evaluation is still running. Stop it first.")

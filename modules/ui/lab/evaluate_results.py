@@ -18,10 +18,9 @@ from .evaluate_plots import quality_plots
 from .form import Form, Updates, problem_html, problem_line
 
 EXPORT_SCRIPT = "(id) => { lab.download(`evaluations/${id}/csv`); }"
-DELETE_SCRIPT = "(id) => { lab.evaluations.confirmDelete(id); }"
 PLACES_SCRIPT = """element.addEventListener("click", ({ target }) => {
   const place = target.closest("button")?.dataset;
-  if (place) lab.evaluations.showDisagreement({ ...place });
+  if (place) lab.showDisagreement({ ...place });
 });"""
 TITLE_CHARACTERS = 90
 
@@ -72,13 +71,20 @@ class Results:
         form.on(triggers, self._show, [self._chosen], outputs, problem=problem)
         form.on([self.revision.change], self._show, (), outputs, problem=problem)
         export.click(None, self._chosen, js=EXPORT_SCRIPT)
-        delete.click(None, self._chosen, js=DELETE_SCRIPT)
+        question = "Delete this result?"
+        form.on(
+            [delete.click], self._delete, [self._chosen], outputs, problem=problem, confirm=question
+        )
 
     def poll(self, user: User) -> Updates:
         job = self._app.lab_runner.latest(user.owner, EvaluationJob)
         if not (job and job.evaluation.results):
             return {}
         return {self.revision: f"{job.record_id} {len(job.evaluation.results)} {job.is_running}"}
+
+    def _delete(self, user: User, record_id: Any) -> Updates:
+        self._app.evaluations.delete(user.owner, str(record_id))
+        return self._show(user)
 
     def _show(self, user: User, wanted: Any = None) -> Updates:
         """Shows the wanted evaluation, or else the newest."""

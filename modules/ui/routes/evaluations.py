@@ -1,4 +1,4 @@
-"""What the Evaluate tab asks of the page: exporting, deleting, and one place's tokens."""
+"""What the Evaluate tab asks of the page: a result as CSV, and one place's tokens."""
 
 from fastapi import APIRouter, Response
 
@@ -29,9 +29,5 @@ def router(app: App) -> APIRouter:
         if not 0 <= index < len(places):
             raise NotFound("That result is no longer here.")
         return places[index].model_dump() | {"size": size_of(places[index])}
-
-    @routes.delete("/{evaluation_id}")
-    def delete(caller: CurrentOwner, evaluation_id: str) -> None:
-        evaluations.delete(caller, evaluation_id)
 
     return routes

@@ -6,7 +6,7 @@ import { byId, make, showText } from "../dom.js";
 import { adoptDraft, ownDrafts } from "../drafts.js";
 import { recall, remember } from "../memory.js";
 import { act, call, download, NOT_ANSWERING, request } from "../server.js";
-import { evaluationDialogs } from "./evaluations.js";
+import { showDisagreement } from "./disagreement.js";
 
 const RETRY_MS = 2000;
 const THIS_TAB = ["sessionStorage"];
@@ -38,7 +38,8 @@ export class Lab {
       confirm: (title) => new Promise((onConfirm) => ask({ title, action: "Delete", onConfirm })),
       adoptDraft,
       drafts: ownDrafts,
-      evaluations: evaluationDialogs(this),
+      showDisagreement: (place) =>
+        showDisagreement(place).catch((error) => this.showProblem(error.message)),
     };
   }
 

@@ -1,10 +1,10 @@
-// The dialogs of the Evaluate tab. They belong to the page, so that they lie over all of it.
+// A place where two models disagree, with each model's tokens in the token inspector.
 
-import { ask, showSheet } from "../dialog.js";
+import { showSheet } from "../dialog.js";
 import { make } from "../dom.js";
 import { modelLabel } from "../model-labels.js";
 import { alternative, inspector } from "../sampling/inspector.js";
-import { get, remove } from "../server.js";
+import { get } from "../server.js";
 
 const HELP =
   "A stronger tint means a lower probability. Choose a token to see its alternatives. ✓ marks the one that the text has.";
@@ -25,10 +25,13 @@ function excerptView(excerpt, title, onSelect) {
   return { element: make("section", {}, make("h3", {}, title), tokens, choices), select };
 }
 
-async function showDisagreement({ id, index }) {
+export async function showDisagreement({ id, index }) {
   const place = await get(`evaluations/${encodeURIComponent(id)}/disagreements/${index}`);
   const hasSameTokens = place.divergence !== null;
-  const titles = [`${modelLabel(place.reference.model)} (reference)`, modelLabel(place.other.model)];
+  const titles = [
+    `${modelLabel(place.reference.model)} (reference)`,
+    modelLabel(place.other.model),
+  ];
   const views = [place.reference, place.other].map((excerpt, own) =>
     excerptView(excerpt, titles[own], (position) => {
       for (const view of hasSameTokens ? views : [views[own]]) view.select(position);
@@ -39,20 +42,4 @@ async function showDisagreement({ id, index }) {
     make("div", { className: "disagreement" }, ...views.map((view) => view.element)),
     make("p", { className: "hint" }, HELP),
   );
-}
-
-/** `lab` has `showProblem(text)` and `refresh()`. */
-export function evaluationDialogs(lab) {
-  const confirmDelete = (id) =>
-    ask({
-      title: "Delete this result?",
-      explanation: "The models and the chats stay as they are.",
-      action: "Delete",
-      onConfirm: () => remove(`evaluations/${encodeURIComponent(id)}`).then(() => lab.refresh()),
-    });
-  return {
-    confirmDelete,
-    showDisagreement: (place) =>
-      showDisagreement(place).catch((error) => lab.showProblem(error.message)),
-  };
 }
