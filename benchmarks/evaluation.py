@@ -80,7 +80,8 @@ def on_inglenook(app: App, files: list[Path], windows: perplexity.Windows) -> li
                         scored.add(scores)
             reference = reference or scored
             agreement = 100 * np.mean(scored.top_ids[:, 0] == reference.top_ids[:, 0])
-            figures.append(Figures(np.exp(scored.loss.mean()), np.mean(divergences), agreement))
+            divergence = float(np.mean(divergences))
+            figures.append(Figures(np.exp(scored.loss.mean()), divergence, agreement))
     return figures
 
 

@@ -14,6 +14,8 @@ from pathlib import Path
 import torch
 import transformers
 
+from modules.types import Json
+
 from . import perplexity, servers, yardstick
 from .versus import models, report
 
@@ -23,7 +25,7 @@ QUESTIONS = [
     ("Zoë lit the fire with a", ["match", "fish", "火山"]),
     ("Two plus two equals", ["four", "nine", "seven hundred"]),
 ]
-TASKS = {
+TASKS: dict[str, Json] = {
     "choices": {
         "output_type": "multiple_choice",
         "doc_to_text": "question",
@@ -41,7 +43,7 @@ TASKS = {
 
 
 def write_tasks(folder: Path, text: str) -> None:
-    documents = {
+    documents: dict[str, list[Json]] = {
         "choices": [{"question": question, "choices": choices} for question, choices in QUESTIONS],
         "rolling": [{"text": text}],
     }
@@ -55,9 +57,9 @@ def write_tasks(folder: Path, text: str) -> None:
 
 def run_lm_eval(program: Path, url: str, tokenizer: Path, folder: Path) -> list[float]:
     """Returns the log-likelihood of each choice, and then that of the text."""
-    model_args = f"base_url={url}/completions,model=any,tokenizer={tokenizer},batch_size=4"
+    model_args = f"base_url={url}/completions,model=any,tokenizer={tokenizer}"
     command: list[object] = [program, "--model", "local-completions", "--model_args", model_args]
-    command += ["--tasks", ",".join(TASKS), "--include_path", folder]
+    command += ["--tasks", ",".join(TASKS), "--include_path", folder, "--batch_size", 4]
     command += ["--log_samples", "--output_path", folder / "results"]
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_DATASETS_CACHE": str(folder / "cache")}
     subprocess.run(list(map(str, command)), env=environment, cwd=folder, check=True)

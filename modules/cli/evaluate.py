@@ -131,16 +131,18 @@ def _print(
     """`order` has each result's place among the flags, which is its place in the JSON list."""
     from ..lab.evaluation import report
     from ..lab.evaluation.figures import plain_rows
+    from ..lab.evaluation.labels import labeller
 
     if flags.json:
         rows = dict(zip(order, plain_rows(evaluation), strict=True))
         print(json.dumps([rows[index] for index in sorted(rows)], indent=2, allow_nan=False))
     elif evaluation.scored:
-        table = report.table(evaluation)
+        label = labeller([result.model for result in evaluation.results])
+        table = report.table(evaluation, label)
         name_width, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
         for name, *cells in table:
             print(name.ljust(name_width), *map(str.rjust, cells, widths), sep="  ")
-        lines = report.findings(evaluation) + report.notes(evaluation) + report.runs(evaluation)
-        print("", *lines, sep="\n")
+        lines = report.findings(evaluation, label) + report.notes(evaluation, label)
+        print("", *lines, *report.runs(evaluation), sep="\n")
     for problem in report.problems(evaluation):
         progress.say(f"inglenook: {problem}")

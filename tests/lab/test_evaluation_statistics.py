@@ -7,6 +7,7 @@ from modules.lab.evaluation import report
 from modules.lab.evaluation.corpus import Corpus, text_source
 from modules.lab.evaluation.distributions import ENTRY, kl_divergence
 from modules.lab.evaluation.estimates import Estimate, mean
+from modules.lab.evaluation.labels import short_labeller
 from modules.lab.evaluation.records import Evaluation, ModelResult
 
 
@@ -94,3 +95,16 @@ def test_a_short_text_settles_nothing():
 )
 def test_a_figure_is_as_precise_as_its_margin(estimate, text):
     assert report.with_margin(estimate) == text
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (["a/Llama-8B-Q4_0.gguf", "C:\\b\\Llama-8B-Q4_K_M.gguf"], ["Q4_0", "Q4_K_M"]),
+        (["Llama-8B", "Llama-8B.gguf"], ["8B", "8B.gguf"]),
+        (["a/model", "b/model"], ["a/model", "b/model"]),
+        (["a/Llama-8B"], ["Llama-8B"]),
+    ],
+)
+def test_short_names_still_tell_models_apart(names, labels):
+    assert list(map(short_labeller(names), names)) == labels

@@ -63,8 +63,8 @@ class LlamaCppBackend:
         self._client = httpx.Client(**connection)
         self._async_client = httpx.AsyncClient(**connection)
         # A connection for each scored token would use up the system's ports.
-        reused = httpx.Limits(keepalive_expiry=SCORING_KEEPALIVE_SECONDS)
-        self._connect_for_scoring = partial(httpx.AsyncClient, **connection | {"limits": reused})
+        connection["limits"] = httpx.Limits(keepalive_expiry=SCORING_KEEPALIVE_SECONDS)
+        self._connect_for_scoring = partial(httpx.AsyncClient, **connection)
         self._replies = AsyncBridge(self._async_client, self._explain)
         # A cancel only closes the connection, so the server does not confirm it.
         probe = partial(call_in_thread, lambda: self._client.get("/health"))

@@ -110,7 +110,8 @@ class Corpus:
         lengths = np.array([len(text) for text in texts])
         # They are counted from the end, because the first token may be unscored or gain a space.
         middles = end - lengths.sum() + lengths.cumsum() - lengths / 2
-        return np.searchsorted(self.segment_ends, middles.clip(start, end - 1), side="right")
+        middles = middles.clip(start, end - 1)
+        return np.asarray(np.searchsorted(self.segment_ends, middles, side="right"))
 
     def text_before(self, segment: int) -> str:
         """Returns all of a segment's passage that comes before it, after any question."""

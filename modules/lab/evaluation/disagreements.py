@@ -29,8 +29,8 @@ def find_disagreements(
         Disagreement(
             reference=_excerpt(corpus, reference, segment, other.divergences),
             other=_excerpt(corpus, other, segment, other.divergences),
-            divergence=None if other.divergences is None else sizes[segment],
-            extra_bits=extra_loss[segment] / math.log(2),
+            divergence=None if other.divergences is None else float(sizes[segment]),
+            extra_bits=float(extra_loss[segment]) / math.log(2),
         )
         for segment in largest
         if sizes[segment] > 0
@@ -41,7 +41,7 @@ def _excerpt(
     corpus: Corpus, scored: ScoredTokens, segment: int, divergences: np.ndarray | None
 ) -> Excerpt:
     indices = np.flatnonzero(scored.segments == segment)
-    tokens = tuple(map(scored.with_alternatives, indices))
+    tokens = tuple(map(scored.with_alternatives, indices.tolist()))
     given = corpus.text_before(segment)
     shown = "".join(token.text for token in tokens)
     if corpus.segments[segment].endswith(shown):  # a text's first token may be unscored

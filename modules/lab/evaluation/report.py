@@ -1,18 +1,15 @@
 """An evaluation for people to read, in the page or a terminal: a table, and findings in words."""
 
 import math
-from collections.abc import Callable
 from itertools import pairwise
 
 from ...memory import format_size
 from .estimates import Estimate, paired_difference
 from .figures import Figures, bits_difference, figures_of
+from .labels import Label
 from .records import Disagreement, Evaluation, ModelResult
 
 MAX_DECIMALS = 6
-# It gives a model's name as it is shown.
-Label = Callable[[str], str]
-
 HEADINGS = (
     *("Model", "Perplexity", "Bits per byte", "KL divergence", "Same top token"),
     *("Tokens", "Prefill, tok/s", "Decode, tok/s", "Memory"),

@@ -9,8 +9,9 @@ from ...app import App
 from ...errors import BadInput
 from ...lab.evaluation.corpus import Corpus, Source, file_source, text_source
 from ...lab.evaluation.job import EvaluationJob
+from ...lab.evaluation.labels import labeller
 from ...owners import User
-from .evaluate_results import Results, labeller
+from .evaluate_results import Results
 from .form import Form, Updates
 from .job_status import JobStatus
 

@@ -9,8 +9,9 @@ from gradio.components.plot import AltairPlotData, PlotData
 
 from ...lab.evaluation.estimates import Estimate
 from ...lab.evaluation.figures import Figures, figures_of
+from ...lab.evaluation.labels import Label
 from ...lab.evaluation.records import Evaluation
-from ...lab.evaluation.report import Label, with_margin
+from ...lab.evaluation.report import with_margin
 from ...types import Json
 
 # They can be told apart in both themes.

@@ -1,8 +1,6 @@
 """The lower part of the Evaluate tab, which shows one of the kept results."""
 
-import os
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from html import escape
 from typing import Any
@@ -12,6 +10,7 @@ import gradio as gr
 from ...app import App
 from ...lab.evaluation import report
 from ...lab.evaluation.job import EvaluationJob
+from ...lab.evaluation.labels import Label, labeller, short_labeller
 from ...lab.evaluation.records import Disagreement, Evaluation
 from ...owners import User
 from .evaluate_plots import quality_plots
@@ -23,26 +22,6 @@ PLACES_SCRIPT = """element.addEventListener("click", ({ target }) => {
   if (place) lab.showDisagreement({ ...place });
 });"""
 TITLE_CHARACTERS = 90
-
-
-def labeller(names: Iterable[str]) -> report.Label:
-    """Returns what names a model by its last part, unless another model has that part too."""
-    counts = Counter(name.rpartition("/")[2] for name in set(names))
-
-    def label(name: str) -> str:
-        last_part = name.rpartition("/")[2]
-        return last_part if counts[last_part] == 1 else name
-
-    return label
-
-
-def _short_labeller(names: Sequence[str]) -> report.Label:
-    """Also leaves out what all the names start with, so that quantisations go by "Q8_0"."""
-    label = labeller(names)
-    shared = os.path.commonprefix([label(name) for name in names])  # noqa: RUF071 - not paths
-    start = shared.rfind("-") + 1 if len(set(names)) > 1 else 0
-    suffix = ".gguf" if all(name.endswith(".gguf") for name in names) else ""
-    return lambda name: label(name)[start:].removesuffix(suffix) or label(name)
 
 
 class Results:
@@ -93,7 +72,7 @@ class Results:
             return {self._all: gr.update(visible=False)}
         shown = str(wanted) if str(wanted) in kept else list(kept)[-1]
         evaluation = kept[shown]
-        label = _short_labeller(evaluation.models)
+        label = short_labeller(evaluation.models)
         job = self._app.lab_runner.latest(user.owner, EvaluationJob)
         is_running = bool(job and job.is_running and job.record_id == shown)
         headings, *rows = report.table(evaluation, label) or [["Model"]]
@@ -119,7 +98,7 @@ def _title(evaluation: Evaluation) -> str:
     return title if len(title) <= TITLE_CHARACTERS else f"{title[:TITLE_CHARACTERS]}…"
 
 
-def _findings_html(evaluation: Evaluation, label: report.Label, is_running: bool) -> str:
+def _findings_html(evaluation: Evaluation, label: Label, is_running: bool) -> str:
     notes = report.notes(evaluation, label)
     missing = ", ".join(map(label, evaluation.models[len(evaluation.results) :]))
     if missing:
@@ -135,7 +114,7 @@ def _findings_html(evaluation: Evaluation, label: report.Label, is_running: bool
     return f'<div class="findings">{"".join(parts)}</div>'
 
 
-def _places_html(record_id: str, places: Iterable[Disagreement], label: report.Label) -> str:
+def _places_html(record_id: str, places: Iterable[Disagreement], label: Label) -> str:
     """Lists each model's disagreements, as buttons that open the token inspector."""
     items: dict[tuple[str, str], str] = {}
     for index, place in enumerate(places):
