@@ -107,9 +107,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add(
         "--embedding-model",
-        default=Settings.embedding_model,
         metavar="ID",
-        help="the embedding model: a Hugging Face id or a folder (default: %(default)s)",
+        help="the embedding model for documents and the APIs: a Hugging Face id or a folder",
     )
     add_sharing_flags(parser)
     add_textgen_flags(parser)
