@@ -6,11 +6,11 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.documents import PAGE_CHARACTERS, pdf, reference
+from benchmarks.documents import pdf, reference
 
 from ..chat.test_documents import BOOK, scan
 from ..conftest import SMOLLM, hub_model
-from ..support.chatting import HELLO
+from ..support.chatting import HELLO, attach
 from ..support.scripted import call, eventually
 from ..support.servers import HARBOUR, ROOT, Command
 
@@ -25,10 +25,10 @@ def choose_files(tab, button, **files):
 
 
 @pytest.mark.long
-@pytest.mark.usefixtures("embedding_model")
+@pytest.mark.usefixtures("search_models")
 def test_a_fact_on_a_late_page_of_a_long_pdf_has_that_page_as_its_source(visit, tmp_path):
     text = reference()
-    pages = [text[n * PAGE_CHARACTERS : (n + 1) * PAGE_CHARACTERS] for n in range(100)]
+    pages = [text[n * 1000 : (n + 1) * 1000] for n in range(100)]
     pages[92] = f"The lighthouse keeper's cat is named Barnacle. {pages[92]}"
     with Command("--model", hub_model(SMOLLM), "--user-data-dir", tmp_path, "--api") as server:
         assert server.api_url
@@ -58,6 +58,22 @@ def test_a_collection_is_filled_and_ticked(tab):
     tab.page.get_by_role("checkbox", name="Logs").check()
     tab.send("Where is the spare key?")
     expect(tab.reply).to_contain_text("log.pdf, page 27")
+
+
+@pytest.mark.long
+def test_many_sources_fold_and_are_labelled_by_their_headings(tab, app):
+    sections = (f"## <i>Day</i> `<b>{day}`\n\nGulls flew.\n\n" for day in range(200))
+    attach(app, "log.md", f"# Log\n\n{''.join(sections)}".encode(), "Logs")
+    tab.page.reload()
+    tab.button("Prompt").click()
+    tab.page.get_by_role("checkbox", name="Logs").check()
+    tab.send("Where did the gulls go?")
+    chips = tab.page.locator(".sources button:visible")
+    expect(chips).to_have_count(5)
+    chips.last.press("Enter")
+    expect(chips.nth(4)).to_have_text("Show fewer")
+    chips.nth(5).click()
+    expect(tab.page.get_by_role("dialog")).to_contain_text("log.md, Log > Day <b>")
 
 
 @pytest.mark.long

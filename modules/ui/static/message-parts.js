@@ -1,6 +1,6 @@
 // What a message has besides its text.
 
-import { showSheet } from "./dialog.js";
+import { passageChips } from "./documents/sources.js";
 import { button, make } from "./dom.js";
 
 const CALL_WORDS = {
@@ -17,16 +17,8 @@ export const images = (urls) =>
 
 export const files = (names) => names.map((name) => make("span", { className: "chip file" }, name));
 
-// A PDF breaks its lines wherever its page ended them.
-const unwrapped = (text) => text.trim().replace(/(?<=.{40})(?<![.!?:])\n(?=\S)/g, " ");
-
 export function sources(found) {
-  const chip = ({ name, page, text }, index) => {
-    const title = page ? `${name}, page ${page}` : name;
-    const open = () => showSheet(title, make("p", { className: "passage", dir: "auto" }, page ? unwrapped(text) : text.trim()));
-    return make("button", { type: "button", className: "chip", onclick: open }, make("span", { className: "hint" }, `${index + 1}`), title);
-  };
-  return found.length > 0 ? [make("span", { className: "hint" }, "Sources"), ...found.map(chip)] : [];
+  return found.length > 0 ? [make("span", { className: "hint" }, "Sources"), ...passageChips(found)] : [];
 }
 
 /** `decide` gets a call's id, and whether it is allowed. It is missing once the reply has ended. */
