@@ -20,6 +20,7 @@ from .chat.previews import ChatPreviews
 from .chat.prompt.builder import PromptBuilder
 from .chat.prompt.template_choice import TemplateChoices
 from .chat.read_ahead import ReadAhead
+from .chat.recall.search import Recall
 from .chat.replies.registry import ReplyRegistry
 from .chat.resolver import ChatResolver
 from .chat.service import ChatService
@@ -109,6 +110,8 @@ class App:
         self.index = Index(DocumentStore(self.store.database_of), self.embedder)
         self.ingestor = Ingestor(self.index)
         self.retriever = Retriever(self.index, self.ingestor)
+        recall_index = Index(self.index.store, self.embedder, self.embedder.models.for_recall)
+        self.recall = Recall(recall_index, self.store)
         self.extensions = Extensions(settings, self._preferences, self.models)
         self.mcp = McpServers(settings.user_data / MCP_SERVERS)
         self.toolboxes = Toolboxes([built_in, self.extensions.toolboxes, self.mcp.toolboxes])
@@ -118,7 +121,7 @@ class App:
             settings, self.store, self.retriever, self.toolboxes, self.models, self.templates
         )
         self.model_presets = ModelPresets(self.resolver, self._preferences)
-        self.prompt_builder = PromptBuilder(self.templates, self.retriever)
+        self.prompt_builder = PromptBuilder(self.templates, self.retriever, self.recall)
         self.saved_caches = SavedCaches.of(settings)
         self.pipeline = GenerationPipeline(self.models, self.prompt_builder, self.saved_caches)
         self._replies = ReplyRegistry(self.store)
@@ -233,6 +236,7 @@ class App:
         self.speeds.close()
         self.models.close()
         self.ingestor.close()
+        self.recall.messages.close()
         self.embedder.close()
         self.mcp.close()
         self.extensions.close()

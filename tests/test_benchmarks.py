@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from benchmarks import perplexity, scenarios, servers
+from benchmarks import long_chat, perplexity, scenarios, servers
 from benchmarks.versus import __main__ as command
 from benchmarks.versus import models, shapes, speed
 from benchmarks.versus.report import Target
@@ -112,3 +112,19 @@ def test_the_command_refuses_what_is_missing_before_it_starts(tmp_path, capsys, 
     with pytest.raises(SystemExit):
         command.parse_flags(["--llama-cpp", str(tmp_path), *flags])
     assert problem in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", long_chat.SETTINGS)
+def test_one_turn_of_a_long_chat_holds_each_answer(name):
+    messages = long_chat.read_messages(name)
+    questions = [question for question in long_chat.read_questions() if question.chat == name]
+    holders = [sum(each.evidence in message.text for message in messages) for each in questions]
+    assert holders == [1] * 20
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_right"), [("Cashews.", True), ("A nut.", True), ("One minute.", False)]
+)
+def test_a_reply_is_right_if_a_word_starts_with_an_answer(reply, is_right):
+    question = long_chat.Question("tuning", "moving", "literal", "Which?", "", "cashew;nut")
+    assert question.is_answered_by(reply) == is_right

@@ -9,28 +9,32 @@ from ..settings import Settings
 API_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # It finds more paraphrased questions. docs/performance.md has the comparison.
 SEARCH_MODEL = "ibm-granite/granite-embedding-small-english-r2"
+# Among the sentences of a chat, this one finds more.
+RECALL_MODEL = API_MODEL
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 MODEL_FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
 
 
 class EmbeddingModels:
-    """The embedding model for the APIs, the one for search, and the reranker."""
+    """The embedding models for the APIs, for documents and for old messages, and the reranker."""
 
     def __init__(self, settings: Settings) -> None:
         self.for_api = settings.embedding_model or API_MODEL
+        self.for_recall = settings.embedding_model or RECALL_MODEL
         self._best_for_search = settings.embedding_model or SEARCH_MODEL
         self._settings = settings
 
-    def for_search(self) -> str | None:
+    def for_search(self, preferred: str | None = None) -> str | None:
         """Returns the best embedding model that is on this computer, if there is one."""
-        for name in (self._best_for_search, self.for_api):
-            if self.folder(name):
+        for name in (preferred, self._best_for_search, self.for_api):
+            if name and self.folder(name):
                 return name
         return None
 
     def missing_for_search(self) -> list[str]:
         """Returns the models that would improve search, and have not been downloaded."""
-        return [name for name in (self._best_for_search, RERANKER) if not self.folder(name)]
+        names = dict.fromkeys([self._best_for_search, RERANKER, self.for_recall])
+        return [name for name in names if not self.folder(name)]
 
     def fetch_for_search(self) -> None:
         for name in self.missing_for_search():

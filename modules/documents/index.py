@@ -51,13 +51,20 @@ class Hit:
 class Index:
     """Stores documents' passages and embeddings, and ranks the passages for a question."""
 
-    def __init__(self, store: DocumentStore, embedder: Embedder) -> None:
+    def __init__(
+        self, store: DocumentStore, embedder: Embedder, preferred_model: str | None = None
+    ) -> None:
         self.store = store
+        self._preferred_model = preferred_model
         self._embedder = embedder
         self._indexing_turns = FairLock()
         # A prompt is built several times for one question.
         self._question_embedding = lru_cache(maxsize=8)(self._embed_question)
         self._reranker_scores = lru_cache(maxsize=8)(self._score_passages)
+
+    def model(self) -> str | None:
+        """Returns the embedding model that it uses, if one is on this computer."""
+        return self._embedder.models.for_search(self._preferred_model)
 
     def add(self, document: Document, text: DocumentText) -> Document:
         """Stores a document's passages. Keyword search finds them at once, without embeddings."""
@@ -82,7 +89,7 @@ class Index:
 
     def lacking_vectors(self, documents: Sequence[Document]) -> list[Document]:
         """Is like `lacks_vectors`, and looks for the model's files only once."""
-        model = self._embedder.models.for_search()
+        model = self.model()
         if model is None:
             return []
         return [each for each in documents if each.embedder != vectors.vectors_name(model)]
@@ -91,7 +98,7 @@ class Index:
         self, document: Document, on_progress: OnProgress, cancelled: threading.Event
     ) -> None:
         """Computes and stores the embeddings of a document's passages, if a model is here."""
-        model = self._embedder.models.for_search()
+        model = self.model()
         if model is None:
             return
         rows = self.store.passages(document.id)
@@ -139,7 +146,7 @@ class Index:
 
     def by_meaning(self, documents: Sequence[Document], question: str) -> Scores:
         """Scores passages by cosine similarity. Finds none if the model is absent or fails."""
-        model = self._embedder.models.for_search()
+        model = self.model()
         if model is None:
             return {}
         scores: dict[Key, float] = {}

@@ -25,12 +25,14 @@ MAX_PASSAGES_TOKENS = 5000
 # not raise these without end, as every token takes time to write or to read for each message.
 SUMMARY_SHARE = 1 / 10
 MAX_SUMMARY_TOKENS = 600
-RECALL_SHARE = 1 / 6
+RECALL_SHARE = 1 / 4
 MAX_RECALL_TOKENS = 600
 # A pin is refused if it would leave less than this for the rest of the history.
 RECENT_SHARE = 1 / 4
 # From this size on, the character, notes and pins count as the reason for a short history.
 CROWDING_SHARE = 1 / 4
+# Together, they take at most this share of what a character and pins leave for the recent turns.
+MEMORY_SHARE = 1 / 2
 # Documents and tool results get each of these parts of their room in turn, until the reply fits.
 SHRINK_STEPS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 32)
 # This only guides the first guess at how much fits.
@@ -101,6 +103,11 @@ class PromptBudget:
     def keeping(self, tokens: int) -> Self:
         """Returns a budget that keeps this much more room for later sections."""
         return replace(self, kept_tokens=self.kept_tokens + tokens)
+
+    def memory_room(self, wanted: int, lasting_tokens: int) -> int:
+        """Returns the room for a summary and recalled turns, beside what is always in a prompt."""
+        left = self.info.context_length - self.reserved_tokens - lasting_tokens
+        return max(min(wanted, int(left * MEMORY_SHARE)), 0)
 
     def free_tokens(self, prompt: Prompt) -> int:
         """Returns by how much a prompt may grow. That is negative if it does not fit."""

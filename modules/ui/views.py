@@ -91,7 +91,8 @@ def message_view(message: Message) -> Json:
         "files": [part.name for part in message.parts if part.type == "document"],
         "calls": calls_view(message),
         "sources": [
-            source
+            # A recalled message is looked for above its reply.
+            {**source, "chat": message.chat_id, "reply": message.id}
             for part in message.parts
             if part.type == "sources"
             for source in part.model_dump()["sources"]

@@ -112,7 +112,7 @@ def test_search_downloads_nothing_until_it_is_asked_to(app, worker, monkeypatch)
     assert downloads == []
     assert worker.requests == []
     app.embedder.fetch_for_search()
-    assert downloads == [SEARCH_MODEL, RERANKER]
+    assert downloads == [SEARCH_MODEL, RERANKER, API_MODEL]
 
 
 def test_the_apis_keep_their_model_and_a_chosen_one_serves_both(make_app, models_dir):

@@ -3,11 +3,18 @@
 from dataclasses import replace
 
 from ...documents.retrieval import Retriever
-from ...generation.budget import SHRINK_STEPS, PromptBudget, summary_room, tool_result_characters
+from ...generation.budget import (
+    SHRINK_STEPS,
+    PromptBudget,
+    recall_room,
+    summary_room,
+    tool_result_characters,
+)
 from ...generation.models.handle import ModelHandle
 from ...generation.prompt import Prompt
 from ...store.documents import Document
 from ...types import PromptInput
+from ..recall.search import Recall
 from .crowding import with_crowding_remark
 from .documents import retrieve_context
 from .history import truncate_tool_results
@@ -15,6 +22,7 @@ from .history_hook import hooked_turns
 from .infill import InfillBuilder
 from .modes import ChatFormat
 from .notebook_text import build_notebook_prompt
+from .recall import recall_turns
 from .renderer import ChatPrompt, ChatRenderer
 from .request import (
     ChatPromptRequest,
@@ -27,13 +35,16 @@ from .request import (
 from .summary import summary_sections
 from .template_choice import TemplateChoices
 
+LASTING_SECTIONS = ("system", "character", "persona", "documents", "note", "authors_note")
+
 
 class PromptBuilder:
     """Turns any kind of prompt request into a prompt for one model."""
 
-    def __init__(self, templates: TemplateChoices, retriever: Retriever) -> None:
+    def __init__(self, templates: TemplateChoices, retriever: Retriever, recall: Recall) -> None:
         self._templates = templates
         self._retriever = retriever
+        self._recall = recall
         self._infill = InfillBuilder()
 
     def build(self, request: PromptRequest, model: ModelHandle) -> Prompt:
@@ -98,23 +109,46 @@ class PromptBuilder:
         budget = budget.keeping(retrieved.unused_tokens)
         renderer = ChatRenderer(request, chat_format, model, retrieved.sections)
         prompt = renderer.render_within(budget)
-        if prompt.dropped_messages and request.summarises:
-            prompt = self._with_memory(renderer, model, budget)
+        if prompt.dropped_messages and (request.summarises or request.recalls):
+            prompt = self._with_memory(request, renderer, prompt, model, budget)
         sources = (*retrieved.sources, *prompt.sources)
         return replace(prompt, sources=sources, shares=retrieved.shares)
 
     def _with_memory(
-        self, renderer: ChatRenderer, model: ModelHandle, budget: PromptBudget
+        self,
+        request: ChatPromptRequest,
+        renderer: ChatRenderer,
+        plain: ChatPrompt,
+        model: ModelHandle,
+        budget: PromptBudget,
     ) -> ChatPrompt:
-        """Builds a prompt that has lost old turns, with what stands in for them.
+        """Builds a prompt that has lost old turns anew, with their summary and recalled passages.
 
-        The room for that is fixed, so that its text never moves the cut line. That would make the
-        model read the whole history again.
+        The room for those is fixed, so that their text never moves the cut line. That would make
+        the model read the whole history again.
         """
-        room = summary_room(model.info.context_length)
+        for_summary = summary_room(model.info.context_length) if request.summarises else 0
+        for_recall = recall_room(model.info.context_length) if request.recalls else 0
+        room = budget.memory_room(for_summary + for_recall, _lasting_tokens(plain, model))
         prompt = renderer.render_within(budget.keeping(room))
-        sections = summary_sections(prompt.old_turns, model, min(room, budget.free_tokens(prompt)))
-        return renderer.render_adding(prompt, sections) if sections else prompt
+        room = min(room, budget.free_tokens(prompt))
+
+        sections = []
+        if request.summarises:
+            sections = summary_sections(prompt.old_turns, model, min(for_summary, room))
+            room -= sum(model.count_tokens(section.text) for section in sections)
+        recalled = recall_turns(self._recall, request, prompt, model, min(for_recall, room))
+        sections += recalled.sections
+        if sections:
+            prompt = renderer.render_adding(prompt, sections)
+        return replace(prompt, sources=recalled.sources, remark=recalled.remark or prompt.remark)
+
+
+def _lasting_tokens(prompt: ChatPrompt, model: ModelHandle) -> int:
+    """Counts what stays in a prompt from message to message, however long the chat grows."""
+    texts = [section.text for section in prompt.sections if section.kind in LASTING_SECTIONS]
+    texts += [turn.text for turn in (*prompt.old_turns, *prompt.recent_turns) if turn.is_pinned]
+    return model.count_tokens("\n".join(texts)) if texts else 0
 
 
 def _missing_sources(request: ChatPromptRequest, documents: list[Document]) -> list[str]:

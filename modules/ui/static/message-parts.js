@@ -2,6 +2,7 @@
 
 import { passageChips } from "./documents/sources.js";
 import { button, make } from "./dom.js";
+import { recalledChip } from "./recalled-sources.js";
 
 const CALL_WORDS = {
   waiting: "Did not call",
@@ -18,7 +19,10 @@ export const images = (urls) =>
 export const files = (names) => names.map((name) => make("span", { className: "chip file" }, name));
 
 export function sources(found) {
-  return found.length > 0 ? [make("span", { className: "hint" }, "Sources"), ...passageChips(found)] : [];
+  const recalled = found.filter((source) => source.message_digest);
+  const chips = passageChips(found.filter((source) => !source.message_digest));
+  if (recalled.length > 0) chips.push(recalledChip(recalled));
+  return found.length > 0 ? [make("span", { className: "hint" }, "Sources"), ...chips] : [];
 }
 
 /** `decide` gets a call's id, and whether it is allowed. It is missing once the reply has ended. */
