@@ -87,6 +87,7 @@ def test_parts_fit_and_hold_all_that_is_unread(texts, room, position):
     assert [part for part in parts if count(part.text) > room] == []
 
 
+@pytest.mark.long
 def test_a_huge_context_is_still_read_in_parts(make_app, launcher, models_dir):
     launcher.info = replace(launcher.info, context_length=40_000)
     app = make_app(launcher, model_dirs=(models_dir,), model="alpha")
@@ -126,6 +127,7 @@ def test_notes_that_do_not_fit_are_combined_and_none_is_dropped(app, launcher):
         assert sum(f"Note {number}. " in text for text in later_prompts) == 1
 
 
+@pytest.mark.long
 def test_a_model_that_never_shortens_its_notes_ends_with_a_reason(app, launcher):
     launcher.script = ["Wind. " * 400]
     reply = start_reading(app, log(3000)).finished[-1]
@@ -282,6 +284,7 @@ def test_parts_that_a_server_finds_too_long_are_cut_smaller(app, launcher):
     assert max(map(len, read)) < len(refused)
 
 
+@pytest.mark.long
 def test_a_model_that_always_reasons_gets_room_for_it(app, launcher):
     launcher.script = ["<think>", *words("Hm " * 300), "</think>", "A note."]
     reply = start_reading(app, log(1500)).finished[-1]
