@@ -14,6 +14,7 @@ from modules.errors import AlreadyExists, BadInput, BrokenModel, InglenookError
 from modules.store.lock import lock_data_folder
 
 from ..support import tiny_models
+from ..support.scripted import eventually
 from ..support.servers import ROOT
 from ..support.training import fork_training_workers, write_examples
 
@@ -69,9 +70,16 @@ def test_a_model_that_fails_to_load_leaves_nothing_behind(arguments, tmp_path, m
     assert not (tmp_path / "new").exists()
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 @pytest.mark.long
 @pytest.mark.skipif(sys.platform == "win32", reason="It sends Ctrl+C to a process group.")
-def test_ctrl_c_leaves_no_worker_and_the_same_command_resumes(
+def test_ctrl_c_and_a_kill_leave_no_worker_and_the_same_command_resumes(
     arguments, tmp_path, monkeypatch, capsys
 ):
     arguments += ["--epochs", "40"]
@@ -81,7 +89,7 @@ def test_ctrl_c_leaves_no_worker_and_the_same_command_resumes(
         lock_data_folder(tmp_path / "data"),  # as a running server does
         subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as process,
     ):
-        next(line for line in process.stderr if line.startswith("Training: 1") and "%" in line)
+        next(line for line in process.stderr if line.startswith("Training: ") and "left" in line)
         workers = psutil.Process(process.pid).children()
         os.killpg(process.pid, signal.SIGINT)
         last_words = process.stderr.read()
@@ -90,6 +98,12 @@ def test_ctrl_c_leaves_no_worker_and_the_same_command_resumes(
     assert [worker.is_running() for worker in workers] == [False]
     folder = RunFolder(tmp_path / "new" / "adapter")
     assert folder.has_adapter
+
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("Training: "))
+        [worker] = psutil.Process(process.pid).children()
+        process.kill()
+    eventually(lambda: has_ended(worker))
 
     fork_training_workers(monkeypatch)
     with pytest.raises(AlreadyExists, match="another model, data or settings"):

@@ -30,7 +30,7 @@ def read_data_file(path: Path) -> TrainingData:
     decoded = detect_and_decode(content, name) if content else None
     if not (decoded and decoded.text.strip()):
         raise BadInput(f"{name} is empty.")
-    notes = (decoded.note,) if decoded.note else ()
+    notes: tuple[str, ...] = (decoded.note,) if decoded.note else ()
     if suffix not in JSON_SUFFIXES and not JSON_START.match(decoded.text):
         return TrainingData(path.stem, [Example(name, text=decoded.text)], notes)
 

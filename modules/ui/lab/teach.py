@@ -56,7 +56,8 @@ class TeachTab:
         problem = self._status.problem
         preview = [self._preview, self._plan, self._preview_id]
         choices = [self._model, self._chats]
-        fields = [self._model, self._source, self._chats, self._file, self._device, *self._numbers]
+        fields: list[Any] = [self._model, self._source, self._chats, self._file, self._device]
+        fields += self._numbers
         form.on(form.shown, self._fill, choices, choices, problem=problem, clears_problem=False)
         self._status.follow(self._show_preview, preview)
         outputs = [*self._status.outputs, *preview]

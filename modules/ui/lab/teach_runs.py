@@ -23,11 +23,13 @@ MAX_POINTS = 200
 COLOURS = {"Training": "#d2693a", "Validation": "#3f8fc9"}
 # Unlike False, this keeps the plot in the page. Gradio goes on measuring one that it has removed.
 HIDDEN: Final = "hidden"
-OPEN_CHAT = """() => setTimeout(() => {
-  if (document.querySelector(".teach-problem .problem")) return;
-  lab.catchUp();
-  lab.go({});
-}, 100)"""
+OPEN_CHAT = """(isLoading) => {
+  if (isLoading) {
+    lab.catchUp();
+    lab.go({});
+  }
+  return false;
+}"""
 
 
 class RunsSection:
@@ -49,8 +51,9 @@ class RunsSection:
                 gr.HTML("<p>This adapter will be gone for good.</p>", apply_default_css=False)
                 confirm = gr.Button("Delete it", variant="stop")
                 keep = gr.Button("Keep it")
-            with gr.Column(elem_classes="teach-problem"):
-                problem = problem_line()
+            problem = problem_line()
+            # It tells the script that follows "Chat with it" whether the handler succeeded.
+            self._is_loading = gr.Checkbox(visible=HIDDEN, interactive=False)
             self._plot = gr.LinePlot(
                 x="Step", y="Loss", color="Measured on", color_map=COLOURS, height=240
             )
@@ -63,11 +66,13 @@ class RunsSection:
         self._status.follow(self._show, shown)
 
         def on(trigger: Any, handler: Any) -> Any:
-            return form.on([trigger], handler, [self._choice], self.outputs, problem=problem)
+            outputs = [*self.outputs, self._is_loading]
+            return form.on([trigger], handler, [self._choice], outputs, problem=problem)
 
         on(self._choice.input, self._show)
         on(keep.click, self._show)
-        on(self._chat.click, self._chat_with).then(None, js=OPEN_CHAT)
+        chosen = on(self._chat.click, self._chat_with)
+        chosen.then(None, self._is_loading, self._is_loading, js=OPEN_CHAT)
         on(self._plain.click, self._use_plain_model)
         on(self._resume.click, self._resume_run)
         on(self._delete.click, lambda user, name: {self._question: gr.update(visible=True)})
@@ -99,7 +104,7 @@ class RunsSection:
 
     def _chat_with(self, user: User, name: Any) -> Updates:
         self._service.use_adapter(user.owner, str(name))
-        return {}
+        return {self._is_loading: True}
 
     def _use_plain_model(self, user: User, name: Any) -> Updates:
         self._service.use_plain_model()
