@@ -181,6 +181,7 @@ def test_a_running_job_keeps_its_run_and_its_set(app, launcher, set_id):
     assert app.ranking.runs(ME)[set_id].options.presets == ("Precise", "Creative")
 
 
+@pytest.mark.long
 def test_picks_go_round_the_contestants_and_prompts_and_find_the_order(app, set_id):
     run(app, set_id, THREE, seeds=6)
     offered = prefer_cooler(app, set_id)

@@ -76,6 +76,7 @@ def status(client, method, path):
 def test_without_signing_in_there_is_only_the_form(shared):
     table = set(routes(server := build_page(shared)))
     assert {("POST", "/gradio_api/queue/join"), ("POST", "/page/import")} < table
+    assert ("GET", "/lab/teach/main.js") in table
     client = browser_at(server)
     assert {path for method, path in table if status(client, method, path) != 401} == {
         "/",

@@ -63,6 +63,7 @@ def test_a_tab_needs_its_owners_session_and_serves_nothing_but_itself(shared):
     assert passed == {RANK + path for path in served}
 
 
+@pytest.mark.long
 def test_an_input_names_no_file_but_an_upload(app, tmp_path, monkeypatch):
     monkeypatch.setitem(auth.MAX_MEGABYTES_BY_PATH, UPLOAD, 0.001)
     client = browser_at(build_page(app))
@@ -88,6 +89,7 @@ def test_an_input_names_no_file_but_an_upload(app, tmp_path, monkeypatch):
     assert "Choose the file again" in press(client, "Edit", as_file(uploaded)).text
 
 
+@pytest.mark.long
 def test_nobody_reaches_anothers_prompts_replies_or_picks(shared, launcher, monkeypatch):
     reply_with_temperature(monkeypatch, launcher)
     set_id = save_set(shared, ("A secret?",), "Secrets")

@@ -18,8 +18,7 @@ IN_COMPARE = "Compare"
 INTERVAL = "95% interval"
 HEADERS = [
     "Rank",
-    "Preset",
-    "Model",
+    "Contestant",
     "Score",
     INTERVAL,
     "Won, tied, lost",
@@ -90,7 +89,10 @@ def _verdict_html(ranking: Ranking) -> str:
     count = ranking.pick_count
     if not count:
         return f'<p class="hint">{NO_PICKS}</p>'
-    sentences = [f"{count:,} {'pick' if count == 1 else 'picks'} so far.", *ranking.verdict]
+    models = {standing.model for group in [*ranking.groups, ranking.unpicked] for standing in group}
+    # The table names a model only where there are several.
+    where = f" on {models.pop()}" if len(models) == 1 else ""
+    sentences = [f"{count:,} {'pick' if count == 1 else 'picks'}{where} so far.", *ranking.verdict]
     return f"<p>{escape(' '.join(sentences))}</p>"
 
 
@@ -109,8 +111,7 @@ def _row(place: str, standing: Standing) -> list[str]:
     score = standing.score
     return [
         place,
-        standing.preset,
-        standing.model,
+        standing.name,
         _percent(score and score.value),
         _interval_html(score) if score else NOTHING,
         f"{standing.won}, {standing.tied}, {standing.lost}",

@@ -10,6 +10,7 @@ from ....owners import User
 from ..form import Updates, problem_line
 
 NEW_SET = "new"
+FOCUS_NAME = '() => { setTimeout(() => document.querySelector("#set-editor input").focus()); }'
 
 
 class SetEditor:

@@ -14,7 +14,7 @@ from ..job_status import JobStatus
 from .picking import Picking
 from .ranking_table import RankingTable, source_of
 from .run_form import RunForm
-from .set_editor import SetEditor
+from .set_editor import FOCUS_NAME, SetEditor
 
 
 class View(NamedTuple):
@@ -76,8 +76,11 @@ class RankTab:
         editor = self._editor
         problem = self._status.problem
         self._on(self._set.input, _look_again, problem)
-        self._form.on([edit.click], editor.open, [self._set], editor.fields, problem=problem)
-        self._form.on([new.click], editor.open, (), editor.fields, problem=problem)
+        for button, inputs in [(edit, [self._set]), (new, [])]:
+            opened = self._form.on(
+                [button.click], editor.open, inputs, editor.fields, problem=problem
+            )
+            opened.then(None, js=FOCUS_NAME)
         self._form.on(
             [editor.cancel.click], editor.close, (), editor.fields, problem=editor.problem
         )
@@ -140,9 +143,12 @@ class RankTab:
             set_id = max(sets, key=lambda key: runs[key].started_at if key in runs else 0)
         choices = [(prompt_set.name, key) for key, prompt_set in sets.items()]
         is_other_set = set_id != view.form_set_id
+        set_update = gr.update(choices=choices)
+        if is_other_set:
+            set_update["value"] = set_id
         run = runs.get(set_id)
         return {
-            self._set: gr.update(choices=choices, **({"value": set_id} if is_other_set else {})),
+            self._set: set_update,
             self._form_set_id: set_id,
             **self._run_form.updates(user, set_id, run, fills_in=is_other_set),
             **self._picking.updates(user, set_id, run, view.pair_id),
