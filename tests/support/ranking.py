@@ -1,5 +1,7 @@
 """Runs of Rank on the scripted backend, whose replies here say which temperature wrote them."""
 
+import threading
+
 from modules.lab.ranking.job import RankingJob
 from modules.lab.ranking.records import PromptSet, RunOptions
 from modules.owners import User
@@ -13,11 +15,13 @@ ADMIN = User(ME, is_admin=True)
 def reply_with_temperature(monkeypatch, launcher):
     """A reply starts with its temperature and seed, and goes on with the launcher's script."""
     generate = ScriptedBackend.generate
+    lock = threading.Lock()
 
     def generate_own_text(backend, task, callback):
         start = f"At **{task.sampling.temperature}** with seed {task.sampling.seed}. "
-        launcher.first.append([*words(start), *launcher.script])
-        return generate(backend, task, callback)
+        with lock:  # or two replies that start together could swap their scripts
+            launcher.first.append([*words(start), *launcher.script])
+            return generate(backend, task, callback)
 
     monkeypatch.setattr(ScriptedBackend, "generate", generate_own_text)
 
