@@ -9,10 +9,12 @@ from modules.callbacks import Done
 from modules.chat.pipeline import GenerationRequest
 from modules.chat.prompt.request import TextPromptRequest
 from modules.engine.core.prefix_cache import PrefixCache
+from modules.engine.core.scheduler import Scheduler
 from modules.errors import Cancelled
 from modules.params import Sampling
 
-from ..support.fake_runners import PAGE, PAGE_BYTES, FakeCache
+from ..support.engines import greedy, run
+from ..support.fake_runners import PAGE, PAGE_BYTES, FakeCache, FakeRunner, fake_engine, text
 from ..support.scripted import PAUSE, eventually
 
 REQUEST = GenerationRequest(prompt=TextPromptRequest("Once"), sampling=Sampling())
@@ -106,6 +108,15 @@ def test_background_work_neither_delays_an_idle_unload_nor_undoes_it(app, launch
     assert not is_lent(background)
     assert app.models.peek() is None
     assert len(launcher.backends) == 1
+
+
+@pytest.mark.parametrize(("is_background", "cached_tokens"), [(True, 299), (False, 0)])
+def test_a_chat_that_fills_the_prefix_cache_stays_there(is_background, cached_tokens):
+    scheduler = Scheduler(fake_engine(FakeRunner(), cache_budget_bytes=PAGE_BYTES), parallel=4)
+    chat = greedy(text(1, 300), 2)
+    run(scheduler, chat)
+    run(scheduler, greedy(text(2, 200), 2, is_background=is_background))
+    assert run(scheduler, chat).usage.cached_tokens == cached_tokens
 
 
 def cache_of(token, pages):
