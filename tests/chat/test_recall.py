@@ -155,6 +155,7 @@ def test_a_follow_up_reads_only_the_last_exchange_again(app, launcher):
         assert after.startswith(before[: before.rindex("[user]")])
 
 
+@pytest.mark.long
 def test_continuing_a_reply_keeps_its_prompt(app, launcher):
     chat = long_chat(app).send(QUESTION)
     assert sources(chat)
@@ -164,6 +165,7 @@ def test_continuing_a_reply_keeps_its_prompt(app, launcher):
     assert launcher.last_prompt.startswith(before)
 
 
+@pytest.mark.long
 def test_each_round_of_tools_has_the_same_passages(app, launcher):
     launcher.info = replace(launcher.info, context_length=4096)
     app.models.switch("beta").result()
@@ -239,6 +241,7 @@ def test_a_deleted_chat_leaves_the_index(app):
     assert indexed_words(app) == ""
 
 
+@pytest.mark.long
 def test_a_temporary_chat_is_indexed_in_memory_until_it_is_kept(app):
     chat = Chatter(app, settings=SETTINGS, temporary=True).insert("user", FACT)
     for number, text in enumerate(FILLER):
@@ -251,6 +254,7 @@ def test_a_temporary_chat_is_indexed_in_memory_until_it_is_kept(app):
     assert quoted_id(kept) == first_id(kept)
 
 
+@pytest.mark.long
 def test_a_source_leads_to_its_message_after_an_export_and_an_import(app):
     chat = long_chat(app).send(QUESTION)
     assert sources(chat)
@@ -261,6 +265,7 @@ def test_a_source_leads_to_its_message_after_an_export_and_an_import(app):
     assert quoted_id(imported) == first_id(imported)
 
 
+@pytest.mark.long
 def test_indexed_messages_are_not_listed_or_rescued_as_documents(app, tmp_path):
     chat = long_chat(app)
     chat.prompt(QUESTION)

@@ -79,8 +79,9 @@ class MessageIndex:
                     new_ids.append(message_id)
             # An extension's history hook may give a message another text each time.
             outdated = {document.message_id: document for document in stored.values()}
-            for message_id in outdated.keys() & set(new_ids):
-                self._index.store.remove(outdated[message_id].id)
+            for message_id in new_ids:
+                if message_id in outdated:
+                    self._index.store.remove(outdated[message_id].id)
             for start in range(0, len(new_ids), BATCH_SIZE):
                 batch = {key: texts[key] for key in new_ids[start : start + BATCH_SIZE]}
                 documents |= self._add(owner, chat_id, batch)
