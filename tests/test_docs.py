@@ -40,7 +40,8 @@ def test_the_parameter_table_is_the_declaration():
 
 def test_the_flag_table_has_every_flag():
     flags = set(re.findall(r"--[\w-]+", build_parser().format_usage()))
-    assert set(re.findall(r"^\| `(--[\w-]+)`", read("running.md"), re.MULTILINE)) == flags
+    of_server = read("running.md").partition("## Other commands")[0]
+    assert set(re.findall(r"^\| `(--[\w-]+)`", of_server, re.MULTILINE)) == flags
 
 
 @pytest.mark.parametrize(
