@@ -21,6 +21,7 @@ class EmbeddingModels:
     def __init__(self, settings: Settings) -> None:
         self.for_api = settings.embedding_model or API_MODEL
         self.for_recall = settings.embedding_model or RECALL_MODEL
+        self.is_chosen = settings.embedding_model is not None
         self._best_for_search = settings.embedding_model or SEARCH_MODEL
         self._settings = settings
 

@@ -17,7 +17,7 @@ from ..store.documents import Document, DocumentStore, Key
 from ..store.records import SourcePassage
 from . import vectors
 from .outline import split_document
-from .ranking import Scores, best_first, fuse_ranks, fuse_scores, is_english
+from .ranking import FOREIGN_KEYWORD_WEIGHT, Scores, best_first, fuse_ranks, fuse_scores, is_english
 from .text_extraction import DocumentText
 
 log = logging.getLogger(__name__)
@@ -126,10 +126,13 @@ class Index:
         keywords = self.by_keywords(documents, question)
         meaning = self.by_meaning(documents, question)
         scores = fuse_ranks(keywords, meaning) if meaning else keywords
-        # The models are made for English. Elsewhere, keywords deserve as much trust as they do.
-        suits_models = is_english(question) and self._are_english(best_first(scores))
-        if suits_models and meaning and keywords.keys() <= meaning.keys():
+        # Our models are made for English. One that the user has chosen may know any language.
+        are_english = self._are_english(best_first(scores))
+        suits_models = are_english and is_english(question)
+        if meaning and suits_models and keywords.keys() <= meaning.keys():
             scores = fuse_scores(keywords, meaning)
+        elif meaning and not are_english and not self._embedder.models.is_chosen:
+            scores = fuse_ranks(keywords, meaning, FOREIGN_KEYWORD_WEIGHT)
 
         keys = best_first(scores)[: max(count, reranked)]
         best_score = max(scores.values(), default=0)

@@ -12,6 +12,8 @@ Scores = Mapping[Key, float]
 
 # What keywords count beside meaning. More of it lets common words bury a paraphrased question.
 KEYWORD_WEIGHT = 0.15
+# What their ranks count where the embedding model does not know the language.
+FOREIGN_KEYWORD_WEIGHT = 2
 # How many passages each search contributes to reciprocal rank fusion.
 RRF_CANDIDATES = 30
 # The constant k of reciprocal rank fusion. A smaller one trusts the top of each ranking more.
@@ -39,12 +41,12 @@ def is_english(text: str) -> bool:
     return sum(word in ENGLISH_WORDS for word in words) > MIN_ENGLISH_SHARE * len(words)
 
 
-def fuse_ranks(*searches: Scores) -> Scores:
-    """Trusts each search alike (reciprocal rank fusion)."""
+def fuse_ranks(keywords: Scores, meaning: Scores, keyword_weight: int = 1) -> Scores:
+    """Combines the two searches by their ranks alone (reciprocal rank fusion)."""
     fused: Counter[Key] = Counter()
-    for scores in searches:
+    for scores, weight in ((keywords, keyword_weight), (meaning, 1)):
         ranking = best_first(scores)[:RRF_CANDIDATES]
-        fused.update({key: 10**6 // (RRF_K + rank) for rank, key in enumerate(ranking)})
+        fused.update({key: weight * 10**6 // (RRF_K + rank) for rank, key in enumerate(ranking)})
     return fused
 
 

@@ -161,3 +161,15 @@ def test_the_real_models_find_a_paraphrase_and_an_exact_code(search_models, make
     [exact] = app.index.rank([document], "What does the error E4031 mean?", 1)
     assert exact.passage.page == 32
     assert exact.reranker_score > 0
+
+
+@pytest.mark.parametrize(("is_chosen", "page"), [(False, 1), (True, 2)])
+def test_keywords_outweigh_our_english_model_in_another_language(app, monkeypatch, is_chosen, page):
+    document = indexed(app, ("Die Miete ist fällig.", "Die Kaution ist hoch.", "Es regnet."))
+    first, second, third = (place.key for place in app.index.store.places(document.id))
+    monkeypatch.setattr(app.index, "by_keywords", lambda *_: {first: 2, second: 1})
+    # The passage that keywords prefer comes last by meaning.
+    monkeypatch.setattr(app.index, "by_meaning", lambda *_: {second: 0.9, third: 0.8, first: 0.7})
+    app.embedder.models.is_chosen = is_chosen
+    scores = {hit.passage.page: hit.score for hit in app.index.rank([document], "Miete?", 3)}
+    assert max(scores, key=scores.get) == page
