@@ -8,7 +8,9 @@ export function startTrainingExports() {
   for (const button of byId("training-data").querySelectorAll("button")) {
     button.onclick = () => {
       showText(problem, "");
-      download("training/export", { form: button.value }).catch((error) => showText(problem, error.message));
+      download("training/export", { form: button.value }).catch((error) =>
+        showText(problem, error.message),
+      );
     };
   }
 }
