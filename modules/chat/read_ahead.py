@@ -8,7 +8,7 @@ from ..store.records import ChatSettings
 from .cursor import ChatCursor
 from .pipeline import GenerationPipeline
 from .previews import ChatPreviews
-from .requests import saving_cache
+from .requests import saving_cache, without_search
 
 # Templates write a chat's last reply differently once a message follows it.
 STAND_IN_MESSAGE = "."
@@ -44,7 +44,8 @@ class ReadAhead:
         if not (status.info and status.info.can_read_ahead and (status.ready or may_wake)):
             return None
         text = draft if is_typing else STAND_IN_MESSAGE
-        request = self._previews.request_for_draft(owner, cursor, settings, text)
+        # Each word that is typed would find other passages, and they are long.
+        request = without_search(self._previews.request_for_draft(owner, cursor, settings, text))
         # A draft stays off the disk, and leaves the saved cache as one that any draft can follow.
         if cursor.chat_id and not is_typing:
             request = saving_cache(request, self._store.get(owner, cursor.chat_id))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from ..documents.retrieval import DocumentScope
 from ..errors import BadInput
@@ -42,6 +43,12 @@ def notebook_request(owner: Owner, text: str, settings: ChatSettings) -> Generat
 def saving_cache(request: GenerationRequest, chat: Chat) -> GenerationRequest:
     """Returns the request as one whose KV cache is kept on disk, unless the chat is temporary."""
     return replace(request, chat_id=chat.id, saves_cache=not chat.temporary)
+
+
+def without_search(request: GenerationRequest) -> GenerationRequest:
+    """Returns a chat's request as one whose prompt ends where retrieved passages would begin."""
+    prompt = replace(cast(ChatPromptRequest, request.prompt), stops_at_passages=True)
+    return replace(request, prompt=prompt)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Which passages a question brings into the prompt. The scripted model's tokens are characters."""
 
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
+from modules.chat.prompt.documents import INTRODUCTION
 from modules.documents.text_extraction import DocumentText, read_text
 from modules.generation.budget import DOCUMENTS_SHARE, MAX_PASSAGES_TOKENS
 from modules.owners import LOCAL_OWNER as ME
@@ -154,3 +156,25 @@ def test_another_format_gains_its_headings_when_it_is_added_again(app):
     key = attach(app, "a.html", b"<h1>Tides</h1>High at six.", "Shelf")
     app.ingestor.accept_revision(ME, key, replaces=True)
     assert list(map(str, ask(app, "When?").sources)) == ["a.html, Tides"]
+
+
+@pytest.mark.parametrize("messages", [2, 60])
+def test_reading_ahead_searches_nothing_and_reads_up_to_the_passages(app, launcher, log, messages):
+    backend = launcher.backends[-1]
+    backend.info = replace(backend.info, can_read_ahead=True)
+    history = [f"Message {number}. " * 20 for number in range(messages)]
+    chatter = Chatter(app, stored_chat(app.store, history), TICKED)
+    with mock.patch.object(app.index, "rank") as rank:
+        list(app.read_ahead.start(ME, chatter.place, TICKED, "Did a walrus"))
+    rank.assert_not_called()
+    read = launcher.last_prompt
+    assert read.endswith(INTRODUCTION)
+    assert chatter.prompt("Did a walrus come?").text.startswith(read)
+
+
+def test_reading_ahead_takes_in_the_draft_beside_whole_documents(app, launcher):
+    backend = launcher.backends[-1]
+    backend.info = replace(backend.info, can_read_ahead=True)
+    shelve(app, "tea.txt", DocumentText(("Tea at four.",)))
+    list(app.read_ahead.start(ME, Chatter(app).place, TICKED, "When is tea?"))
+    assert launcher.last_prompt == ask(app, "When is tea?").text

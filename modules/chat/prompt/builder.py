@@ -16,7 +16,7 @@ from ...store.documents import Document
 from ...types import PromptInput
 from ..recall.search import Recall
 from .crowding import with_crowding_remark
-from .documents import retrieve_context
+from .documents import before_passages, retrieve_context
 from .history import truncate_tool_results
 from .history_hook import hooked_turns
 from .infill import InfillBuilder
@@ -78,6 +78,8 @@ class PromptBuilder:
             if not can_shrink or budget.fits(prompt):
                 break
         prompt = with_crowding_remark(prompt, model, budget)
+        if request.stops_at_passages:
+            prompt = before_passages(prompt, model)
         remarks = [*_missing_sources(request, documents), prompt.remark]
         return replace(prompt, remark=" ".join(filter(None, remarks)) or None)
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from ...documents.merging import merged_by_position
@@ -13,6 +13,7 @@ from ...generation.models.handle import ModelHandle
 from ...store.documents import Document
 from ...store.records import DocumentShare, SourcePassage
 from .coverage import document_shares
+from .renderer import ChatPrompt
 from .request import ChatPromptRequest
 from .sections import Section, context_sections
 
@@ -72,20 +73,34 @@ def retrieve_context(
     usual_room = 0
     if len(whole) < len(documents):
         usual_room = passages_room(available, _rest_bytes(request))
-    max_characters = available * MAX_CHARACTERS_PER_TOKEN
-    selection = retriever.select(documents, questions, max_characters, list(whole))
-    quotation = _fill(selection, usual_room, available, model)
+    if request.stops_at_passages:
+        opening = INTRODUCTION if len(whole) < len(documents) else ""
+        quotation = _Quotation(opening, model.count_tokens(opening), (), 0)
+        from_whole: list[SourcePassage] = []
+    else:
+        max_characters = available * MAX_CHARACTERS_PER_TOKEN
+        selection = retriever.select(documents, questions, max_characters, list(whole))
+        quotation = _fill(selection, usual_room, available, model)
+        from_whole = retriever.highlights(list(whole), questions, SOURCES_FROM_WHOLE_DOCUMENTS)
 
     sections = [Section("documents", text) for text in whole.values()]
     if quotation.text:
         sections.append(Section("passages", quotation.text, is_in_question=True))
-    from_whole = retriever.highlights(list(whole), questions, SOURCES_FROM_WHOLE_DOCUMENTS)
     return RetrievedContext(
         sections,
         sources=(*quotation.passages, *from_whole),
         shares=document_shares(documents, whole, quotation.passages),
         unused_tokens=max(usual_room - quotation.tokens, 0),
     )
+
+
+def before_passages(prompt: ChatPrompt, model: ModelHandle) -> ChatPrompt:
+    """Returns the start of a prompt that is the same whichever passages are found."""
+    text, introduction, _ = prompt.text.rpartition(INTRODUCTION)
+    if not (prompt.shares and introduction):
+        return prompt
+    prompt_input = replace(prompt.prompt_input, text=text + introduction)
+    return replace(prompt, prompt_input=prompt_input, tokens=model.encode(prompt_input))
 
 
 def _rest_bytes(request: ChatPromptRequest) -> int:

@@ -50,6 +50,8 @@ class ChatPromptRequest:
     reply_tokens: int | None = None
     # Further room that they make, to find where the history is cut once the chat has grown.
     spare_tokens: int = 0
+    # Whether documents are not searched. The prompt then ends where their passages would begin.
+    stops_at_passages: bool = False
     owner: Owner = LOCAL_OWNER
 
 

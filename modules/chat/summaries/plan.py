@@ -50,7 +50,7 @@ class Forecaster:
         draft = self._previews.request_for_draft(
             chat.owner, cursor, chat.settings, STAND_IN_MESSAGE
         )
-        request = cast(ChatPromptRequest, draft.prompt)
+        request = replace(cast(ChatPromptRequest, draft.prompt), stops_at_passages=True)
         context_length = model.info.context_length
         growth = int(context_length * AHEAD_SHARE)
         later = self._builder.build_chat(replace(request, spare_tokens=growth), model)

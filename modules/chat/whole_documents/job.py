@@ -16,7 +16,7 @@ from ...tools.toolboxes import Tools
 from ..prompt.documents import MAX_CHARACTERS_PER_TOKEN
 from ..prompt.turns import Turn
 from ..replies.chat_reply import ChatReplyJob
-from ..requests import Conversation
+from ..requests import Conversation, without_search
 from .note_writer import NoteWriter
 from .prompts import SUMMARISE, Question
 from .reader import MARGIN_TOKENS, WholeReader
@@ -82,7 +82,7 @@ class ReadAllJob(ChatReplyJob):
         characters = sum(document.characters for document in documents)
         if characters > writer.info.context_length * MAX_CHARACTERS_PER_TOKEN:
             return False
-        return not self._pipeline.preview(conversation.request(tools=tools)).shares
+        return not self._pipeline.preview(without_search(conversation.request(tools=tools))).shares
 
     def _request_and_earlier_turns(self, turns: Sequence[Turn]) -> tuple[str, list[Turn]]:
         """Returns the text of the user's last turn, and the few turns before it."""
