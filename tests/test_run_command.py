@@ -14,7 +14,7 @@ from modules.app import App
 from modules.callbacks import Progress
 from modules.cli import loading, main
 from modules.cli.progress import ProgressLine
-from modules.cli.run import inputs
+from modules.cli.run import inputs, reply
 from modules.errors import GenerationFailed
 from modules.generation.models.settings import ModelSettings
 from modules.params import Sampling
@@ -70,6 +70,41 @@ def test_only_the_reply_is_on_standard_output_and_nothing_is_stored(run, launche
 def test_piped_text_is_part_of_the_message(run, launcher, arguments, message):
     assert run(*arguments, piped="Zoë's café".encode("utf-16"))[0] == 0
     assert launcher.last_prompt == f"[user]{message}\n[assistant] "
+
+
+@pytest.mark.parametrize(
+    ("piped", "message"), [(b" M a.py", " M a.py\n\nHi"), (b"\xef\xbb\xbf\r\n", "Hi")]
+)
+def test_a_pipe_keeps_its_indentation_and_a_lone_mark_is_nothing(run, launcher, piped, message):
+    assert run("Hi", piped=piped)[0] == 0
+    assert launcher.last_prompt == f"[user]{message}\n[assistant] "
+
+
+def test_files_of_one_name_are_told_apart_and_read_once(run, launcher, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("old", "new"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.txt").write_text(f"The {folder} text.")
+    assert run("--file", "old/a.txt", "--file", "new/a.txt", "--file", "old/a.txt", "Hi")[0] == 0
+    assert launcher.last_prompt.count("The file old/a.txt:\n\nThe old text.") == 1
+    assert "The file new/a.txt:\n\nThe new text." in launcher.last_prompt
+
+
+def test_reasoning_without_an_answer_is_a_failure(run, launcher):
+    launcher.script = ["<think>", *["Hm "] * 3000]
+    status, output, _ = run("Hi")
+    assert status.startswith("inglenook: The model wrote no answer.")
+    assert output == ""
+
+
+def test_the_saved_embedding_model_is_used(run, tmp_path, monkeypatch):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "CMD_FLAGS.txt").write_text("--embedding-model maker/polyglot")
+    chosen = []
+    monkeypatch.setattr(reply, "write_reply", lambda *given: chosen.append(given[-1]))
+    run("Hi")
+    run("--embedding-model", "maker/other", "Hi")
+    assert [each.embedding_model for each in chosen] == ["maker/polyglot", "maker/other"]
 
 
 def test_piped_text_that_is_too_long_is_a_document(run):

@@ -50,7 +50,8 @@ class Embedder:
         self._is_reranker_broken = False
 
     def can_rerank(self) -> bool:
-        return not self._is_reranker_broken and self.models.folder(RERANKER) is not None
+        is_usable = not (self._is_closed or self._is_reranker_broken)
+        return is_usable and self.models.folder(RERANKER) is not None
 
     def rerank(self, question: str, texts: Sequence[str]) -> list[float]:
         """Returns how well each text answers a question. It never downloads the reranker."""

@@ -181,6 +181,7 @@ def read_command_settings(
     data = data_folder(arguments)
     saved_parser = Parser(add_help=False)
     add_load_flags(saved_parser)
+    saved_parser.add_argument("--embedding-model")
     saved, _ = saved_parser.parse_known_args(saved_flags([BUNDLED, data]))
     if given.remote:
         del saved.remote
@@ -191,6 +192,7 @@ def read_command_settings(
     settings = Settings(
         user_data=data,
         **load_settings(parser, flags, arguments),
+        embedding_model=flags.embedding_model,
         disk_cache_bytes=0,
         reads_ahead=False,
         page_port=None,

@@ -91,6 +91,13 @@ def test_a_broken_reranker_is_left_alone(app, worker, models_dir):
     assert worker.rerankings == 1
 
 
+def test_a_closed_embedder_is_not_asked_to_rerank(app, models_dir):
+    install(models_dir, RERANKER)
+    assert app.embedder.can_rerank()
+    app.embedder.close()
+    assert not app.embedder.can_rerank()
+
+
 @pytest.mark.parametrize("language", ["German", "Chinese"])
 def test_other_languages_are_not_reranked(app, worker, models_dir, language):
     install(models_dir, SEARCH_MODEL, RERANKER)

@@ -37,6 +37,7 @@ def run(arguments: Sequence[str]) -> int:
     )
     add("--whole", action="store_true", help="read all of the documents, and not only passages")
     add("--preset", metavar="P", help="a sampling preset (default: the model's in the page)")
+    add("--embedding-model", metavar="ID", help="the model that searches documents by meaning")
     flags, settings = read_command_settings(parser, arguments)
     if settings.verbose:
         logging.getLogger(__name__.partition(".")[0]).setLevel(logging.DEBUG)

@@ -1,8 +1,10 @@
 """Reads the files and the standard input of `run`."""
 
+import codecs
 import os
 import sys
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -30,8 +32,21 @@ class InputFile:
     text: DocumentText
 
 
-def read_file(path: Path, progress: ProgressLine) -> InputFile:
-    return _extract(without_lone_surrogates(path.name), read_bytes(path, MAX_MEGABYTES), progress)
+def read_files(paths: Sequence[Path], progress: ProgressLine) -> list[InputFile]:
+    """Reads each file once."""
+    return [
+        _extract(_name_among(path, paths), read_bytes(path, MAX_MEGABYTES), progress)
+        for path in dict.fromkeys(paths)
+    ]
+
+
+def _name_among(path: Path, paths: Sequence[Path]) -> str:
+    """Returns a file's name, with as many of its folders as tell it from the others."""
+    others = set(paths) - {path}
+    length = 1
+    while any(other.parts[-length:] == path.parts[-length:] for other in others):
+        length += 1
+    return without_lone_surrogates(Path(*path.parts[-length:]).as_posix())
 
 
 def read_standard_input(is_needed: bool, progress: ProgressLine) -> InputFile | None:
@@ -58,7 +73,10 @@ def read_standard_input(is_needed: bool, progress: ProgressLine) -> InputFile | 
         data += block
         check_size(STANDARD_INPUT, len(data), MAX_MEGABYTES)
         block = read()
-    return _extract(STANDARD_INPUT, bytes(data), progress) if data.strip() else None
+    # PowerShell may send a byte order mark and a line break for nothing at all.
+    if not data.removeprefix(codecs.BOM_UTF8).strip():
+        return None
+    return _extract(STANDARD_INPUT, bytes(data), progress)
 
 
 def _extract(name: str, data: bytes, progress: ProgressLine) -> InputFile:

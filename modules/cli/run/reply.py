@@ -22,7 +22,7 @@ from ...store.documents import Document
 from ...store.records import TEMPORARY_PREFIX, ChatSettings, DocumentPart
 from ..loading import command_app, load_model
 from ..progress import ProgressLine
-from .inputs import InputFile, read_file, read_standard_input
+from .inputs import InputFile, read_files, read_standard_input
 from .output import ReplyPrinter
 
 # Piped text is part of the message if it leaves the rest of the context to the reply.
@@ -48,11 +48,12 @@ def write_reply(
             parser.error("--file - needs text that is piped in")
         if not (prompt or paths or piped):
             parser.error("give a PROMPT, or pipe one in")
-        files = [read_file(path, progress) for path in paths]
+        files = read_files(paths, progress)
 
         model = load_model(app, progress)
         if piped:
-            text = "\n\n".join([*piped.text.pages, prompt]).strip()
+            # The first line keeps its indentation, which matters in code and in `git status -s`.
+            text = "\n\n".join([*piped.text.pages, prompt]).rstrip()
             is_file = is_named or piped.text.is_paged or (prompt and files)
             if is_file or not _fits(app, [text], MESSAGE_SHARE):
                 files.append(piped)
@@ -137,5 +138,7 @@ def _print_reply(app: App, chat_id: str, progress: ProgressLine) -> None:
     printer.finish(reply)
     if reply.state != "done":
         raise InglenookError(reply.details.ending or "The reply was stopped.")
+    if not reply.text.strip():
+        raise InglenookError(f"The model wrote no answer. {reply.details.ending or ''}".strip())
     if reply.details.ending:
         progress.say(reply.details.ending)
