@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from modules.chat.prompt.summary import HEADING
-from modules.errors import BadInput, NotFound, StaleSave
+from modules.errors import BadInput, NoModel, NotFound, StaleSave
 from modules.owners import LOCAL_OWNER as ME
 from modules.store.merging import unpack
 from modules.store.portable import PortableChat
 
 from ..support.chatting import Chatter
-from ..support.scripted import words
+from ..support.scripted import eventually, words
 from ..support.summarising import CONTEXT, FILLER, facts_in, long_chat
 from .test_summaries import caught_up, idle_at_once, launcher, summary_in  # noqa: F401
 
@@ -144,6 +144,27 @@ def test_a_summary_can_be_written_again(chat, launcher):  # noqa: F811
     line = caught_up(chat)
     assert "Another try." in line.text
     assert MINE not in line.text
+
+
+def test_without_a_model_asking_for_a_summary_is_refused_and_discards_nothing(app, chat):
+    edit(chat)
+    app.models.unload()
+    with pytest.raises(NoModel):
+        app.summary_editor.ask(ME, chat.id)
+    with pytest.raises(NoModel):
+        rewrite(chat)
+    assert line_of(chat).text == MINE
+
+
+def test_a_model_that_has_gone_idle_is_loaded_again_only_when_the_user_asks(app, chat, launcher):  # noqa: F811
+    launcher.backends[-1].close()
+    app.summariser.catch_up(ME, chat.id)
+    assert not app.models.status().loading
+    assert len(launcher.backends) == 1
+    launcher.summary_scripts = [words("Another try.")]
+    rewrite(chat)
+    eventually(lambda: "Another try." in line_of(chat).text)
+    assert len(launcher.backends) == 2
 
 
 def test_an_edit_outlives_its_message_and_goes_back_to_it(app, chat):

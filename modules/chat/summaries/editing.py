@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ...errors import BadInput, NotFound, StaleSave
+from ...errors import BadInput, NoModel, NotFound, StaleSave
 from ...generation.models.manager import ModelManager
 from ...owners import Owner
 from ...store.chats import ChatStore
@@ -18,6 +18,7 @@ from .service import Summariser
 
 MAX_EDIT_CHARACTERS = 50_000
 CHANGED_ELSEWHERE = "Another tab has changed the summary."
+NO_MODEL = "No model is loaded to write the summary. Choose one from the list at the top."
 
 
 class SummaryEditor:
@@ -35,6 +36,12 @@ class SummaryEditor:
         with self._branch(owner, chat_id, last_seen) as (_, stored):
             branch = self._replies.with_live_text(stored)
         return cut_line_of(branch, self._forecast(owner, chat_id), self._models.peek())
+
+    def ask(self, owner: Owner, chat_id: str) -> None:
+        """Has the missing summaries written, because the user has pressed a button for that."""
+        self._summariser.catch_up(owner, chat_id, is_asked=True)
+        if not self._models.status().name:
+            raise NoModel(NO_MODEL)
 
     def edit(
         self,
@@ -80,6 +87,7 @@ class SummaryEditor:
         last_seen: int | None = None,
     ) -> None:
         """Gives up the summary at a message, edited or not, so that the model writes another."""
+        has_model = bool(self._models.status().name)
         with self._branch(owner, chat_id, last_seen) as (tree, branch):
             position = _position(branch, message_id)
             if based_on != revision_of(branch):
@@ -87,6 +95,8 @@ class SummaryEditor:
             is_stale_edit = branch[position].details.edited_summary and (
                 message_id not in fresh_edits(branch)
             )
+            if not (has_model or is_stale_edit):
+                raise NoModel(NO_MODEL)
             set_summaries(tree, message_id, edited_summary=None)
             # In place of a stale edit, the model has been writing its own already.
             if not is_stale_edit:

@@ -25,7 +25,7 @@ from ..resolver import ChatResolver
 from .plan import Forecast, Forecaster, last_reply, last_with_text, line_position
 from .writer import SummaryWriter, script_of, script_room
 
-WAITING = "Waiting to summarise until the model is idle"
+WAITING = "Waiting for the model to summarise"
 SUMMARISING = "Summarising earlier messages"
 # How often a running request looks whether its summary is still wanted.
 CHECK_SECONDS = 0.5

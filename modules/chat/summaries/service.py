@@ -33,8 +33,8 @@ class Summariser:
     def catch_up(self, owner: Owner, chat_id: str, is_asked: bool = False) -> None:
         """Has a chat's missing summaries written, once the model is idle.
 
-        With `is_asked`, the user wants them: a failure is tried again, and a remote model may
-        have a chat that it has not replied in.
+        With `is_asked`, the user wants them: a failure is tried again, a model that has gone idle
+        is loaded, and a remote model may have a chat that it has not replied in.
         """
         status = self._models.status()
         with self._services.store.opened(owner, chat_id) as (chat, tree):
@@ -43,6 +43,8 @@ class Summariser:
         if not (branch and status.name and status.info):
             self._stop(chat)
             return
+        if is_asked:
+            self._models.wake()
         context_length = status.info.context_length
         with self._lock:
             last = self._jobs.get(chat.id)

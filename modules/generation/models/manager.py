@@ -173,6 +173,13 @@ class ModelManager:
                     current.backend.close()
                 self._changed.wait(min(seconds, 1))
 
+    def wake(self) -> None:
+        """Starts loading the current model again, if it was unloaded for being idle or crashed."""
+        with self._changed:
+            current = self.slot.current
+            if current and not (current.backend.alive or self._load or self._closed):
+                self._restart(current)
+
     def cancel_load(self) -> None:
         with self._changed:
             if self._load:

@@ -44,7 +44,10 @@ def router(app: App) -> APIRouter:
 
     @routes.post("/catch-up")
     def catch_up(caller: CurrentOwner, chat_id: str, body: CatchUp) -> Json:
-        app.summariser.catch_up(caller, chat_id, body.is_asked)
+        if body.is_asked:
+            app.summary_editor.ask(caller, chat_id)
+        else:
+            app.summariser.catch_up(caller, chat_id)
         return _cut_line_view(app, caller, chat_id, body.last_seen)
 
     @routes.post("/edit")
