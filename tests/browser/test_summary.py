@@ -68,6 +68,7 @@ def test_an_edit_survives_a_reload_and_a_second_tab(chat, launcher, url, visit):
     chat.app.summariser.wait(ME, chat.id)
     tab = visit(f"{url}/?chat={chat.id}")
     start_editing(tab, "Ann owes Bo.")
+    expect(tab.button("Summary not saved")).to_be_visible()
     expect(box_of(tab.go())).to_have_value("Ann owes Bo.")
 
     other = tab.another_tab()
@@ -95,6 +96,7 @@ def test_a_stale_edit_is_marked_and_can_be_kept_by_touch(chat, url, visit):
     tab.act(0, "Delete")
     tab.press("Dismiss")
     tab.press("Summary out of date")
+    assert tab.button("Summary out of date").evaluate("it => it.scrollWidth <= it.clientWidth")
     expect(panel_of(tab)).to_contain_text("They spoke of fact1 ")
     violations = Axe().run(tab.page, context=".chat-summary, #context").response["violations"]
     assert [each["id"] for each in violations if each["impact"] in ("serious", "critical")] == []

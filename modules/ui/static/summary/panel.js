@@ -5,6 +5,7 @@ import { button, byId, describeProgress, make, showText } from "../dom.js";
 import { draftOf } from "./drafts.js";
 import { summaryEditor } from "./editor.js";
 
+const PLAIN_NOTE = "Summary";
 const OFF = "The summary is off.";
 const STALE =
   "A message above has changed since you edited the summary, so the model does not get your text:";
@@ -52,6 +53,7 @@ export class SummaryPanel {
   /** `actions` has `save(edit)`, `rewrite(edit)`, `ask()`, `turn(isOn)` and `reveal()`. */
   constructor(actions) {
     this.#actions = actions;
+    this.element.oninput = () => this.#drawNote(true);
     this.#note.onclick = async () => {
       await actions.reveal();
       this.element.querySelector("textarea, button:not([hidden])")?.focus({ preventScroll: true });
@@ -70,8 +72,14 @@ export class SummaryPanel {
     const hasDraft = Boolean(line && draftOf(chatId));
     if (hasDraft && !this.#editor && !this.#isDraftPutAside) this.#openEditor();
     this.element.hidden = !line || !(line.startsAt || line.unusedEdit || hasDraft || this.#editor);
-    showText(this.#note, !this.element.hidden && noteFor(line, hasDraft));
+    this.#drawNote(hasDraft);
     if (line && !isSame) this.#draw(line);
+  }
+
+  #drawNote(hasDraft) {
+    const text = !this.element.hidden && noteFor(this.#line, hasDraft);
+    showText(this.#note, text);
+    this.#note.classList.toggle("has-status", Boolean(text) && text !== PLAIN_NOTE);
   }
 
   #draw({ startsAt, isOn, text, leftOut, isEdited, isBehind, unusedEdit, work }) {
@@ -180,5 +188,5 @@ function noteFor(line, hasDraft) {
   if (line.work.problem) return "Summary failed";
   if (line.unusedEdit?.isStale) return "Summary out of date";
   if (line.isBehind) return progressOf(line) ?? "Not summarised yet";
-  return line.leftOut ? "Summary too long" : "Summary";
+  return line.leftOut ? "Summary too long" : PLAIN_NOTE;
 }
