@@ -78,20 +78,16 @@ def read_rows(name: str) -> list[list[str]]:
 
 def searches(
     app: App, documents: Sequence[Document], question: str
-) -> tuple[dict[str, Iterable[SourcePassage]], float]:
-    """Returns what each kind of search finds, and the seconds that reranking adds."""
+) -> dict[str, Iterable[SourcePassage]]:
+    """Returns what each kind of search finds."""
     index = app.index
     found: dict[str, Iterable[SourcePassage]] = {}
     for name, search in (("keywords", index.by_keywords), ("embeddings", index.by_meaning)):
         found[name] = index.store.sources(best_first(search(documents, question))[:DEPTH]).values()
-    started = time.perf_counter()
-    found["both"] = [hit.passage for hit in index.rank(documents, question, DEPTH, reranked=0)]
-    between = time.perf_counter()
-    found["both, reranked"] = index.search(documents, question, DEPTH)
-    seconds = (time.perf_counter() - between) - (between - started)
+    found["both"] = index.search(documents, question, DEPTH)
     selection = app.retriever.select(documents, [question], PROMPT_CHARACTERS)
     found["in the prompt"] = [passage for _, passage in selection.passages]
-    return found, seconds
+    return found
 
 
 def recall(app: App) -> None:
@@ -99,7 +95,6 @@ def recall(app: App) -> None:
     text = reference()
     documents = [index_file(app, "reference.txt", text.encode())]
     print(f"Recall at {DEPTH}, among {len(app.index.store.passages(documents[0].id))} passages")
-    reranking_seconds = []
     for title, name in QUESTION_FILES.items():
         hits: dict[str, dict[str, list[bool]]] = {}
         lengths: dict[str, list[int]] = {}
@@ -107,8 +102,7 @@ def recall(app: App) -> None:
             if words not in text:
                 print(f"Left out, because this Python's reference lacks its words: {question}")
                 continue
-            found, seconds = searches(app, documents, question)
-            reranking_seconds.append(seconds)
+            found = searches(app, documents, question)
             for search, passages in found.items():
                 is_hit = any(words in passage.text for passage in passages)
                 hits.setdefault(search, {}).setdefault(kind, []).append(is_hit)
@@ -120,7 +114,6 @@ def recall(app: App) -> None:
             print(f"  {search:16}", *counts)
         medians = (f"{kind} {statistics.median(each):,.0f}" for kind, each in lengths.items())
         print("  median characters in the prompt:", *medians, flush=True)
-    print(f"Reranking adds {statistics.median(reranking_seconds):.2f} s to the median question")
 
 
 def languages(app: App) -> None:
@@ -162,7 +155,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as data:
         settings = Settings(user_data=Path(data), embedding_model=flags.embedding_model)
         with contextlib.closing(App(settings)) as app:
-            app.embedder.fetch_for_search()
+            app.embedder.models.fetch_for_search()
             if flags.measure == "recall":
                 recall(app)
             elif flags.measure == "languages":

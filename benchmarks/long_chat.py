@@ -169,7 +169,7 @@ def main() -> None:
         tempfile.TemporaryDirectory() as data,
         contextlib.closing(App(Settings(Path(data), model=str(model), load=options))) as app,
     ):
-        app.embedder.fetch_for_search()
+        app.embedder.models.fetch_for_search()
         loading = app.load_first_model()
         assert loading
         loading.result()

@@ -14,7 +14,7 @@ from hypothesis import settings
 from benchmarks import yardstick
 from modules import settings as app_settings
 from modules.app import App
-from modules.backends.embedding_models import API_MODEL, RERANKER, SEARCH_MODEL, EmbeddingModels
+from modules.backends.embedding_models import API_MODEL, SEARCH_MODEL, EmbeddingModels
 from modules.backends.native.launcher import WORKER_MODULE
 from modules.generation.models import background, machine_profile
 from modules.library.models.speed_estimate import MachineProfile
@@ -128,9 +128,9 @@ def embedding_model():
 
 @pytest.fixture(scope="session")
 def search_models():
-    """The folders of the embedding model for search and of the reranker, by their names."""
+    """The folder of the embedding model for search, by its name."""
     with caches.lock("embedding-model"):
-        return {name: EmbeddingModels(Settings()).fetch(name) for name in (SEARCH_MODEL, RERANKER)}
+        return {SEARCH_MODEL: EmbeddingModels(Settings()).fetch(SEARCH_MODEL)}
 
 
 @pytest.fixture(scope="session")

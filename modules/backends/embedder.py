@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine.worker.embedding_messages import Embed, Rerank
+from ..engine.worker.embedding_messages import Embed
 from ..engine.worker.messages import Load
-from ..errors import BrokenModel, Cancelled, GenerationFailed
+from ..errors import Cancelled, GenerationFailed
 from ..settings import Settings
 from ..workers.client import ENGINE, WorkerClient, WorkerExited, WorkerLimits
-from .embedding_models import RERANKER, EmbeddingModels
+from .embedding_models import EmbeddingModels
 from .fair_lock import FairLock
 
 # A batch has at most this many texts and characters. Other callers get a turn between two.
@@ -33,7 +33,7 @@ class Embedded:
 
 
 class Embedder:
-    """Embeds texts and reranks passages, in a worker process."""
+    """Embeds texts, in a worker process."""
 
     def __init__(self, settings: Settings) -> None:
         self.models = EmbeddingModels(settings)
@@ -41,30 +41,7 @@ class Embedder:
         self._settings = settings
         self._lock = FairLock()
         self._is_closed = False
-        self._is_reranker_broken = False
         self._worker: WorkerClient | None = None
-
-    def fetch_for_search(self) -> None:
-        """Downloads what search lacks of its embedding model and the reranker."""
-        self.models.fetch_for_search()
-        self._is_reranker_broken = False
-
-    def can_rerank(self) -> bool:
-        is_usable = not (self._is_closed or self._is_reranker_broken)
-        return is_usable and self.models.folder(RERANKER) is not None
-
-    def rerank(self, question: str, texts: Sequence[str]) -> list[float]:
-        """Returns how well each text answers a question. It never downloads the reranker."""
-        folder = self.models.folder(RERANKER)
-        if folder is None:
-            raise BrokenModel("The reranker has not been downloaded.")
-        try:
-            with self._lock.hold(threading.Event()):
-                return list(self._request(Rerank(folder, question, list(texts))))
-        except BrokenModel:
-            # Each failure ends the worker, which would then have to start for every question.
-            self._is_reranker_broken = True
-            raise
 
     def embed(
         self,
@@ -98,7 +75,7 @@ class Embedder:
             with self._lock.hold(threading.Event()):
                 worker.reap()
 
-    def _request(self, request: Embed | Rerank) -> Any:
+    def _request(self, request: Embed) -> Any:
         try:
             return self._ensure_worker(request.folder).request(request)
         except WorkerExited as exit_reason:

@@ -11,12 +11,11 @@ API_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SEARCH_MODEL = "ibm-granite/granite-embedding-small-english-r2"
 # Among the sentences of a chat, this one finds more.
 RECALL_MODEL = API_MODEL
-RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 MODEL_FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
 
 
 class EmbeddingModels:
-    """The embedding models for the APIs, for documents and for old messages, and the reranker."""
+    """The embedding models for the APIs, for documents and for old messages."""
 
     def __init__(self, settings: Settings) -> None:
         self.for_api = settings.embedding_model or API_MODEL
@@ -34,7 +33,7 @@ class EmbeddingModels:
 
     def missing_for_search(self) -> list[str]:
         """Returns the models that would improve search, and have not been downloaded."""
-        names = dict.fromkeys([self._best_for_search, RERANKER, self.for_recall])
+        names = dict.fromkeys([self._best_for_search, self.for_recall])
         return [name for name in names if not self.folder(name)]
 
     def fetch_for_search(self) -> None:

@@ -22,15 +22,13 @@ from .text_extraction import DocumentText
 
 log = logging.getLogger(__name__)
 
-# How many of the best passages the reranker puts in order. With more, it finds fewer answers.
-RERANKED = 10
 # How many of the best passages tell the documents' language.
 LANGUAGE_SAMPLE = 10
 # In passages. A question waits for at most one such batch of indexing.
 EMBEDDING_BATCH = 10
 # In passages. It bounds the memory that their vectors take while they are compared.
 COMPARING_BATCH = 2000
-# The models read this many characters from each end of a long message.
+# The model reads this many characters from each end of a long message.
 QUESTION_END_LENGTH = 400
 
 
@@ -40,12 +38,10 @@ class Hit:
 
     key: Key
     passage: SourcePassage
-    # Its score before reranking, as a share of the best passage's.
+    # Its score, as a share of the best passage's.
     score: float
     # The cosine with the question, whose range depends on the model. None without vectors.
     similarity: float | None = None
-    # The reranker's logit, from about -11 to 11. None if the passage was not reranked.
-    reranker_score: float | None = None
 
 
 class Index:
@@ -60,7 +56,6 @@ class Index:
         self._indexing_turns = FairLock()
         # A prompt is built several times for one question.
         self._question_embedding = lru_cache(maxsize=8)(self._embed_question)
-        self._reranker_scores = lru_cache(maxsize=8)(self._score_passages)
 
     def model(self) -> str | None:
         """Returns the embedding model that it uses, if one is on this computer."""
@@ -119,10 +114,8 @@ class Index:
         """Returns the best passages, best first."""
         return [hit.passage for hit in self.rank(documents, question, count)]
 
-    def rank(
-        self, documents: Sequence[Document], question: str, count: int, reranked: int = RERANKED
-    ) -> list[Hit]:
-        """Returns the best passages with their scores. The reranker orders the first `reranked`."""
+    def rank(self, documents: Sequence[Document], question: str, count: int) -> list[Hit]:
+        """Returns the best passages with their scores, best first."""
         keywords = self.by_keywords(documents, question)
         meaning = self.by_meaning(documents, question)
         scores = fuse_ranks(keywords, meaning) if meaning else keywords
@@ -134,15 +127,12 @@ class Index:
         elif meaning and not are_english and not self._embedder.models.is_chosen:
             scores = fuse_ranks(keywords, meaning, FOREIGN_KEYWORD_WEIGHT)
 
-        keys = best_first(scores)[: max(count, reranked)]
+        keys = best_first(scores)[:count]
         best_score = max(scores.values(), default=0)
-        hits = [
+        return [
             Hit(key, passage, scores[key] / best_score if best_score > 0 else 1, meaning.get(key))
             for key, passage in self.store.sources(keys).items()
         ]
-        if suits_models:
-            hits[:reranked] = self._rerank(question, hits[:reranked])
-        return hits[:count]
 
     def by_keywords(self, documents: Sequence[Document], question: str) -> Scores:
         return self.store.keyword_scores([document.id for document in documents], question)
@@ -173,19 +163,6 @@ class Index:
         sample = self.store.sources(ranking[:LANGUAGE_SAMPLE]).values()
         return is_english(" ".join(passage.text for passage in sample))
 
-    def _rerank(self, question: str, hits: list[Hit]) -> list[Hit]:
-        """Returns hits in the reranker's order, or as they are if it is absent or fails."""
-        if not (hits and self._embedder.can_rerank()):
-            return hits
-        texts = tuple(hit.passage.text for hit in hits)
-        try:
-            scores = self._reranker_scores(_shortened(question), texts)
-        except InglenookError as error:
-            log.warning("Searching without the reranker. %s", error)
-            return hits
-        ranked = sorted(zip(scores, hits, strict=True), key=lambda pair: -pair[0])
-        return [replace(hit, reranker_score=score) for score, hit in ranked]
-
     def _embed_passages(self, texts: Sequence[str], model: str) -> list[bytes]:
         groups = [vectors.pieces_of(text) for text in texts]
         pieces = [piece for group in groups for piece in group]
@@ -195,9 +172,6 @@ class Index:
 
     def _embed_question(self, question: str, model: str) -> NDArray[np.float32]:
         return np.asarray(self._embedder.embed([question], model=model).vectors[0])
-
-    def _score_passages(self, question: str, texts: tuple[str, ...]) -> list[float]:
-        return self._embedder.rerank(question, texts)
 
 
 def _shortened(question: str) -> str:

@@ -10,8 +10,10 @@ from ..store.words import searchable
 
 Scores = Mapping[Key, float]
 
-# What keywords count beside meaning. More of it lets common words bury a paraphrased question.
-KEYWORD_WEIGHT = 0.15
+# Beside meaning, keywords count only by how far they stand out beyond this, as a name or a code
+# does. Otherwise common words would bury the answer to a paraphrased question.
+KEYWORD_THRESHOLD = 3
+KEYWORD_WEIGHT = 0.3
 # What their ranks count where the embedding model does not know the language.
 FOREIGN_KEYWORD_WEIGHT = 2
 # How many passages each search contributes to reciprocal rank fusion.
@@ -54,7 +56,8 @@ def fuse_scores(keywords: Scores, meaning: Scores) -> Scores:
     """Trusts meaning most. A score counts in standard deviations above that search's mean."""
     by_meaning = _standardised(list(meaning.values()))
     by_keywords = _standardised([keywords.get(key, 0) for key in meaning])
-    return dict(zip(meaning, (by_meaning + KEYWORD_WEIGHT * by_keywords).tolist(), strict=True))
+    bonuses = KEYWORD_WEIGHT * np.maximum(by_keywords - KEYWORD_THRESHOLD, 0)
+    return dict(zip(meaning, (by_meaning + bonuses).tolist(), strict=True))
 
 
 def _standardised(scores: list[float]) -> np.ndarray:

@@ -94,12 +94,9 @@ class Retriever:
     def highlights(
         self, documents: Sequence[Document], questions: Sequence[str], count: int
     ) -> list[SourcePassage]:
-        """Returns the passages to show as sources, of documents that the model gets whole.
-
-        The model does not depend on them, so the reply does not wait for the reranker.
-        """
+        """Returns the passages to show as sources, of documents that the model gets whole."""
         asked = references_of_last(self.store.places, documents, questions).asked
-        hits = search_for_last(self._index, documents, questions, count, reranked=0)
+        hits = search_for_last(self._index, documents, questions, count)
         keys = asked or [hit.key for hit in hits]
         if not keys:
             keys = [place.key for each in documents for place in self.store.places(each.id)[:1]]

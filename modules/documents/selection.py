@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 
 from ..store.documents import Document, DocumentStore, Key, Place
 from ..store.records import SourcePassage
-from .index import RERANKED, Hit, Index
+from .index import Hit, Index
 from .references import PlacesOf, References, find_references
 
 # This many of the best passages are always chosen. Others need this share of the best one's score.
@@ -58,19 +58,15 @@ def select_passages(
 
 
 def search_for_last(
-    index: Index,
-    documents: Sequence[Document],
-    questions: Sequence[str],
-    count: int,
-    reranked: int = RERANKED,
+    index: Index, documents: Sequence[Document], questions: Sequence[str], count: int
 ) -> list[Hit]:
     """Returns the best passages for the last of a chat's questions."""
     if not documents:
         return []
-    rankings = [index.rank(documents, questions[-1], count, reranked)]
+    rankings = [index.rank(documents, questions[-1], count)]
     # A short question may stand alone or follow up, so the two rankings are interleaved.
     if _may_follow_up(questions):
-        rankings.append(index.rank(documents, "\n".join(questions[-2:]), count, reranked))
+        rankings.append(index.rank(documents, "\n".join(questions[-2:]), count))
     hits: dict[Key, Hit] = {}
     for hit in filter(None, chain.from_iterable(zip_longest(*rankings))):
         hits.setdefault(hit.key, hit)

@@ -312,6 +312,13 @@ def test_vectors_find_a_message_that_shares_no_word_and_refuse_one_that_does(app
     assert chat.prompt("Is a blue whale a fish?").sources == ()
 
 
+def test_an_answer_that_follows_its_subject_is_recalled_with_it(app, embedder):
+    chat = long_chat(app, "I have had a spare key cut for the door.", "Good.", "It is in the shed.")
+    chat.prompt(".")
+    wait_for_vectors(chat)
+    assert "It is in the shed." in chat.prompt(QUESTION).text
+
+
 def test_a_broken_embedder_is_tried_once_and_leaves_the_keywords(app, embedder):
     embedder.error = GenerationFailed("It broke.")
     chat = long_chat(app)

@@ -5,12 +5,10 @@ import threading
 import numpy as np
 import pytest
 
-from benchmarks.documents import read_rows
-from modules.backends.embedding_models import API_MODEL, RERANKER, SEARCH_MODEL
+from modules.backends.embedding_models import API_MODEL, SEARCH_MODEL
 from modules.documents import vectors
+from modules.documents.ranking import best_first, fuse_scores
 from modules.documents.text_extraction import DocumentText
-from modules.engine.worker.embedding_messages import Embed, Rerank
-from modules.errors import BrokenModel
 from modules.owners import LOCAL_OWNER as ME
 from modules.store.documents import Document
 from modules.store.records import ChatSettings
@@ -27,32 +25,23 @@ PAGES = (
 
 
 class PretendWorker:
-    """Embeds a text as its counts of three words, and thinks that cats answer everything."""
+    """Embeds a text as its counts of three words."""
 
     alive = True
 
     def __init__(self):
         self.requests = []
-        self.reranker_error = None
 
     def request(self, request):
         self.requests.append(request)
-        if isinstance(request, Embed):
-            counts = [[text.count(w) for w in ("boat", "key", "e")] for text in request.texts]
-            return np.array(counts, np.float32), 1
-        if self.reranker_error:
-            raise self.reranker_error
-        return [float("cat" in text) for text in request.texts]
+        counts = [[text.count(word) for word in ("boat", "key", "e")] for text in request.texts]
+        return np.array(counts, np.float32), 1
 
     def kill(self):
         pass
 
     def reap(self):
         pass
-
-    @property
-    def rerankings(self):
-        return sum(isinstance(request, Rerank) for request in self.requests)
 
 
 @pytest.fixture
@@ -73,41 +62,21 @@ def indexed(app, pages, name="log"):
     return app.index.store.get(ME, name)
 
 
-def test_a_question_is_reranked_once_however_often_its_prompt_is_built(app, worker, models_dir):
-    install(models_dir, SEARCH_MODEL, RERANKER)
+def test_a_question_is_embedded_once_however_often_its_prompt_is_built(app, worker, models_dir):
+    install(models_dir, SEARCH_MODEL)
     indexed(app, PAGES)
+    worker.requests.clear()
     chatter = Chatter(app, settings=ChatSettings(collections=("Logs",)))
-    assert chatter.prompt("Where is the anchor?").sources[0].page == 3
+    assert chatter.prompt("Where is the anchor?").sources
     assert chatter.send("Where is the anchor?").finished[-1].state == "done"
-    assert worker.rerankings == 1
+    assert [request.texts for request in worker.requests] == [["Where is the anchor?"]]
 
 
-def test_a_broken_reranker_is_left_alone(app, worker, models_dir):
-    install(models_dir, RERANKER)
-    worker.reranker_error = BrokenModel("The reranker failed.")
-    document = indexed(app, PAGES)
-    assert app.index.search([document], "Where is the anchor?", 1)[0].page == 2
-    assert app.index.search([document], "Where is the boat?", 1)[0].page == 1
-    assert worker.rerankings == 1
-
-
-def test_a_closed_embedder_is_not_asked_to_rerank(app, models_dir):
-    install(models_dir, RERANKER)
-    assert app.embedder.can_rerank()
-    app.embedder.close()
-    assert not app.embedder.can_rerank()
-
-
-@pytest.mark.parametrize("language", ["German", "Chinese"])
-def test_other_languages_are_not_reranked(app, worker, models_dir, language):
-    install(models_dir, SEARCH_MODEL, RERANKER)
-    rows = [row for row in read_rows("questions-languages.tsv") if row[0] == language]
-    foreign = indexed(app, tuple(row[2] for row in rows), "foreign")
-    english = indexed(app, PAGES)
-    for question in ("What is the rent?", *(row[1] for row in rows)):
-        assert app.index.search([foreign], question, 5)
-    assert app.index.search([english], rows[0][1], 5)
-    assert worker.rerankings == 0
+def test_keywords_count_only_where_they_stand_out():
+    meaning = {("a", number): 1 - number / 1000 for number in range(30)}
+    common = {("a", number): 1.0 for number in range(1, 15)}
+    assert best_first(fuse_scores(common, meaning))[0] == ("a", 0)
+    assert best_first(fuse_scores({("a", 3): 1.0}, meaning))[0] == ("a", 3)
 
 
 def test_search_downloads_nothing_until_it_is_asked_to(app, worker, monkeypatch):
@@ -118,8 +87,8 @@ def test_search_downloads_nothing_until_it_is_asked_to(app, worker, monkeypatch)
     assert app.retriever.search([indexed(app, PAGES)], "Where is the anchor?")[0].page == 2
     assert downloads == []
     assert worker.requests == []
-    app.embedder.fetch_for_search()
-    assert downloads == [SEARCH_MODEL, RERANKER, API_MODEL]
+    app.embedder.models.fetch_for_search()
+    assert downloads == [SEARCH_MODEL, API_MODEL]
 
 
 def test_the_apis_keep_their_model_and_a_chosen_one_serves_both(make_app, models_dir):
@@ -167,7 +136,6 @@ def test_the_real_models_find_a_paraphrase_and_an_exact_code(search_models, make
     assert paraphrased.passage.page == 61
     [exact] = app.index.rank([document], "What does the error E4031 mean?", 1)
     assert exact.passage.page == 32
-    assert exact.reranker_score > 0
 
 
 @pytest.mark.parametrize(("is_chosen", "page"), [(False, 1), (True, 2)])

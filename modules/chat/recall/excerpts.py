@@ -46,9 +46,13 @@ class OldMessages:
     def excerpt(self, message_id: int, passage: str) -> Excerpt | None:
         return next((each for each in self._excerpts(message_id) if passage == each.text), None)
 
-    def neighbours(self, excerpt: Excerpt) -> list[Excerpt]:
-        """Returns the passages before and after one, which may be in other messages."""
-        return list(filter(None, [self._before(excerpt), self._after(excerpt)]))
+    def at_distance(self, excerpt: Excerpt, distance: int) -> Excerpt | None:
+        """Returns a later passage, or an earlier one for a negative distance, in any message."""
+        step = self._after if distance > 0 else self._before
+        found: Excerpt | None = excerpt
+        for _ in range(abs(distance)):
+            found = step(found) if found else None
+        return found
 
     def with_counterpart(self, excerpt: Excerpt) -> list[Excerpt]:
         """Returns a passage, with its answer or its question if either is too short to go alone."""

@@ -14,16 +14,15 @@ SHORT_QUESTION = 30
 # How many passages are taken from the search, and how many of them may be recalled. Most messages
 # of a story resemble some old ones, so a message that asks nothing gets few.
 CANDIDATES = 100
-MAX_FOR_QUESTION = 16
+MAX_FOR_QUESTION = 24
 MAX_FOR_STATEMENT = 4
-# An answer often lies beside the words that name its subject, so a neighbour's score counts too.
-NEIGHBOUR_WEIGHT = 0.4
-RERANKER_WEIGHT = 0.04
+# An answer mostly follows the words that name its subject, and says only "it" or "he". So a passage
+# gains a part of the score of one shortly before it, or of the next.
+WEIGHTS_BY_DISTANCE = {1: 0.6, 2: 0.5, 3: 0.4, -1: 0.35}
 # A passage is left out if it scores less than this share of the best.
-MIN_SHARE = 0.35
-# A passage bears on a message from this cosine by all-MiniLM-L6-v2, or this score by the reranker.
+MIN_SHARE = 0.25
+# A passage bears on a message from this cosine by all-MiniLM-L6-v2.
 MIN_SIMILARITY = 0.33
-MIN_RERANKER_SCORE = -5
 # Words that start with the same letters, this many, count as forms of one word.
 STEM_LENGTH = 5
 
@@ -47,33 +46,34 @@ def best_excerpts(
     bearing = {each for each, hit in hits.items() if _bears_on(stems, hit, knows_cosines)}
     if not bearing:
         return []
-    scores = _scores(hits, old)
     # Without a vector, a passage may have been found by a word like "the" alone.
-    candidates = [each for each in hits if each in bearing or hits[each].similarity is not None]
-    candidates.sort(key=lambda each: -scores[each])
+    found = {
+        each: hit for each, hit in hits.items() if each in bearing or hit.similarity is not None
+    }
+    scores = _scores(found, old)
+    candidates = sorted(scores, key=lambda each: -scores[each])
     min_score = MIN_SHARE * scores[candidates[0]]
     count = MAX_FOR_QUESTION if is_question(query) else MAX_FOR_STATEMENT
     return [each for each in candidates[:count] if scores[each] >= min_score]
 
 
 def _bears_on(stems: set[str], hit: Hit, knows_cosines: bool) -> bool:
-    if hit.reranker_score is not None and hit.reranker_score >= MIN_RERANKER_SCORE:
-        return True
     if knows_cosines and hit.similarity is not None:
         return hit.similarity >= MIN_SIMILARITY
     return bool(stems & _stems(hit.passage.text))
 
 
 def _scores(hits: Mapping[Excerpt, Hit], old: OldMessages) -> dict[Excerpt, float]:
-    """Adds to each passage's score some of its better neighbour's, and some of the reranker's."""
-    reranked = [hit.reranker_score for hit in hits.values() if hit.reranker_score is not None]
-    scores = {}
+    """Returns the scores of the hits and of the passages near them, each with its best gain."""
+    gains: dict[Excerpt, float] = {}
     for excerpt, hit in hits.items():
-        neighbours = [hits[each].score for each in old.neighbours(excerpt) if each in hits]
-        scores[excerpt] = hit.score + NEIGHBOUR_WEIGHT * max([0, *neighbours])
-        if hit.reranker_score is not None:
-            scores[excerpt] += RERANKER_WEIGHT * (hit.reranker_score - min(reranked))
-    return scores
+        for distance, weight in WEIGHTS_BY_DISTANCE.items():
+            near = old.at_distance(excerpt, distance)
+            # Keywords alone are too weak a reason to recall a passage that lacks them.
+            if near and (near in hits or hit.similarity is not None):
+                gains[near] = max(gains.get(near, 0), weight * hit.score)
+    scores = {excerpt: hit.score for excerpt, hit in hits.items()}
+    return {each: scores.get(each, 0) + gains.get(each, 0) for each in scores | gains}
 
 
 def _stems(text: str) -> set[str]:

@@ -10,12 +10,3 @@ class Embed:
 
     folder: Path
     texts: list[str]
-
-
-@dataclass(frozen=True)
-class Rerank:
-    """Is answered with a score for each text, which says how well it answers the question."""
-
-    folder: Path
-    question: str
-    texts: list[str]

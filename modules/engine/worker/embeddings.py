@@ -1,4 +1,4 @@
-"""The worker that computes embeddings and reranks passages, with sentence-transformers models."""
+"""The worker that computes embeddings, with sentence-transformers models."""
 
 import json
 import queue
@@ -8,7 +8,7 @@ from typing import Any
 
 from ...callbacks import Failed
 from ...errors import BrokenModel, summarise
-from .embedding_messages import Embed, Rerank
+from .embedding_messages import Embed
 from .startup import begin
 
 BATCH = 16
@@ -19,7 +19,14 @@ class Encoder:
     """Runs an embedding model with transformers, and pools as its configuration says."""
 
     def __init__(self, folder: Path) -> None:
-        self._tokenizer, self._model = _load(folder, "AutoModel")
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, local_files_only=True)
+        self._model = transformers.AutoModel.from_pretrained(
+            folder, local_files_only=True, dtype="float32"
+        ).eval()
         self._pooling = _read_config(folder / "1_Pooling" / "config.json")
         window = _read_config(folder / "sentence_bert_config.json").get("max_seq_length")
         self._window = min(window or DEFAULT_WINDOW, self._tokenizer.model_max_length)
@@ -58,61 +65,22 @@ class Encoder:
         return (states * mask).sum(1)
 
 
-class Reranker:
-    """Runs a cross-encoder, which reads a question and a passage together."""
-
-    def __init__(self, folder: Path) -> None:
-        self._tokenizer, self._model = _load(folder, "AutoModelForSequenceClassification")
-
-    def score(self, question: str, texts: list[str]) -> list[float]:
-        import torch
-
-        batch = self._tokenizer(
-            [question] * len(texts),
-            texts,
-            truncation=True,
-            max_length=DEFAULT_WINDOW,
-            padding=True,
-            return_tensors="pt",
-        )
-        with torch.inference_mode():
-            return list(self._model(**batch).logits[:, 0].tolist())
-
-
-def _load(folder: Path, model_class: str) -> tuple[Any, Any]:
-    """Returns a folder's tokenizer and model."""
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, local_files_only=True)
-    model = getattr(transformers, model_class).from_pretrained(
-        folder, local_files_only=True, dtype="float32"
-    )
-    return tokenizer, model.eval()
-
-
 def _read_config(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
 
 def main() -> None:
     channel, _, listener = begin()
-    inbox: queue.SimpleQueue[Embed | Rerank] = queue.SimpleQueue()
+    inbox: queue.SimpleQueue[Embed] = queue.SimpleQueue()
     listener.handle = inbox.put
     encoder_in = cache(Encoder)
-    reranker_in = cache(Reranker)
     channel.send(True)
     while True:
         request = inbox.get()
         try:
-            if isinstance(request, Rerank):
-                channel.send(reranker_in(request.folder).score(request.question, request.texts))
-            else:
-                channel.send(encoder_in(request.folder).embed(request.texts))
+            channel.send(encoder_in(request.folder).embed(request.texts))
         except Exception as error:
-            model = "reranker" if isinstance(request, Rerank) else "embedding model"
-            channel.send(Failed(BrokenModel(f"The {model} failed: {summarise(error)}.")))
+            channel.send(Failed(BrokenModel(f"The embedding model failed: {summarise(error)}.")))
             return
 
 

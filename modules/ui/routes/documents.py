@@ -61,8 +61,8 @@ def router(app: App) -> APIRouter:
 
     @routes.post("/embedder")
     def fetch_embedder(admin: Admin) -> None:
-        """Downloads the embedding model for search, and the reranker."""
-        app.embedder.fetch_for_search()
+        """Downloads the embedding models for search."""
+        app.embedder.models.fetch_for_search()
 
     @routes.post("/rename-collection")
     def rename(caller: CurrentOwner, body: CollectionRename) -> str:
