@@ -27,12 +27,14 @@ from . import hub
 FOLDER = Path(__file__).with_name("long_chats")
 # Each chat is ten times as long as this. For twice the context, the other chat comes before it.
 CONTEXT = 1024
-SAMPLING = {"temperature": 0, "max_new_tokens": 40}
+SAMPLING = {"temperature": 0, "max_new_tokens": 30}
 STORY = "You are Maren Voss, a barge captain, in a story with Ilya. Answer him in a few words."
 SETTINGS = {
     "moving": ChatSettings(sampling=SAMPLING, system_prompt="Answer in one short sentence."),
     "barge": ChatSettings(sampling=SAMPLING, system_prompt=STORY, persona="Ilya"),
 }
+# Otherwise a small model spends its few tokens on narration.
+REPLY_STARTS = {"barge": "*She remembers, and answers at once.*"}
 CHARACTERS = {"barge": ChatCharacter(id="Maren", name="Maren")}
 ROLES: dict[str, Role] = {"USER": "user", "ASSISTANT": "assistant"}
 # Nothing in either chat bears on these.
@@ -86,6 +88,7 @@ class LongChat:
     def __init__(self, app: App, name: str, context: int) -> None:
         self._app = app
         self._settings = SETTINGS[name]
+        self._reply_start = REPLY_STARTS.get(name, "")
         chat = app.store.create(OWNER, self._settings, CHARACTERS.get(name))
         self.id = chat.id
         parent_id = None
@@ -116,7 +119,10 @@ class LongChat:
 
     def _request(self, text: str, memory: bool) -> GenerationRequest:
         settings = self._settings.model_copy(update={"summarises": memory, "recalls": memory})
-        return self._app.previews.request_for_draft(OWNER, ChatCursor(self.id), settings, text)
+        cursor = ChatCursor(self.id)
+        return self._app.previews.request_for_draft(
+            OWNER, cursor, settings, text, self._reply_start
+        )
 
 
 def show_counts(title: str, results: dict[Question, bool]) -> None:
