@@ -119,7 +119,7 @@ def test_one_turn_of_a_long_chat_holds_each_answer(name):
     messages = long_chat.read_messages(name)
     questions = [question for question in long_chat.read_questions() if question.chat == name]
     holders = [sum(each.evidence in message.text for message in messages) for each in questions]
-    assert holders == [1] * 20
+    assert holders == [1] * 40
 
 
 @pytest.mark.parametrize(
