@@ -111,7 +111,13 @@ def test_only_parts_with_a_note_are_sources_and_they_name_the_page(app, launcher
 
 @pytest.mark.parametrize(
     ("note", "is_nothing"),
-    [("NONE", True), ("", True), ("None.\nSorry.", True), ("None of them paid.", False)],
+    [
+        ("NONE", True),
+        ("", True),
+        ("None.\nSorry.", True),
+        ("None of them paid.", False),
+        ("None.\nBut Bo paid 40 crowns in May.", False),
+    ],
 )
 def test_a_note_that_only_begins_like_the_mark_is_kept(note, is_nothing):
     assert says_nothing(note) == is_nothing

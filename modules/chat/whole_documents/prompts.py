@@ -14,6 +14,8 @@ from ..prompt.turns import Turn
 # The request of a message that has files and no words.
 SUMMARISE = "Summarise this, in the language that it is written in."
 NOTHING = "NONE"
+# In characters. A longer text after that word may hold facts, and is kept.
+MAX_APOLOGY_LENGTH = 20
 TAKE_NOTES = (
     "You read a long document one part at a time, and take notes for answering the user's request "
     "later. Write down briefly what this part says that the request needs, with its exact names "
@@ -66,9 +68,9 @@ def quote_notes(notes: Sequence[PartNote]) -> str:
 
 def says_nothing(note: str) -> bool:
     """Returns whether a note only says that its part has nothing for the request."""
-    first_line = note.strip().partition("\n")[0]
+    first_line, _, rest = note.strip().partition("\n")
     is_marked = first_line.strip(string.punctuation + " 。").upper() == NOTHING
-    return is_marked or not note.strip()
+    return (is_marked and len(rest.strip()) <= MAX_APOLOGY_LENGTH) or not note.strip()
 
 
 def with_notes(turns: Sequence[Turn], reading: ReadingPart) -> list[Turn]:
