@@ -1,5 +1,6 @@
 """Shows a command's progress on standard error, so that standard output holds only its result."""
 
+import io
 import shutil
 import sys
 from collections.abc import Callable
@@ -7,6 +8,13 @@ from dataclasses import replace
 
 from ..callbacks import Progress
 from ..jobs import POLL_SECONDS, Job, duration
+
+
+def write_utf_8() -> None:
+    """On Windows, a pipe would get the old code page, which lacks most characters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
 
 
 class ProgressLine:

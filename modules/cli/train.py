@@ -2,6 +2,8 @@
 
 import hashlib
 import shlex
+import subprocess
+import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +13,7 @@ from typing import TYPE_CHECKING
 from ..errors import AlreadyExists
 from ..owners import LOCAL_OWNER
 from .flags import read_command_settings
-from .progress import ProgressLine
+from .progress import ProgressLine, write_utf_8
 from .values import Parser, existing_file, path
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ def _parser() -> Parser:
 
 
 def run(arguments: Sequence[str]) -> int:
+    write_utf_8()
     parser = _parser()
     flags, settings = read_command_settings(parser, arguments)
     if not settings.model:
@@ -150,5 +153,7 @@ def _print_result(job: "TrainingJob", model: str) -> None:
         print(f"Before: {comparison.before}")
         print(f"After:  {comparison.after}\n")
     print(describe_losses(job.losses))
-    flags = shlex.join(["--model", model, "--lora", str(job.folder.path)])
+    # Windows' shell does not know single quotes.
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    flags = join(["--model", model, "--lora", str(job.folder.path)])
     print(f"The adapter is ready. Load it with {flags}")

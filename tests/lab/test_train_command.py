@@ -1,9 +1,12 @@
 """The command `train`."""
 
+import io
 import os
 import signal
 import subprocess
 import sys
+from pathlib import PureWindowsPath
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -68,6 +71,20 @@ def test_a_model_that_fails_to_load_leaves_nothing_behind(arguments, tmp_path, m
     with pytest.raises(BrokenModel, match="broken cannot be trained: its weights lack"):
         train.run([*arguments, "--model", "broken"])
     assert not (tmp_path / "new").exists()
+
+
+def test_a_pipe_with_an_old_code_page_takes_any_answer(arguments, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    with pytest.raises(BadInput):
+        train.run([*arguments, "--epochs", "0"])
+    assert sys.stdout.encoding == "utf-8"
+
+
+def test_the_flags_to_load_an_adapter_are_quoted_for_windows(monkeypatch, capsys):
+    monkeypatch.setattr(train, "sys", SimpleNamespace(platform="win32"))
+    folder = SimpleNamespace(path=PureWindowsPath("C:/My files/bees"))
+    train._print_result(SimpleNamespace(comparisons=[], losses=[], folder=folder), "tiny")
+    assert '--lora "C:\\My files\\bees"' in capsys.readouterr().out
 
 
 def has_ended(process):

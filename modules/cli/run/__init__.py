@@ -1,7 +1,6 @@
 """`inglenook run` writes one reply to standard output. It also works while the server runs."""
 
 import errno
-import io
 import logging
 import os
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from ...errors import StorageFailed
 from ..flags import read_command_settings
+from ..progress import write_utf_8
 from ..values import Parser, existing_file
 
 USAGE = "[--model M | --remote URL] [--file PATH]... [--whole] [--preset P] [PROMPT]"
@@ -18,7 +18,7 @@ CLOSED_PIPE_STATUS = 141
 
 
 def run(arguments: Sequence[str]) -> int:
-    _write_utf_8()
+    write_utf_8()
     parser = Parser(
         prog="inglenook run",
         usage=f"%(prog)s {USAGE}",
@@ -55,13 +55,6 @@ def run(arguments: Sequence[str]) -> int:
 def _file(text: str) -> Path | None:
     """Returns None for standard input."""
     return None if text == "-" else existing_file(text)
-
-
-def _write_utf_8() -> None:
-    """On Windows, a pipe would get the old code page, which lacks most characters."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
 
 
 def _end_after_failed_write(error: OSError) -> int:
