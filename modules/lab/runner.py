@@ -58,11 +58,14 @@ class LabRunner:
     def running(self) -> LabJob | None:
         return next((job for job in list(self._latest.values()) if job.is_running), None)
 
+    def require_idle(self) -> None:
+        running = self.running
+        if running:
+            raise Busy(f"The Lab is {running.activity}. Try again when that has ended.")
+
     def start(self, job: LabJob) -> None:
         with self._lock:
-            running = self.running
-            if running:
-                raise Busy(f"The Lab is {running.activity}. Try again when that has ended.")
+            self.require_idle()
             job.start()
             self._latest[job.owner, type(job)] = job
 

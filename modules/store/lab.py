@@ -68,6 +68,12 @@ class LabRecords(Generic[AnyRecord]):
         with self._database.transaction() as sql:
             sql.execute(query, [owner, self._kind, record_id])
 
+    def delete_for_every_owner(self, record_id: str) -> None:
+        """For ids that name something which all owners share, such as a folder."""
+        query = "DELETE FROM lab_records WHERE kind = ? AND id = ?"
+        with self._database.transaction() as sql:
+            sql.execute(query, [self._kind, record_id])
+
     def delete_all(self, owner: Owner, id_prefix: str) -> None:
         query = f"DELETE FROM lab_records WHERE {WITH_PREFIX}"
         with self._database.transaction() as sql:

@@ -14,7 +14,7 @@ from modules.engine.training.run_folder import RunFolder
 from modules.engine.training.trainer import Diverged
 from modules.engine.training.training import train
 from modules.engine.weights.checkpoint import Checkpoint
-from modules.errors import AlreadyExists, BadInput, Cancelled, ModelTooLarge, NotFound
+from modules.errors import AlreadyExists, BadInput, Busy, Cancelled, ModelTooLarge, NotFound
 from modules.generation.models.settings import ModelSettings
 from modules.lab.training import job as job_module
 from modules.lab.training import plan as plan_module
@@ -118,6 +118,12 @@ def test_a_loss_that_is_not_a_number_is_explained_and_saves_nothing(tmp_path):
     assert RunFolder(tmp_path / "run").checkpoint is None
 
 
+def test_a_model_that_is_offloaded_names_the_limit_on_gpu_memory(tiny_llama, tmp_path, monkeypatch):
+    monkeypatch.setattr(Checkpoint, "load_model", lambda *_: tiny_models.build("llama").to("meta"))
+    with pytest.raises(ModelTooLarge, match="--gpu-memory limit"):
+        train_here(tiny_llama, tmp_path / "run", [[[0]]])
+
+
 @pytest.fixture
 def new_app(make_app, tiny_llama, monkeypatch):
     fork_training_workers(monkeypatch)
@@ -127,9 +133,9 @@ def new_app(make_app, tiny_llama, monkeypatch):
     )
 
 
-def preview(app, tmp_path, chosen=QUICK):
+def preview(app, tmp_path, chosen=QUICK, owner=ME):
     request = PreviewRequest("tiny-llama", write_examples(tmp_path / "colours.jsonl"), chosen)
-    job = app.training.preview(ME, request)
+    job = app.training.preview(owner, request)
     job.future.result()
     return job
 
@@ -228,3 +234,24 @@ def test_what_cannot_fit_is_refused(new_app, tmp_path, monkeypatch):
     monkeypatch.setattr(FreeMemory, "now", lambda: FreeMemory(10**8))
     with pytest.raises(ModelTooLarge, match="There is room for 100 MB of RAM"):
         preview(new_app(), tmp_path)
+
+
+def test_a_failed_start_gives_no_claim_to_another_owners_run(new_app, tmp_path, monkeypatch):
+    monkeypatch.setattr(job_module.TrainingJob, "run", lambda job: job.cancelled.wait())
+    app = new_app()
+    another = Owner("another")
+    mine = preview(app, tmp_path)
+    theirs = preview(app, tmp_path, owner=another)
+    failed = app.training.start(ME, mine.id)
+    with pytest.raises(Busy):
+        app.training.start(another, theirs.id)
+    assert app.training.names(ME) == ["colours"]
+    failed.kill()
+    failed.wait()
+
+    recipe = theirs.plan.recipe
+    app.training.start(another, theirs.id).folder.create(recipe, SEQUENCES)
+    assert app.training.names(another) == ["colours"]
+    assert app.training.names(ME) == []
+    with pytest.raises(NotFound):
+        app.training.delete(ME, "colours")

@@ -12,7 +12,7 @@ from peft import LoraConfig, get_peft_model
 from transformers.pytorch_utils import Conv1D
 
 from ...callbacks import Progress
-from ...errors import summarise
+from ...errors import ModelTooLarge, summarise
 from ..device import input_device
 from ..tokenizer import Tokenizer
 from ..weights.checkpoint import Checkpoint
@@ -67,7 +67,10 @@ def _model_with_adapter(checkpoint: Checkpoint, recipe: Recipe, request: Train, 
     options = replace(request.options, load_in_4bit=recipe.is_4_bit, load_in_8bit=False, loras=())
     model = checkpoint.load_model(recipe.device_config, options, send)
     if any(parameter.is_meta for parameter in model.parameters()):
-        raise MemoryError  # part of it has been offloaded, and cannot be trained through
+        raise ModelTooLarge(
+            "Part of the model was offloaded from the GPU, and cannot be trained there. Raise any "
+            "--gpu-memory limit, close other programs, or choose a smaller model."
+        )
     layers = adapted_layers(model)
     config = LoraConfig(
         task_type="CAUSAL_LM",

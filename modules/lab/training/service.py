@@ -127,10 +127,12 @@ class TrainingService:
             if not (preview and preview.plan and preview.id == preview_id):
                 raise BadInput("This preview is out of date. Press Preview again.")
             plan = preview.plan
+            self._runner.require_idle()  # a run that is starting has no folder to hold its name
             name = self._new_name(name) if name.strip() else self._unused_name(plan.data_name)
             record = RunRecord(model=plan.model, total_steps=len(plan.recipe.steps))
             job = self._job(owner, name, record, plan)
-            self._records.delete(owner, name)  # one that a failed start has left
+            # A record that a failed start has left would give its owner this run.
+            self._records.delete_for_every_owner(name)
             self._records.save(owner, name, record)
             self._runner.start(job)
             preview.plan = None
