@@ -191,6 +191,29 @@ def test_stop_keeps_the_finished_rows_and_brings_the_users_model_back(app, launc
     eventually(lambda: app.models.status().ready and app.models.status().name == "other")
 
 
+@pytest.fixture
+def adapted(app):
+    """The user's model has an adapter that no saved setting names."""
+    adapter = app.settings.user_data / "loras" / "style"
+    adapter.mkdir(parents=True)
+    (adapter / "adapter_config.json").touch()
+    app.models.switch("exact", changes={"loras": ("style",)}).result()
+    return app
+
+
+@pytest.mark.parametrize("names", [["near"], ["near", "exact"]])
+def test_the_users_model_comes_back_with_its_adapter(adapted, names):
+    finished(adapted, start(adapted, names, "Zoë lit the fire."))
+    with adapted.models.lease() as model:
+        assert model.name == "exact"
+    assert adapted.models.status().options.loras == ("style",)
+
+
+def test_a_result_names_the_adapter_that_it_was_scored_with(adapted):
+    evaluation = finished(adapted, start(adapted, ["exact"], "Zoë lit the fire."))
+    assert "It was loaded with style." in evaluation.results[0].notes
+
+
 @pytest.mark.long
 def test_a_result_is_exported_and_deleted(app):
     corpus = Corpus([text_source("=SUM(A1)", TEXT[:300])])

@@ -46,20 +46,34 @@ class ModelSweep:
         self, names: Sequence[str], use: UseModel, cancelled: threading.Event, in_order: bool
     ) -> None:
         users_model = expected = self._current
+        users_adapters = self._adapters
         if not in_order:
             names = sorted(names, key=lambda name: name != users_model)
         try:
             for name in names:
                 if self._current != expected:  # the user has chosen another in the meantime
                     users_model = self._current
+                    users_adapters = self._adapters
                 self._users_model = users_model
                 load_error = self._load(name, cancelled)
                 if self._current == name:
                     expected = name
                 use(name, load_error)
         finally:
-            if users_model and self._current == expected and expected != users_model:
-                self._models.switch(users_model)
+            if users_model and self._current == expected:
+                self._restore(users_model, users_adapters)
+
+    def _restore(self, name: str, adapters: tuple[str, ...]) -> None:
+        """The adapters may be in no saved settings, as when the user tries one from Teach."""
+        if adapters and (self._current, self._adapters) != (name, adapters):
+            self._models.switch(name, changes={"loras": adapters})
+        elif self._current != name:
+            self._models.switch(name)
+
+    @property
+    def _adapters(self) -> tuple[str, ...]:
+        status = self._models.status()
+        return status.options.loras if status.options and not status.loading else ()
 
     @property
     def _current(self) -> str | None:

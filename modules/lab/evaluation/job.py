@@ -101,6 +101,9 @@ class EvaluationJob(LabJob):
     def _with_costs(self, result: ModelResult, model: ModelHandle) -> ModelResult:
         """Adds the speed and the memory. The scores stay, whatever happens to that."""
         notes = [*result.notes, *model.info.notes]
+        options = self._models.status().options
+        if options and options.loras:
+            notes.append(f"It was loaded with {', '.join(options.loras)}.")
         prefill = decode = None
         was_shared = self._models.status().replies > 1
         try:

@@ -43,7 +43,7 @@ class EvaluateTab:
             self._reference = gr.Dropdown(
                 [],
                 label="Reference",
-                info="The others are compared with it. Choose the most exact.",
+                info="The baseline. Choose the most exact.",
                 min_width=280,
             )
         with gr.Row():
