@@ -68,13 +68,13 @@ def test_from_a_new_prompt_set_to_a_ranking(app, launcher, monkeypatch, url, vis
     first = rank.pair.inner_text()
     rank.button("Tie").dblclick()
     expect(rank.verdict).to_contain_text("1 pick on alpha so far.")
-    expect(rank.verdict).to_contain_text("cannot be told apart yet.")
+    expect(rank.verdict).to_contain_text("Picks join the ranking 5 at a time")
     rank.press_key("u")
     expect(rank.verdict).to_contain_text("There are no picks yet.")
     assert rank.pair.inner_text() == first
 
     prompts = set()
-    for count in range(1, 7):
+    for count in range(1, 11):
         prompts.add(rank.pair.locator(".prompt").inner_text())
         rank.press_key(rank.cooler_side())
         expect(rank.verdict).to_contain_text(f"{count} pick")
@@ -87,7 +87,7 @@ def test_from_a_new_prompt_set_to_a_ranking(app, launcher, monkeypatch, url, vis
     rank.button("Delete picks").click()
     tab.button("Cancel").click()
     rank.button("Skip").click()
-    tab.run_handlers_until(lambda: len(app.ranking.picks(ME, "")) == 7)
+    tab.run_handlers_until(lambda: len(app.ranking.picks(ME, "")) == 11)
     rank.button("Delete picks").click()
     tab.page.locator("#dialog").get_by_role("button", name="Delete").click()
     expect(rank.verdict).to_contain_text("There are no picks yet.")

@@ -37,8 +37,8 @@ def set_id(app, launcher, monkeypatch):
     return save_set(app)
 
 
-def ranking(app, source=EVERYWHERE):
-    return app.ranking.ranking(ME, source, app.user_library(ME).presets)
+def ranking(app, source=EVERYWHERE, open_set=""):
+    return app.ranking.ranking(ME, source, app.user_library(ME).presets, open_set)
 
 
 def prefer_cooler(app, set_id, most=99):
@@ -56,6 +56,17 @@ def prefer_cooler(app, set_id, most=99):
 
 def presets_of(pair):
     return tuple(reply.contestant.preset for reply in pair.sides)
+
+
+def test_while_a_pair_is_on_show_the_ranking_moves_only_at_every_fifth_pick(app, set_id):
+    run(app, set_id, THREE)
+    counts = []
+    for _ in range(6):
+        prefer_cooler(app, set_id, most=1)
+        shown = ranking(app, open_set=set_id)
+        counts.append((shown.pick_count, shown.waiting_count))
+    assert counts == [(0, 1), (0, 2), (0, 3), (0, 4), (5, 0), (5, 1)]
+    assert ranking(app).pick_count == 6
 
 
 def test_a_run_is_every_preset_prompt_and_seed_in_batches(app, launcher, set_id):

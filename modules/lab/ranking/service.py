@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ...chat.compare.comparison import Column, Comparison
 from ...errors import BadInput, Busy, InglenookError, NotFound
@@ -23,6 +24,8 @@ from .standings import Ranking, rank
 MAX_CONTESTANTS = 12
 MAX_SEEDS = 10
 MAX_LENGTH = 32_768
+# A ranking that moved with every pick would tell whose replies had just been shown.
+PICKS_AT_A_TIME = 5
 # A source of picks is a prompt set's id, or one of these.
 COMPARE = "compare"
 EVERYWHERE = ""
@@ -158,14 +161,21 @@ class RankingService:
         pick = Pick(contestants=tuple(contestants.values()), winners=(0,))
         return self._store.picks.add_once(comparison.owner, _prefix(COMPARE) + comparison_id, pick)
 
-    def ranking(self, owner: Owner, source: str, library: Presets) -> Ranking:
-        """`library` has the owner's presets, by which the contestants are named."""
+    def ranking(self, owner: Owner, source: str, library: Presets, open_set: str = "") -> Ranking:
+        """`library` has the owner's presets, by which the contestants are named.
+
+        `open_set` is a set with a pair on show. Its picks count only in whole batches.
+        """
         presets = {}
         for name in library.names():
             with contextlib.suppress(InglenookError):  # a broken file is reported where it is used
                 presets[name] = library.load(name)
         replies = self._store.replies.all(owner, _prefix(source))
-        return rank(list(self.picks(owner, source).values()), list(replies.values()), presets)
+        picks = self.picks(owner, source)
+        blind = [key for key in picks if key.startswith(f"{open_set}/") and picks[key].winners]
+        waiting = blind[len(blind) // PICKS_AT_A_TIME * PICKS_AT_A_TIME :]
+        counted = [pick for key, pick in picks.items() if key not in waiting]
+        return replace(rank(counted, list(replies.values()), presets), waiting_count=len(waiting))
 
     def delete_picks(self, owner: Owner, source: str) -> None:
         self._store.picks.delete_all(owner, _prefix(source))

@@ -43,6 +43,8 @@ class Ranking:
     unpicked: list[Standing]
     pick_count: int
     verdict: list[str]
+    # How many more picks there are, which do not count yet.
+    waiting_count: int = 0
 
 
 def rank(picks: Sequence[Pick], replies: Sequence[Reply], presets: Mapping[str, Preset]) -> Ranking:

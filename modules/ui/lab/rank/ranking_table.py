@@ -7,7 +7,7 @@ import gradio as gr
 from ....app import App
 from ....lab.ranking.bradley_terry import Estimate
 from ....lab.ranking.records import digest
-from ....lab.ranking.service import COMPARE, EVERYWHERE
+from ....lab.ranking.service import COMPARE, EVERYWHERE, PICKS_AT_A_TIME
 from ....lab.ranking.standings import Ranking, Standing
 from ....owners import User
 from ..form import Updates, hidden_value, problem_line
@@ -28,6 +28,9 @@ HEADERS = [
 ]
 NOTHING = "–"
 NO_PICKS = "There are no picks yet. Blind picks in Compare count too."
+BATCHES = (
+    f"Picks join the ranking {PICKS_AT_A_TIME} at a time, so that it does not give the labels away."
+)
 LEGEND = (
     "Score is the chance that you prefer its reply to an average rival's. Repetition is the share "
     "of a reply's phrases that repeat, and variety is the share that changes with the seed."
@@ -69,10 +72,10 @@ class RankingTable:
                 self.delete_replies = gr.Button("Delete replies")
         self.outputs = [self.digest, self._verdict, self._details, self._table]
 
-    def updates(self, user: User, source: str, shown_digest: str) -> Updates:
+    def updates(self, user: User, source: str, open_set: str, shown_digest: str) -> Updates:
         """A table that has not changed is left alone, with its selection and its order."""
         presets = self._app.user_library(user.owner).presets
-        ranking = self._app.ranking.ranking(user.owner, source, presets)
+        ranking = self._app.ranking.ranking(user.owner, source, presets, open_set)
         rows = _rows(ranking)
         verdict = _verdict_html(ranking)
         if digest(rows, verdict) == shown_digest:
@@ -86,14 +89,15 @@ class RankingTable:
 
 
 def _verdict_html(ranking: Ranking) -> str:
-    count = ranking.pick_count
+    count = ranking.pick_count + ranking.waiting_count
     if not count:
         return f'<p class="hint">{NO_PICKS}</p>'
     models = {standing.model for group in [*ranking.groups, ranking.unpicked] for standing in group}
     # The table names a model only where there are several.
     where = f" on {models.pop()}" if len(models) == 1 else ""
     sentences = [f"{count:,} {'pick' if count == 1 else 'picks'}{where} so far.", *ranking.verdict]
-    return f"<p>{escape(' '.join(sentences))}</p>"
+    note = f'<p class="hint">{BATCHES}</p>' if ranking.waiting_count else ""
+    return f"<p>{escape(' '.join(sentences))}</p>{note}"
 
 
 def _rows(ranking: Ranking) -> list[list[str]]:

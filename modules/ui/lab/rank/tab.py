@@ -147,12 +147,15 @@ class RankTab:
         if is_other_set:
             set_update["value"] = set_id
         run = runs.get(set_id)
+        picking = self._picking.updates(user, set_id, run, view.pair_id)
+        open_set = set_id if picking.get(self._picking.pair_id, view.pair_id) else ""
+        source = source_of(view.scope, set_id)
         return {
             self._set: set_update,
             self._form_set_id: set_id,
             **self._run_form.updates(user, set_id, run, fills_in=is_other_set),
-            **self._picking.updates(user, set_id, run, view.pair_id),
-            **self._table.updates(user, source_of(view.scope, set_id), view.ranking_digest),
+            **picking,
+            **self._table.updates(user, source, open_set, view.ranking_digest),
         }
 
     def _run(self, user: User, view: View, *fields: Any) -> tuple[View, Updates]:
