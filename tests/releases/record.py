@@ -42,6 +42,7 @@ def fill_shelves(app, owner):
 def fill_chats(app, launcher):
     attach(app, "log.txt", b"The key is under the anchor.", "Logs")
     named = {"persona": "Sailor", "lorebooks": ("Sea",), "collections": ("Logs",), "preset": "Mine"}
+    named |= {"authors_note": "It is night.", "authors_note_depth": 1, "recalls": False}
     settings = ChatSettings(toolboxes=("Calculator",), sampling={"top_k": 3}, **named)
     launcher.first = [["<think>", "Hm.", "</think>", *call("calculate", expression="6*7")]]
     chatter = Chatter(app, settings=settings, character="Zoë")
@@ -50,6 +51,7 @@ def fill_chats(app, launcher):
     chatter.do(app.chat_service.retry, -1, settings)
     assert chatter.finished
     chatter.do(app.editor.edit, -1, "Edited.")
+    chatter.do(app.chat_service.pins.pin, 1, settings)
     app.chats.pin(ME, chatter.id, True)
     notebook = app.notebooks.save(ME, None, None, "Once", ChatSettings())
     app.notebooks.generate(ME, notebook, app.notebooks.open(ME, notebook).step.id, ChatSettings())
