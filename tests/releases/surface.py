@@ -47,9 +47,12 @@ class _ParserFound(Exception):
 
 
 def _commands():
-    """A command builds its parser when it runs, so it is stopped at the first parse."""
+    """A command builds its parser when it runs, so it is stopped where it would use that."""
+    parse = argparse.ArgumentParser.parse_known_args
 
-    def stop(parser, *_, **__):
+    def stop(parser, *arguments, **options):
+        if not parser.add_help:  # it only picks out one flag, ahead of the command's own parser
+            return parse(parser, *arguments, **options)
         raise _ParserFound(parser)
 
     stopped = dict.fromkeys(("parse_known_args", "parse_known_intermixed_args"), stop)
