@@ -39,6 +39,8 @@ def test_an_open_chat_is_read_ahead_and_its_cache_can_be_cleared(
 def test_only_typing_loads_a_model_that_went_idle(app, launcher, url, visit):
     launcher.info = launcher.backends[0].info = replace(launcher.info, can_read_ahead=True)
     tab = visit(url)
+    # A chart that is being made while the model is closed would start it again.
+    tab.page.route("**/chart", lambda route: route.abort())
 
     def has_read(draft):
         return lambda response: (

@@ -18,7 +18,7 @@ from modules.store.backup import back_up, rescue
 from modules.store.chats import ChatStore
 from modules.store.damage import DatabaseDamaged, find_damage
 from modules.store.database import Database
-from modules.store.documents import Document, DocumentStore
+from modules.store.documents import Document, DocumentStore, NewPassage
 from modules.store.mending import LOST_NOTE
 from modules.store.preferences import Preferences
 from modules.store.records import ChatSettings
@@ -43,8 +43,8 @@ def fill(path, has_account=True):
             stored_chat(store, ["Go on", LONG_TEXT, "Thanks"], "Long")
             store.create(BOB, ChatSettings(system_prompt=LONG_TEXT[:5000]))
             deleted = stored_chat(store, ["Deleted"] * 40, "Deleted")
-            passages = [(1, f"Passage {number}. " * 40) for number in range(20)]
-            size = sum(len(text) for _, text in passages)
+            passages = [NewPassage(1, f"Passage {number}. " * 40) for number in range(20)]
+            size = sum(len(passage.text) for passage in passages)
             document = Document("d", ME, "Notes.txt", "Mine", characters=size)
             DocumentStore(store.database_of).add(document, passages)
             Preferences(database).set(ME, "last_model", "alpha")
