@@ -14,7 +14,7 @@ from hypothesis import settings
 from benchmarks import yardstick
 from modules import settings as app_settings
 from modules.app import App
-from modules.backends.embedding_models import API_MODEL, SEARCH_MODEL, EmbeddingModels
+from modules.backends.embedding_models import API_MODEL, SEARCH_MODELS, EmbeddingModels
 from modules.backends.native.launcher import WORKER_MODULE
 from modules.generation.models import background, machine_profile
 from modules.library.models.speed_estimate import MachineProfile
@@ -128,9 +128,9 @@ def embedding_model():
 
 @pytest.fixture(scope="session")
 def search_models():
-    """The folder of the embedding model for search, by its name."""
+    """The folders of the embedding models for search, by their names."""
     with caches.lock("embedding-model"):
-        return {SEARCH_MODEL: EmbeddingModels(Settings()).fetch(SEARCH_MODEL)}
+        return {name: EmbeddingModels(Settings()).fetch(name) for name in SEARCH_MODELS}
 
 
 @pytest.fixture(scope="session")

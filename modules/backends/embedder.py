@@ -14,7 +14,7 @@ from ..engine.worker.messages import Load
 from ..errors import Cancelled, GenerationFailed
 from ..settings import Settings
 from ..workers.client import ENGINE, WorkerClient, WorkerExited, WorkerLimits
-from .embedding_models import EmbeddingModels
+from .embedding_models import SEARCH_SHARES, EmbeddingModels
 from .fair_lock import FairLock
 
 # A batch has at most this many texts and characters. Other callers get a turn between two.
@@ -65,6 +65,15 @@ class Embedder:
         matrix = np.stack(list(sums.values()))
         lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
         return Embedded(matrix / np.maximum(lengths, np.finfo(np.float32).tiny), tokens)
+
+    def embed_jointly(self, texts: Sequence[str], models: Sequence[str]) -> NDArray[np.float32]:
+        """Returns the models' vectors side by side, so that a cosine is a mean of theirs."""
+        shares = np.array([SEARCH_SHARES.get(model, 1) for model in models], np.float32)
+        parts = [
+            np.sqrt(share) * self.embed(texts, model=model).vectors
+            for model, share in zip(models, shares / shares.sum(), strict=True)
+        ]
+        return np.hstack(parts)
 
     def close(self) -> None:
         """Ends the worker for good, and so all work that is running or waiting."""

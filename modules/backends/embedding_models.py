@@ -7,34 +7,34 @@ from ..settings import Settings
 
 # Programs have stored this model's vectors, so the APIs must go on giving them.
 API_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-# It finds more paraphrased questions. docs/performance.md has the comparison.
-SEARCH_MODEL = "ibm-granite/granite-embedding-small-english-r2"
-# Among the sentences of a chat, this one finds more.
-RECALL_MODEL = API_MODEL
+# Search joins these models' vectors, as each finds passages that the other misses. The numbers are
+# their shares of a cosine. The first one's cosines vary a quarter as much, so the two count alike.
+SEARCH_SHARES = {
+    "ibm-granite/granite-embedding-small-english-r2": 0.8,
+    "sentence-transformers/all-mpnet-base-v2": 0.2,
+}
+SEARCH_MODELS = tuple(SEARCH_SHARES)
 MODEL_FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
 
 
 class EmbeddingModels:
-    """The embedding models for the APIs, for documents and for old messages."""
+    """The embedding model for the APIs, and those that search documents and old messages."""
 
     def __init__(self, settings: Settings) -> None:
         self.for_api = settings.embedding_model or API_MODEL
-        self.for_recall = settings.embedding_model or RECALL_MODEL
         self.is_chosen = settings.embedding_model is not None
-        self._best_for_search = settings.embedding_model or SEARCH_MODEL
+        self._best_for_search = (self.for_api,) if self.is_chosen else SEARCH_MODELS
         self._settings = settings
 
-    def for_search(self, preferred: str | None = None) -> str | None:
-        """Returns the best embedding model that is on this computer, if there is one."""
-        for name in (preferred, self._best_for_search, self.for_api):
-            if name and self.folder(name):
-                return name
-        return None
+    def for_search(self) -> tuple[str, ...]:
+        """Returns the best models for search that are on this computer, which may be none."""
+        if not self.missing_for_search():
+            return self._best_for_search
+        return (self.for_api,) if self.folder(self.for_api) else ()
 
     def missing_for_search(self) -> list[str]:
         """Returns the models that would improve search, and have not been downloaded."""
-        names = dict.fromkeys([self._best_for_search, self.for_recall])
-        return [name for name in names if not self.folder(name)]
+        return [name for name in self._best_for_search if not self.folder(name)]
 
     def fetch_for_search(self) -> None:
         for name in self.missing_for_search():

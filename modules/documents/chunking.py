@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 
-# In characters. The maximum is about 170 tokens of English, so an embedding covers one subject.
-MAX_LENGTH = 700
-MIN_LENGTH = 250
+# A document's passage has about this many bytes at most. That is some 300 tokens in any script,
+# where a limit in characters would give Chinese three times the tokens of English.
+MAX_BYTES = 1200
+# The shortest passage, as a share of the longest.
+MIN_SHARE = 0.35
 # Where to split, best first: after a paragraph, a sentence, a line or a word.
 BREAKS = [
     re.compile(pattern) for pattern in (r"\n\s*\n", r"[.!?][\"')\]]*\s|[。！？]", r"\n", r"\s")
@@ -21,9 +23,14 @@ def _passage_end(text: str, earliest: int, latest: int) -> int:
     return latest
 
 
-def passages(text: str, max_length: int = MAX_LENGTH, min_length: int = 0) -> Iterator[str]:
+def document_passages(text: str) -> Iterator[str]:
+    """Yields the passages of a page or section of a document."""
+    max_length = MAX_BYTES * len(text) // max(len(text.encode()), 1)
+    return passages(text, max_length, int(max_length * MIN_SHARE))
+
+
+def passages(text: str, max_length: int, min_length: int) -> Iterator[str]:
     """Yields a text's passages. They do not overlap, and joined they are the text again."""
-    min_length = min_length or max_length * MIN_LENGTH // MAX_LENGTH
     start = 0
     while len(text) - start > max_length:
         end = _passage_end(text, start + min_length, start + max_length)

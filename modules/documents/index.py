@@ -25,9 +25,9 @@ log = logging.getLogger(__name__)
 # How many of the best passages tell the documents' language.
 LANGUAGE_SAMPLE = 10
 # In passages. A question waits for at most one such batch of indexing.
-EMBEDDING_BATCH = 10
+EMBEDDING_BATCH = 4
 # In passages. It bounds the memory that their vectors take while they are compared.
-COMPARING_BATCH = 2000
+COMPARING_BATCH = 500
 # The model reads this many characters from each end of a long message.
 QUESTION_END_LENGTH = 400
 
@@ -47,19 +47,16 @@ class Hit:
 class Index:
     """Stores documents' passages and embeddings, and ranks the passages for a question."""
 
-    def __init__(
-        self, store: DocumentStore, embedder: Embedder, preferred_model: str | None = None
-    ) -> None:
+    def __init__(self, store: DocumentStore, embedder: Embedder) -> None:
         self.store = store
-        self._preferred_model = preferred_model
         self._embedder = embedder
         self._indexing_turns = FairLock()
         # A prompt is built several times for one question.
         self._question_embedding = lru_cache(maxsize=8)(self._embed_question)
 
-    def model(self) -> str | None:
-        """Returns the embedding model that it uses, if one is on this computer."""
-        return self._embedder.models.for_search(self._preferred_model)
+    def models(self) -> tuple[str, ...]:
+        """Returns the embedding models that it uses. Without any, it searches by keywords."""
+        return self._embedder.models.for_search()
 
     def add(self, document: Document, text: DocumentText) -> Document:
         """Stores a document's passages. Keyword search finds them at once, without embeddings."""
@@ -84,17 +81,17 @@ class Index:
 
     def lacking_vectors(self, documents: Sequence[Document]) -> list[Document]:
         """Is like `lacks_vectors`, and looks for the model's files only once."""
-        model = self.model()
-        if model is None:
+        models = self.models()
+        if not models:
             return []
-        return [each for each in documents if each.embedder != vectors.vectors_name(model)]
+        return [each for each in documents if each.embedder != vectors.vectors_name(models)]
 
     def embed(
         self, document: Document, on_progress: OnProgress, cancelled: threading.Event
     ) -> None:
         """Computes and stores the embeddings of a document's passages, if a model is here."""
-        model = self.model()
-        if model is None:
+        models = self.models()
+        if not models:
             return
         rows = self.store.passages(document.id)
         packed: dict[int, bytes] = {}
@@ -103,10 +100,10 @@ class Index:
             keys, _, texts = zip(*rows[start : start + EMBEDDING_BATCH], strict=True)
             try:
                 with self._indexing_turns.hold(cancelled):
-                    packed.update(zip(keys, self._embed_passages(texts, model), strict=True))
+                    packed.update(zip(keys, self._embed_passages(texts, models), strict=True))
             except Cancelled:
                 raise Cancelled("Indexing was cancelled.") from None
-        self.store.set_vectors(document.id, vectors.vectors_name(model), packed)
+        self.store.set_vectors(document.id, vectors.vectors_name(models), packed)
 
     def search(
         self, documents: Sequence[Document], question: str, count: int
@@ -139,19 +136,16 @@ class Index:
 
     def by_meaning(self, documents: Sequence[Document], question: str) -> Scores:
         """Scores passages by cosine similarity. Finds none if the model is absent or fails."""
-        model = self.model()
-        if model is None:
+        models = self.models()
+        if not models:
             return {}
         scores: dict[Key, float] = {}
-        for name, stored_type in (
-            (vectors.vectors_name(model), vectors.STORED_TYPE),
-            (model, vectors.OLD_STORED_TYPE),
-        ):
+        for name, stored_type in vectors.stored_types(models).items():
             rows = self.store.vectors([document.id for document in documents], name)
             for start in range(0, len(rows), COMPARING_BATCH):
                 keys, packed = zip(*rows[start : start + COMPARING_BATCH], strict=True)
                 try:
-                    query = self._question_embedding(_shortened(question), model)
+                    query = self._question_embedding(_shortened(question), models)
                 except InglenookError as error:
                     log.warning("Searching by keywords alone. %s", error)
                     return {}
@@ -163,15 +157,15 @@ class Index:
         sample = self.store.sources(ranking[:LANGUAGE_SAMPLE]).values()
         return is_english(" ".join(passage.text for passage in sample))
 
-    def _embed_passages(self, texts: Sequence[str], model: str) -> list[bytes]:
+    def _embed_passages(self, texts: Sequence[str], models: Sequence[str]) -> list[bytes]:
         groups = [vectors.pieces_of(text) for text in texts]
         pieces = [piece for group in groups for piece in group]
-        matrix = self._embedder.embed(pieces, model=model).vectors
+        matrix = self._embedder.embed_jointly(pieces, models)
         ends = np.cumsum([len(group) for group in groups])
         return list(map(vectors.pack, groups, np.split(matrix, ends[:-1])))
 
-    def _embed_question(self, question: str, model: str) -> NDArray[np.float32]:
-        return np.asarray(self._embedder.embed([question], model=model).vectors[0])
+    def _embed_question(self, question: str, models: tuple[str, ...]) -> NDArray[np.float32]:
+        return np.asarray(self._embedder.embed_jointly([question], models)[0])
 
 
 def _shortened(question: str) -> str:

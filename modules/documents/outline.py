@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..store.documents import NewPassage
 from ..store.records import Heading, SourcePassage
 from ..store.words import searchable
-from .chunking import passages
+from .chunking import document_passages
 from .text_extraction import DocumentText
 
 # Deeper headings count as being at this depth, so that labels stay readable.
@@ -17,7 +17,7 @@ def split_document(text: DocumentText) -> list[NewPassage]:
     return [
         NewPassage(page, passage, titles)
         for page, stretch, titles in _stretches(text)
-        for passage in passages(stretch)
+        for passage in document_passages(stretch)
     ]
 
 

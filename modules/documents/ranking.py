@@ -1,7 +1,8 @@
-"""Combines the scores of keyword search and semantic search."""
+"""Ranks passages: by the scores of keyword search and semantic search, or by shared words."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,7 +14,7 @@ Scores = Mapping[Key, float]
 # Beside meaning, keywords count only by how far they stand out beyond this, as a name or a code
 # does. Otherwise common words would bury the answer to a paraphrased question.
 KEYWORD_THRESHOLD = 3
-KEYWORD_WEIGHT = 0.3
+KEYWORD_WEIGHT = 0.2
 # What their ranks count where the embedding model does not know the language.
 FOREIGN_KEYWORD_WEIGHT = 2
 # How many passages each search contributes to reciprocal rank fusion.
@@ -58,6 +59,18 @@ def fuse_scores(keywords: Scores, meaning: Scores) -> Scores:
     by_keywords = _standardised([keywords.get(key, 0) for key in meaning])
     bonuses = KEYWORD_WEIGHT * np.maximum(by_keywords - KEYWORD_THRESHOLD, 0)
     return dict(zip(meaning, (by_meaning + bonuses).tolist(), strict=True))
+
+
+def closest(texts: Sequence[str], wanted: str) -> int:
+    """Returns the index of the text that shares the most with `wanted`. Rare words count more."""
+    wanted_words = set(searchable(wanted).split())
+    shared = [wanted_words & set(searchable(text).split()) for text in texts]
+    frequency = Counter(word for found in shared for word in found)
+    scores = [
+        math.fsum(math.log((len(shared) + 1) / frequency[word]) for word in found)
+        for found in shared
+    ]
+    return scores.index(max(scores))
 
 
 def _standardised(scores: list[float]) -> np.ndarray:

@@ -1,23 +1,25 @@
 """Chooses the passages that are worth reading for a question, the most wanted first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, zip_longest
 
 from ..store.documents import Document, DocumentStore, Key, Place
 from ..store.records import SourcePassage
+from .chunking import passages
 from .index import Hit, Index
+from .ranking import closest
 from .references import PlacesOf, References, find_references
 
 # This many of the best passages are always chosen. Others need this share of the best one's score.
-BEST_COUNT = 5
+BEST_COUNT = 3
 MIN_SCORE = 0.5
 MAX_HITS = 100
-# This many of the best passages come with the text before and after them.
-WITH_NEIGHBOURS = 2
 # A shorter question, such as "And then?", is also searched together with the one before it.
 SHORT_QUESTION = 30
+# In characters. A shorter passage is given whole even if it lacks room.
+MIN_HALVED_LENGTH = 400
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,16 @@ class Selection:
     notes: Sequence[str] = ()
     # False if nothing matches, so that the passages are only the documents' beginnings.
     is_relevant: bool = True
+
+    def halved(self, question: str) -> "Selection | None":
+        """Returns only the better half of the first passage, or None if that is too short."""
+        position, passage = self.passages[0]
+        length = len(passage.text)
+        if length < MIN_HALVED_LENGTH:
+            return None
+        halves = list(passages(passage.text, length * 2 // 3, length // 3))
+        half = passage.model_copy(update={"text": halves[closest(halves, question)]})
+        return replace(self, passages=[(position, half)])
 
 
 def select_passages(
@@ -52,9 +64,9 @@ def select_passages(
     if not is_relevant:
         # A request such as "Summarise" may match nothing. It gets the documents' beginnings.
         keys = _interleaved(*([place.key for place in each] for each in places.values()))
-    passages = _read(index.store, keys, places, max_characters)
+    chosen = _read(index.store, keys, places, max_characters)
     asked_count = sum(key[0] in places for key in references.asked)
-    return Selection(passages, asked_count, references.notes, is_relevant)
+    return Selection(chosen, asked_count, references.notes, is_relevant)
 
 
 def search_for_last(
@@ -90,7 +102,7 @@ def _wanted_keys(
     best = [hit.key for hit in hits[:BEST_COUNT]]
     if references.asked or references.notes:
         return [*references.asked, *best]
-    neighbours = [near for key in best[:WITH_NEIGHBOURS] for near in _around(key, places[key[0]])]
+    neighbours = _around(best[0], places[best[0][0]]) if best else []
     relevant = [hit.key for hit in hits if hit.score >= MIN_SCORE]
     return [
         *_interleaved(best, references.followed_up),
@@ -133,14 +145,14 @@ def _read(
     positions = {
         place.key: position for each in places.values() for position, place in enumerate(each)
     }
-    passages = []
+    chosen = []
     characters = 0
     for key in keys:
         # A document may have been removed, or split anew, since the search.
         passage = store.sources([key]).get(key)
         if passage and key in positions:
-            passages.append((positions[key], passage))
+            chosen.append((positions[key], passage))
             characters += len(passage.text)
         if characters > max_characters:
             break
-    return passages
+    return chosen

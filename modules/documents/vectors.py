@@ -18,9 +18,17 @@ STORED_TYPE = "<f2"
 OLD_STORED_TYPE = "<f4"
 
 
-def vectors_name(model: str) -> str:
-    """Returns what a document records of vectors that this model has made in this way."""
-    return f"{model}, by sentence"
+def vectors_name(models: Sequence[str]) -> str:
+    """Returns what a document records of vectors that these models have made in this way."""
+    return f"{' and '.join(models)}, by sentence"
+
+
+def stored_types(models: Sequence[str]) -> dict[str, str]:
+    """Returns the kinds of stored vectors that these models' can be compared with, by name."""
+    types = {vectors_name(models): STORED_TYPE}
+    if len(models) == 1:
+        types[models[0]] = OLD_STORED_TYPE
+    return types
 
 
 def pieces_of(passage: str) -> list[str]:

@@ -26,7 +26,7 @@ MAX_PASSAGES_TOKENS = 5000
 SUMMARY_SHARE = 1 / 10
 MAX_SUMMARY_TOKENS = 600
 RECALL_SHARE = 1 / 4
-MAX_RECALL_TOKENS = 600
+MAX_RECALL_TOKENS = 1024
 # A pin is refused if it would leave less than this for the rest of the history.
 RECENT_SHARE = 1 / 4
 # From this size on, the character, notes and pins count as the reason for a short history.

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import pairwise
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
@@ -218,8 +219,17 @@ class DocumentStore:
         return [((row[0], row[1]), row[2]) for row in rows]
 
     def keyword_scores(self, ids: Sequence[str], text: str) -> dict[Key, float]:
-        """Returns the BM25 score of each passage that has any word of `text`."""
-        terms = list(dict.fromkeys(f'"{word}"' for word, *_ in words(text)))[-MAX_QUERY_WORDS:]
+        """Returns the BM25 score of each passage that has any word of `text`.
+
+        Each pair of neighbouring words is a term too, so a passage gains by having them in order.
+        """
+        singles = [word for word, *_ in words(text)]
+        pairs = [" ".join(pair) for pair in pairwise(singles)]
+        terms = [
+            f'"{term}"'
+            for kind in (singles, pairs)
+            for term in list(dict.fromkeys(kind))[-MAX_QUERY_WORDS:]
+        ]
         query = (
             "SELECT document_id, passages.id, -rank FROM passage_words"
             " CROSS JOIN passages ON passages.id = passage_words.rowid"

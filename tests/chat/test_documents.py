@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 
 from benchmarks.documents import pdf
 from modules.documents import ingestion, reading, text_extraction
-from modules.documents.chunking import MAX_LENGTH, passages
-from modules.documents.text_extraction import OLE_SIGNATURE, read_text
+from modules.documents.chunking import MAX_BYTES, document_passages
+from modules.documents.text_extraction import OLE_SIGNATURE, DocumentText, read_text
 from modules.errors import BadInput, Cancelled, NotFound
 from modules.owners import LOCAL_OWNER as ME
+from modules.store.documents import Document
 from modules.store.merging import unpack
 from modules.store.records import ChatSettings
 from modules.workers.client import WorkerLimits
@@ -134,8 +135,16 @@ def test_a_bad_file_is_told_what_it_is(monkeypatch, name, data, words):
 
 @given(st.lists(st.sampled_from(["word ", "End. ", "\n\n", "遐", "x" * 400]), max_size=400))
 def test_passages_are_short_and_make_up_the_text(pieces):
-    found = list(passages(text := "".join(pieces)))
-    assert ("".join(found), all(0 < len(each) <= MAX_LENGTH for each in found)) == (text, True)
+    text = "".join(pieces)
+    found = list(document_passages(text))
+    assert "".join(found) == text
+    assert all(0 < len(each) <= MAX_BYTES for each in found)
+
+
+@pytest.mark.parametrize("sentence", ["It rains. ", "Идёт дождь. ", "下雨了。"])
+def test_passages_have_about_as_many_bytes_in_any_script(sentence):
+    first = next(document_passages(sentence * 500))
+    assert MAX_BYTES - 30 < len(first.encode()) <= MAX_BYTES
 
 
 def sources(reply):
@@ -224,7 +233,16 @@ def test_a_short_question_is_not_drowned_by_the_one_before(app):
 def test_a_document_gives_way_to_a_long_question(app, launcher):
     key = attach(app, "log.txt", f"{BOOK[0]}\n\n{BOOK[26]}".encode())
     reply = Chatter(app).send("Where is the spare key? " * 38, documents=[key]).finished[-1]
-    assert (reply.state, FACT in launcher.last_prompt) == ("done", True)
+    assert reply.state == "done"
+    assert FACT in launcher.last_prompt
+
+
+def test_words_in_the_questions_order_count_for_more(app):
+    fillers = [f"There was rain on day {day}." for day in range(8)]
+    pages = ("The boat house is red.", "The house boat is red.", *fillers)
+    document = app.index.add(Document("d", ME, "log"), DocumentText(pages, is_paged=True))
+    assert app.index.search([document], "boat house", 1)[0].page == 1
+    assert app.index.search([document], "house boat", 1)[0].page == 2
 
 
 def test_a_deleted_message_takes_its_document_along_and_undo_brings_it_back(app):

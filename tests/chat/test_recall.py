@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from modules.backends.embedder import Embedded
-from modules.backends.embedding_models import RECALL_MODEL
+from modules.backends.embedding_models import API_MODEL
 from modules.chat.recall.relevance import queries_for
 from modules.errors import GenerationFailed, StorageFailed
 from modules.owners import LOCAL_OWNER as ME
@@ -73,7 +73,7 @@ class PretendEmbedder:
 @pytest.fixture
 def embedder(app, monkeypatch, tmp_path):
     pretend = PretendEmbedder()
-    monkeypatch.setattr(app.embedder.models, "folder", {RECALL_MODEL: tmp_path}.get)
+    monkeypatch.setattr(app.embedder.models, "folder", {API_MODEL: tmp_path}.get)
     monkeypatch.setattr(app.embedder, "embed", pretend.embed)
     yield pretend
     pretend.may_embed.set()

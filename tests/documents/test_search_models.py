@@ -5,7 +5,8 @@ import threading
 import numpy as np
 import pytest
 
-from modules.backends.embedding_models import API_MODEL, SEARCH_MODEL
+from modules.backends.embedder import Embedded
+from modules.backends.embedding_models import API_MODEL, SEARCH_MODELS
 from modules.documents import vectors
 from modules.documents.ranking import best_first, fuse_scores
 from modules.documents.text_extraction import DocumentText
@@ -63,7 +64,7 @@ def indexed(app, pages, name="log"):
 
 
 def test_a_question_is_embedded_once_however_often_its_prompt_is_built(app, worker, models_dir):
-    install(models_dir, SEARCH_MODEL)
+    install(models_dir, API_MODEL)
     indexed(app, PAGES)
     worker.requests.clear()
     chatter = Chatter(app, settings=ChatSettings(collections=("Logs",)))
@@ -88,18 +89,35 @@ def test_search_downloads_nothing_until_it_is_asked_to(app, worker, monkeypatch)
     assert downloads == []
     assert worker.requests == []
     app.embedder.models.fetch_for_search()
-    assert downloads == [SEARCH_MODEL, API_MODEL]
+    assert downloads == list(SEARCH_MODELS)
 
 
 def test_the_apis_keep_their_model_and_a_chosen_one_serves_both(make_app, models_dir):
-    install(models_dir, API_MODEL, SEARCH_MODEL, "mine")
+    install(models_dir, API_MODEL, *SEARCH_MODELS, "mine")
     app = make_app(model_dirs=(models_dir,))
     assert app.embedder.name == API_MODEL
-    assert app.embedder.models.for_search() == SEARCH_MODEL
+    assert app.embedder.models.for_search() == SEARCH_MODELS
     app.close()
     app = make_app(model_dirs=(models_dir,), embedding_model="mine")
     assert app.embedder.name == "mine"
-    assert app.embedder.models.for_search() == "mine"
+    assert app.embedder.models.for_search() == ("mine",)
+
+
+def test_half_of_the_search_models_is_not_used(app, models_dir):
+    install(models_dir, SEARCH_MODELS[0])
+    assert app.embedder.models.for_search() == ()
+    install(models_dir, API_MODEL)
+    assert app.embedder.models.for_search() == (API_MODEL,)
+
+
+def test_a_joint_cosine_is_the_models_cosines_weighted_by_their_shares(app, monkeypatch):
+    by_model = dict(zip(SEARCH_MODELS, ([[1, 0], [0.6, 0.8]], [[0, 0, 1], [0, 1, 0]]), strict=True))
+    monkeypatch.setattr(
+        app.embedder, "embed", lambda _, model: Embedded(np.float32(by_model[model]), 0)
+    )
+    first, second = app.embedder.embed_jointly(["a", "b"], SEARCH_MODELS)
+    assert first @ first == pytest.approx(1)
+    assert first @ second == pytest.approx(0.8 * 0.6)
 
 
 def test_an_earlier_releases_vectors_serve_until_new_ones_are_made(app, worker, models_dir):
@@ -112,7 +130,7 @@ def test_an_earlier_releases_vectors_serve_until_new_ones_are_made(app, worker, 
     assert list(app.index.by_meaning([document], "boat").values()) == [1, 0]
 
     app.ingestor.in_collections(ME)
-    eventually(lambda: store.get(ME, document.id).embedder == vectors.vectors_name(API_MODEL))
+    eventually(lambda: store.get(ME, document.id).embedder == vectors.vectors_name([API_MODEL]))
     assert len(app.index.by_meaning([document], "boat")) == 2
 
 

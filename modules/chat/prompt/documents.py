@@ -80,7 +80,7 @@ def retrieve_context(
     else:
         max_characters = available * MAX_CHARACTERS_PER_TOKEN
         selection = retriever.select(documents, questions, max_characters, list(whole))
-        quotation = _fill(selection, usual_room, available, model)
+        quotation = _fill(selection, questions[-1], usual_room, available, model)
         from_whole = retriever.highlights(list(whole), questions, SOURCES_FROM_WHOLE_DOCUMENTS)
 
     sections = [Section("documents", text) for text in whole.values()]
@@ -110,14 +110,20 @@ def _rest_bytes(request: ChatPromptRequest) -> int:
     return sum(len(text.encode()) for text in texts)
 
 
-def _fill(selection: Selection, usual_room: int, available: int, model: ModelHandle) -> _Quotation:
+def _fill(
+    selection: Selection, question: str, usual_room: int, available: int, model: ModelHandle
+) -> _Quotation:
     """Fills the usual room. Pages and sections that were asked for may take all that is there."""
     asked = selection.asked_count
     if asked:
         quotation = _quote_within(selection, available, model, most=asked)
         if quotation.tokens >= usual_room or quotation.count < asked:
             return quotation
-    return _quote_within(selection, usual_room, model, len(selection.passages), max(asked, 1))
+    quotation = _quote_within(selection, usual_room, model, len(selection.passages), max(asked, 1))
+    # In a small context, even one passage may be too long.
+    is_too_long = quotation.count and not asked and quotation.tokens > usual_room
+    shorter = selection.halved(question) if is_too_long else None
+    return _fill(shorter, question, usual_room, available, model) if shorter else quotation
 
 
 def _quote_within(

@@ -5,6 +5,7 @@ The numbers here were chosen with `benchmarks/long_chat.py`.
 
 from collections.abc import Mapping
 
+from ...backends.embedding_models import API_MODEL, SEARCH_MODELS
 from ...documents.index import Hit
 from .excerpts import Excerpt, OldMessages
 from .small_talk import content_words, is_question, is_small_talk
@@ -14,15 +15,15 @@ SHORT_QUESTION = 30
 # How many passages are taken from the search, and how many of them may be recalled. Most messages
 # of a story resemble some old ones, so a message that asks nothing gets few.
 CANDIDATES = 100
-MAX_FOR_QUESTION = 24
+MAX_FOR_QUESTION = 30
 MAX_FOR_STATEMENT = 4
 # An answer mostly follows the words that name its subject, and says only "it" or "he". So a passage
 # gains a part of the score of one shortly before it, or of the next.
-WEIGHTS_BY_DISTANCE = {1: 0.6, 2: 0.5, 3: 0.4, -1: 0.35}
+WEIGHTS_BY_DISTANCE = {1: 0.5, 2: 0.35, 3: 0.25, -1: 0.3}
 # A passage is left out if it scores less than this share of the best.
 MIN_SHARE = 0.25
-# A passage bears on a message from this cosine by all-MiniLM-L6-v2.
-MIN_SIMILARITY = 0.33
+# A passage bears on a message from this cosine. By other models, it must share a word with it.
+MIN_SIMILARITIES: dict[tuple[str, ...], float] = {SEARCH_MODELS: 0.68, (API_MODEL,): 0.33}
 # Words that start with the same letters, this many, count as forms of one word.
 STEM_LENGTH = 5
 
@@ -36,14 +37,12 @@ def queries_for(message: str, message_before: str = "") -> list[str]:
 
 
 def best_excerpts(
-    hits: Mapping[Excerpt, Hit], old: OldMessages, query: str, knows_cosines: bool
+    hits: Mapping[Excerpt, Hit], old: OldMessages, query: str, models: tuple[str, ...]
 ) -> list[Excerpt]:
-    """Returns the passages to recall, best first. A search finds some even if none is relevant.
-
-    `knows_cosines` says whether the vectors are by the model that MIN_SIMILARITY is for.
-    """
+    """Returns the passages to recall, best first. A search finds some even if none is relevant."""
     stems = _stems(query)
-    bearing = {each for each, hit in hits.items() if _bears_on(stems, hit, knows_cosines)}
+    min_similarity = MIN_SIMILARITIES.get(models)
+    bearing = {each for each, hit in hits.items() if _bears_on(stems, hit, min_similarity)}
     if not bearing:
         return []
     # Without a vector, a passage may have been found by a word like "the" alone.
@@ -57,9 +56,9 @@ def best_excerpts(
     return [each for each in candidates[:count] if scores[each] >= min_score]
 
 
-def _bears_on(stems: set[str], hit: Hit, knows_cosines: bool) -> bool:
-    if knows_cosines and hit.similarity is not None:
-        return hit.similarity >= MIN_SIMILARITY
+def _bears_on(stems: set[str], hit: Hit, min_similarity: float | None) -> bool:
+    if min_similarity and hit.similarity is not None:
+        return hit.similarity >= min_similarity
     return bool(stems & _stems(hit.passage.text))
 
 

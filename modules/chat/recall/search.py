@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain, zip_longest
 
-from ...backends.embedding_models import RECALL_MODEL
 from ...documents.index import Hit, Index
 from ...owners import Owner
 from ...store.chats import ChatStore
@@ -81,4 +80,4 @@ class Recall:
             excerpt = old.excerpt(message_ids[hit.key[0]], hit.passage.text)
             if excerpt:
                 hits.setdefault(excerpt, hit)
-        return best_excerpts(hits, old, query, knows_cosines=self._index.model() == RECALL_MODEL)
+        return best_excerpts(hits, old, query, self._index.models())

@@ -1,14 +1,12 @@
 """Cuts documents into parts, and groups notes, so that each fits a number of tokens."""
 
-import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
+from ...documents.ranking import closest
 from ...store.records import PartNote, SourcePassage
-from ...store.words import searchable
 from .prompts import quote_notes
 
 CountTokens = Callable[[str], int]
@@ -39,15 +37,8 @@ class Part:
         return sum(len(passage.text) for passage in self.passages)
 
     def source_of(self, note: str) -> SourcePassage:
-        """Returns the passage that shares the most with a note. Rare words count for more."""
-        wanted = set(searchable(note).split())
-        shared = [wanted & set(searchable(passage.text).split()) for passage in self.passages]
-        frequency = Counter(word for found in shared for word in found)
-        scores = [
-            math.fsum(math.log((len(shared) + 1) / frequency[word]) for word in found)
-            for found in shared
-        ]
-        source = self.passages[scores.index(max(scores))]
+        """Returns the passage that shares the most words with a note."""
+        source = self.passages[closest([passage.text for passage in self.passages], note)]
         if source.page or source.headings or not self.place:
             return source
         return source.model_copy(update={"headings": (self.place,)})

@@ -41,7 +41,7 @@ def router(app: App) -> APIRouter:
     def collections(caller: CurrentOwner) -> Json:
         return {
             "documents": list(map(_job_view, app.ingestor.in_collections(caller))),
-            "hasEmbedder": app.embedder.models.for_search() is not None,
+            "hasEmbedder": bool(app.embedder.models.for_search()),
             "hasSearchModels": not app.embedder.models.missing_for_search(),
         }
 
