@@ -25,19 +25,17 @@ from modules.types import LoadOptions
 from . import hub
 
 FOLDER = Path(__file__).with_name("long_chats")
-# Each chat is ten times as long as this. For twice the context, the other chat comes before it.
+# Each chat is ten times as long as this. For a longer context, other chats come before it.
 CONTEXT = 1024
 SAMPLING = {"temperature": 0, "max_new_tokens": 30}
-STORY = "You are Maren Voss, a barge captain, in a story with Ilya. Answer him in a few words."
-SETTINGS = {
-    "moving": ChatSettings(sampling=SAMPLING, system_prompt="Answer in one short sentence."),
-    "barge": ChatSettings(sampling=SAMPLING, system_prompt=STORY, persona="Ilya"),
-}
+ADVICE = ChatSettings(sampling=SAMPLING, system_prompt="Answer in one short sentence.")
+STORY = "You are {character}, in a story with {user}. Answer him in a few words."
 # Otherwise a small model spends its few tokens on narration.
-REPLY_STARTS = {"barge": "*She remembers, and answers at once.*"}
-CHARACTERS = {"barge": ChatCharacter(id="Maren", name="Maren")}
+STORY_REPLY_START = "*She remembers, and answers at once.*"
+# Each chat's name, with the character and the user if it is role-play.
+CHATS = {"moving": None, "barge": ("Maren", "Ilya"), "bakery": None, "station": ("Odile", "Tomas")}
 ROLES: dict[str, Role] = {"USER": "user", "ASSISTANT": "assistant"}
-# Nothing in either chat bears on these.
+# Nothing in any chat bears on these.
 UNRELATED = (
     "Thanks!",
     "Go on.",
@@ -82,18 +80,33 @@ def read_messages(name: str) -> list[Content]:
     ]
 
 
+def joined_chats(name: str, context: int) -> list[str]:
+    """Returns the chats that together are ten times the context, with this one last."""
+    names = list(CHATS)
+    count = context // CONTEXT
+    start = names.index(name) // count * count
+    return [*(other for other in names[start : start + count] if other != name), name]
+
+
 class LongChat:
     """A stored chat. Each question is asked at its end, and is not added to it."""
 
     def __init__(self, app: App, name: str, context: int) -> None:
         self._app = app
-        self._settings = SETTINGS[name]
-        self._reply_start = REPLY_STARTS.get(name, "")
-        chat = app.store.create(OWNER, self._settings, CHARACTERS.get(name))
+        self._settings = ADVICE
+        self._reply_start = ""
+        character = None
+        cast = CHATS[name]
+        if cast:
+            character_name, user = cast
+            character = ChatCharacter(id=character_name, name=character_name)
+            story = STORY.format(character=character_name, user=user)
+            self._settings = ChatSettings(sampling=SAMPLING, system_prompt=story, persona=user)
+            self._reply_start = STORY_REPLY_START
+        chat = app.store.create(OWNER, self._settings, character)
         self.id = chat.id
         parent_id = None
-        before = [other for other in SETTINGS if other != name and context > CONTEXT]
-        for content in chain.from_iterable(map(read_messages, [*before, name])):
+        for content in chain.from_iterable(map(read_messages, joined_chats(name, context))):
             parent_id = app.store.tree(chat).append(parent_id, content).id
 
     def embed(self) -> None:
@@ -162,14 +175,19 @@ def measure_answers(chats: dict[str, LongChat], questions: Sequence[Question]) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, help="a checkpoint or GGUF (default: SmolLM2-135M)")
-    parser.add_argument("--context", type=int, choices=[CONTEXT, 2 * CONTEXT], default=CONTEXT)
+    parser.add_argument("--context", type=int, choices=[1024, 2048, 4096], default=2048)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--half", choices=["tuning", "held-out"], help="ask only these questions")
+    parser.add_argument("--chat", choices=list(CHATS), help="ask only about this chat")
     parser.add_argument("--answers", action="store_true", help="also have the model answer")
     parser.add_argument("--summaries", action="store_true", help="have it write summaries first")
     flags = parser.parse_args()
     model = flags.model or hub.download("HuggingFaceTB/SmolLM2-135M-Instruct")
-    questions = [question for question in read_questions() if flags.half in (None, question.half)]
+    questions = [
+        question
+        for question in read_questions()
+        if flags.half in (None, question.half) and flags.chat in (None, question.chat)
+    ]
     options = LoadOptions(context_length=flags.context, threads=flags.threads)
     with (
         tempfile.TemporaryDirectory() as data,
@@ -179,12 +197,14 @@ def main() -> None:
         loading = app.load_first_model()
         assert loading
         loading.result()
-        chats = {name: LongChat(app, name, flags.context) for name in SETTINGS}
+        names = dict.fromkeys(question.chat for question in questions)
+        chats = {name: LongChat(app, name, flags.context) for name in names}
         for name, chat in chats.items():
             print(f"{name}: {chat.whole_length():,} tokens, in a context of {flags.context:,}")
             chat.embed()
             if flags.summaries:
                 app.summariser.wait(OWNER, chat.id)
+                print(f"Its prompt, with the summary:\n{chat.prompt('.').text}", flush=True)
         measure_prompts(chats, questions)
         if flags.answers:
             measure_answers(chats, questions)

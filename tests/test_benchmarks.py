@@ -114,7 +114,7 @@ def test_the_command_refuses_what_is_missing_before_it_starts(tmp_path, capsys, 
     assert problem in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", long_chat.SETTINGS)
+@pytest.mark.parametrize("name", long_chat.CHATS)
 def test_one_turn_of_a_long_chat_holds_each_answer(name):
     messages = long_chat.read_messages(name)
     questions = [question for question in long_chat.read_questions() if question.chat == name]
