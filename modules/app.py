@@ -51,6 +51,7 @@ from .lab.training.service import TrainingService
 from .library.content.user_library import UserLibrary
 from .library.models.library import ModelLibrary
 from .library.models.remotes import RemoteServers
+from .library.models.small_models import SmallModelsDownload
 from .library.saved_caches import SavedCaches
 from .owners import LOCAL_OWNER, Owner
 from .settings import MCP_SERVERS, REMOTES, Settings
@@ -106,6 +107,7 @@ class App:
                 target=self.models.unload_when_idle, args=[idle_seconds], daemon=True
             ).start()
         self.embedder = Embedder(settings)
+        self.search_models_download = SmallModelsDownload(settings.download_dir)
         self.store = ChatStore(self._database)
         self.index = Index(DocumentStore(self.store.database_of), self.embedder)
         self.ingestor = Ingestor(self.index)
@@ -234,6 +236,7 @@ class App:
         self._replies.close()
         self.speeds.close()
         self.models.close()
+        self.search_models_download.cancel()
         self.ingestor.close()
         self.recall.messages.close()
         self.embedder.close()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from modules.backends.embedder import Embedded
-from modules.backends.embedding_models import API_MODEL, SEARCH_MODELS
+from modules.backends.embedding_models import API_MODEL, SEARCH_MODELS, SETUP_FILES
 from modules.documents import vectors
 from modules.documents.ranking import best_first, fuse_scores
 from modules.documents.text_extraction import DocumentText
@@ -53,8 +53,9 @@ def worker(app):
 
 def install(folder, *names):
     for name in names:
-        (folder / name).mkdir(parents=True)
-        (folder / name / "model.safetensors").touch()
+        (folder / name / "1_Pooling").mkdir(parents=True)
+        for file in (*SETUP_FILES, "model.safetensors"):
+            (folder / name / file).write_text("{}", encoding="utf-8")
 
 
 def indexed(app, pages, name="log"):

@@ -7,6 +7,8 @@ from ...app import App
 from ...chat.collections import rename_collection
 from ...client_requests.base import Body
 from ...documents.jobs import EmbeddingJob
+from ...errors import Cancelled
+from ...jobs import Job, duration
 from ...types import Json
 from ...web.body_validation import ThreadedBodyRoute
 from ...web.dependencies import Admin, CurrentOwner
@@ -34,16 +36,24 @@ def _job_view(job: EmbeddingJob) -> Json:
     }
 
 
+def _download_view(job: Job | None) -> Json:
+    if job is None:
+        return {}
+    progress = job.progress
+    return {
+        "progress": progress and {"stage": progress.stage, "fraction": progress.fraction},
+        "timeLeft": duration(progress.seconds_left) if progress and progress.seconds_left else None,
+        "isStopping": job.cancelled.is_set(),
+        "error": None if isinstance(job.error, Cancelled | None) else str(job.error),
+    }
+
+
 def router(app: App) -> APIRouter:
     routes = APIRouter(prefix="/documents", route_class=ThreadedBodyRoute)
 
     @routes.get("")
     def collections(caller: CurrentOwner) -> Json:
-        return {
-            "documents": list(map(_job_view, app.ingestor.in_collections(caller))),
-            "hasEmbedder": bool(app.embedder.models.for_search()),
-            "hasSearchModels": not app.embedder.models.missing_for_search(),
-        }
+        return {"documents": list(map(_job_view, app.ingestor.in_collections(caller)))}
 
     @routes.post("")
     async def add(
@@ -59,10 +69,24 @@ def router(app: App) -> APIRouter:
             await run_in_threadpool(app.ingestor.start, caller, name, data, collection, temporary)
         )
 
+    @routes.get("/embedder")
+    def embedder(admin: Admin) -> Json:
+        """Returns whether the embedding models for search are here, and how their download goes."""
+        return {
+            # The job is read first, so that the page notices the models if it has ended.
+            **_download_view(app.search_models_download.job),
+            "hasEmbedder": bool(app.embedder.models.for_search()),
+            "hasSearchModels": not app.embedder.models.missing_for_search(),
+        }
+
     @routes.post("/embedder")
     def fetch_embedder(admin: Admin) -> None:
-        """Downloads the embedding models for search."""
-        app.embedder.models.fetch_for_search()
+        """Starts downloading the embedding models for search."""
+        app.search_models_download.start(app.embedder.models.missing_for_search())
+
+    @routes.post("/embedder/cancel")
+    def cancel_embedder(admin: Admin) -> None:
+        app.search_models_download.cancel()
 
     @routes.post("/rename-collection")
     def rename(caller: CurrentOwner, body: CollectionRename) -> str:

@@ -5,6 +5,7 @@ import { byId, make, plural, showText } from "../dom.js";
 import { action, drawRows, hint, more, row } from "../models/rows.js";
 import { get, post, remove } from "../server.js";
 import { addedOn, revisionRow } from "./revisions.js";
+import { SearchModels } from "./search-models.js";
 import { POLL_MS, describe, upload } from "./uploads.js";
 
 const RETRY_MS = 2000;
@@ -18,20 +19,17 @@ export class Collections {
   #documents = [];
   #timer = null;
   #wasCutOff = false;
+  // Asking for the documents has the server index those that lack vectors.
+  #searchModels = new SearchModels({ onArrived: () => this.#attempt(null, true), onProblem: (text) => this.showProblem(text) });
   #page;
 
   /** `page` has `prompt`, `catchUp()` and `showTitle(title)`. */
   constructor(page) {
     this.#page = page;
-    const [form, fetchModel] = [byId("new-collection"), byId("embedder-notice").querySelector("button")];
+    const form = byId("new-collection");
     form.onsubmit = (event) => {
       event.preventDefault();
       this.#addTo(form.querySelector("input").value, () => form.reset());
-    };
-    fetchModel.onclick = async () => {
-      Object.assign(fetchModel, { disabled: true, textContent: "Downloading…" });
-      await this.#attempt(post("documents/embedder"));
-      Object.assign(fetchModel, { disabled: false, textContent: "Download them" });
     };
     for (const name of ["dragover", "drop"]) addEventListener(name, (event) => this.#dragged(event), { capture: true });
   }
@@ -43,10 +41,14 @@ export class Collections {
 
   close() {}
 
-  async refresh() {
+  refresh() {
+    return Promise.all([this.#searchModels.refresh(), this.#refreshDocuments()]);
+  }
+
+  async #refreshDocuments() {
     const busy = this.#documents.filter(({ progress }) => progress);
     const wasBusy = busy.length > 0;
-    const { documents, hasEmbedder, hasSearchModels } = await get("documents").catch((error) => {
+    const { documents } = await get("documents").catch((error) => {
       this.#wasCutOff = wasBusy;
       if (wasBusy) this.#pollIn(RETRY_MS);
       throw error;
@@ -57,8 +59,6 @@ export class Collections {
       this.#wasCutOff = false;
     }
     this.#documents = documents;
-    byId("embedder-notice").hidden = hasSearchModels;
-    byId("keywords-only").hidden = hasEmbedder;
     this.#draw();
     clearTimeout(this.#timer);
     if (documents.some(({ progress }) => progress)) this.#pollIn(POLL_MS);
@@ -161,7 +161,7 @@ export class Collections {
     try {
       if (!isMinor) this.showProblem("");
       await request;
-      await (isMinor ? this.refresh() : this.#page.catchUp());
+      await (isMinor ? this.#refreshDocuments() : this.#page.catchUp());
     } catch (error) {
       this.showProblem(error.message);
     }
