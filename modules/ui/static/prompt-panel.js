@@ -4,6 +4,7 @@ import { NONE } from "./controls.js";
 import { byId, make, showText } from "./dom.js";
 import { adoptDraft, ownDrafts } from "./drafts.js";
 import { recall, remember } from "./memory.js";
+import { RecallOffer } from "./recall-offer.js";
 import { get, post } from "./server.js";
 
 const MODES = ["instruct", "chat-instruct", "chat"];
@@ -27,6 +28,7 @@ export class PromptPanel {
   #format = {};
   // Where the settings of a chat that is not stored yet are remembered.
   #draftKey = null;
+  #recallOffer = new RecallOffer(() => this.settings.recalls);
   #controls;
   #library;
   #onChange;
@@ -59,6 +61,7 @@ export class PromptPanel {
   use(settings) {
     this.#draftKey = null;
     this.settings = Object.fromEntries(Object.keys(BLANK).map((name) => [name, settings[name] ?? BLANK[name]]));
+    this.#recallOffer.refresh();
     this.#draw();
   }
 
@@ -103,6 +106,7 @@ export class PromptPanel {
   chatIsStored() {
     if (this.#draftKey) ownDrafts.set(this.#draftKey, null);
     this.#draftKey = null;
+    this.#recallOffer.refresh();
   }
 
   setLibrary(library) {
@@ -125,6 +129,7 @@ export class PromptPanel {
     if (this.#draftKey) ownDrafts.set(this.#draftKey, this.settings);
     if (["mode", "persona"].includes(name)) this.#draw();
     if (name === "authors_note") this.#drawNoteDepth();
+    if (name === "recalls") this.#recallOffer.refresh();
     this.#onChange(name);
   }
 
