@@ -2,6 +2,7 @@
 
 import threading
 import time
+from dataclasses import replace
 from typing import TypeVar
 
 from ..callbacks import Progress
@@ -30,12 +31,18 @@ class LabJob(Job):
         """A fraction is that of the whole job, so that the time left can be told from it."""
         if progress.fraction is not None and self._measured_from is None:
             self._measured_from = (progress.fraction, time.monotonic())
-        super().report(progress)
+        super().report(replace(progress, seconds_left=self._seconds_after(progress)))
 
     @property
     def seconds_left(self) -> float | None:
+        """The estimate as of now, which grows while no report comes."""
         progress = self.progress
-        if not (progress and progress.fraction and self._measured_from):
+        return self._seconds_after(progress) if progress else None
+
+    def _seconds_after(self, progress: Progress) -> float | None:
+        if not (progress.fraction and self._measured_from):
+            return None
+        if progress.fraction >= 1:  # what remains, such as timing or saving, was never measured
             return None
         first_fraction, since = self._measured_from
         done = progress.fraction - first_fraction

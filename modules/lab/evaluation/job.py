@@ -126,4 +126,4 @@ class EvaluationJob(LabJob):
     def _report_share(self, stage: str, fraction: float) -> None:
         """Reports how far the present model is, as a fraction of the whole job."""
         done = len(self.evaluation.results) + fraction
-        self.report(Progress(stage, done / len(self.evaluation.models), self.seconds_left))
+        self.report(Progress(stage, done / len(self.evaluation.models)))

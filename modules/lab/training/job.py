@@ -4,7 +4,6 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from filelock import FileLock, Timeout
 
@@ -214,6 +213,4 @@ class TrainingJob(LabJob):
         self.losses = self.losses + losses
         self._has_stepped = any(loss.step for loss in losses)
         step = self.losses[-1].step if self.losses else 0
-        progress = Progress("Training", step / total_steps)
-        self.report(progress)
-        self.progress = replace(progress, seconds_left=self.seconds_left)
+        self.report(Progress("Training", step / total_steps))

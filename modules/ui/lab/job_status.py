@@ -65,7 +65,8 @@ def _status_html(job: LabJob, is_running: bool) -> str:
         return problem_html(str(job.error or ""))
     progress = job.progress
     text = "Stopping" if job.cancelled.is_set() or not progress else progress.stage
-    if job.seconds_left is not None:
-        text += f" · about {duration(job.seconds_left)} left"
+    seconds_left = job.seconds_left
+    if seconds_left is not None:
+        text += f" · about {duration(seconds_left)} left"
     value = f' value="{progress.fraction:.3f}"' if progress and progress.fraction else ""
     return f'<p class="hint">{escape(text)}</p><progress aria-label="Progress"{value}></progress>'
