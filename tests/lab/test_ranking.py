@@ -270,6 +270,13 @@ def test_groups_that_never_met_are_not_ranked_against_each_other():
     ]
 
 
+def test_a_model_goes_by_the_last_part_of_its_name_unless_another_has_that_too():
+    contestants = [Contestant(model=name) for name in ("one/a", "two/a", "one\\b")]
+    contestants.append(Contestant(model="one/c", load_notes=("4-bit",)))
+    [group] = rank([Pick(contestants=contestants, winners=(0,))], [], {}).groups
+    assert {row.name for row in group} == {"one/a", "two/a", "b", "c (4-bit)"}
+
+
 def pick_in_compare(app, **changes):
     """Compares three presets, picks the first column and then the second, and returns its view."""
     client = TestClient(build_routes(app), "http://localhost")

@@ -1,11 +1,12 @@
 """Makes contestants from settings, and names them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...library.content.presets import MODEL_DEFAULT, OutputFormat, Preset
 from ...params import PARAMS, Sampling
 from ...types import LoadOptions
+from ..evaluation.labels import labeller
 from .records import Contestant
 
 # A run gives every contestant the same value for these.
@@ -25,13 +26,11 @@ def load_notes(options: LoadOptions) -> tuple[str, ...]:
     return (*(name for name, is_on in bits.items() if is_on), *options.loras)
 
 
-def model_label(contestant: Contestant, models: Iterable[str]) -> str:
-    """Returns the last part of a model's name, or all of it if another has that part too."""
-    name = contestant.model
-    last_part = name.split("/")[-1]
-    is_shared = any(other != name and other.split("/")[-1] == last_part for other in models)
-    notes = f" ({', '.join(contestant.load_notes)})" if contestant.load_notes else ""
-    return (name if is_shared else last_part) + notes
+def model_label(contestant: Contestant, everyone: Sequence[Contestant]) -> str:
+    """Returns a model's short name, with how it was loaded."""
+    name = labeller([each.model for each in everyone])(contestant.model)
+    notes = contestant.load_notes
+    return f"{name} ({', '.join(notes)})" if notes else name
 
 
 def preset_label(

@@ -94,8 +94,7 @@ def _labels(
     contestants: Sequence[Contestant], presets: Mapping[str, Preset]
 ) -> list[tuple[str, str, str]]:
     """Returns each contestant's preset, model and name."""
-    model_names = {each.model for each in contestants}
-    models = [model_label(each, model_names) for each in contestants]
+    models = [model_label(each, contestants) for each in contestants]
     preset_labels = [preset_label(each, contestants, presets) for each in contestants]
     labels = []
     for preset, model in zip(preset_labels, models, strict=True):
