@@ -1,3 +1,5 @@
+import os
+import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -16,6 +18,8 @@ from modules.errors import (
     NotFound,
     StaleSave,
 )
+from modules.generation.models.settings import ModelSettings
+from modules.lab.ranking.fingerprints import fingerprint
 from modules.lab.ranking.prompt_sets import STARTER, STARTER_ID, format_prompts, parse_prompts
 from modules.lab.ranking.records import Contestant, Pick, PromptSet
 from modules.lab.ranking.service import COMPARE, EVERYWHERE
@@ -27,6 +31,7 @@ from modules.ui.server import build_routes
 from ..support.chatting import ME
 from ..support.ranking import reply_with_temperature, run, save_set, start
 from ..support.scripted import PAUSE, eventually
+from ..support.training import save_adapter
 
 THREE = ("Precise", "Balanced", "Creative")
 
@@ -256,6 +261,50 @@ def test_an_edited_preset_is_another_contestant_and_a_renamed_one_is_not(app, la
     assert len(prefer_cooler(app, set_id)) == 2
     labels = [row.preset for row in ranking(app).groups[0]]
     assert labels == ["Mine with Temperature 0.5", "Creative", "Mine"]
+
+
+def change_last_byte(path):
+    path.write_bytes(path.read_bytes()[:-1] + b"!")
+
+
+@pytest.mark.parametrize("replaced", ["model", "adapter"])
+def test_replaced_files_are_loaded_and_make_another_contestant(
+    app, launcher, models_dir, set_id, replaced
+):
+    files = {
+        "model": models_dir / "alpha" / "model.safetensors",
+        "adapter": save_adapter(app, "mine") / "adapter_model.safetensors",
+    }
+    app.planner.settings_store.save("alpha", ModelSettings(loras=("mine",)))
+    app.models.switch("alpha").result()
+    loads = len(launcher.backends)
+    run(app, set_id, seeds=1)
+    prefer_cooler(app, set_id)
+    os.utime(files[replaced], (1, 1))
+    run(app, set_id, seeds=1)
+    assert len(launcher.requests) == 4
+
+    change_last_byte(files[replaced])
+    assert run(app, set_id, seeds=1).error is None
+    assert len(launcher.requests) == 8
+    assert len(launcher.backends) == loads + 1
+    result = ranking(app)
+    assert result.pick_count == 2
+    assert len({row.name for row in [*result.groups[0], *result.unpicked]}) == 4
+
+    run(app, set_id, seeds=2)
+    assert len(launcher.backends) == loads + 1
+
+
+def test_a_fingerprint_sees_deep_into_a_large_file_and_outlasts_a_copy(models_dir, tmp_path):
+    weights = models_dir / "alpha" / "model.safetensors"
+    weights.write_bytes(bytes(4_000_000))
+    before = fingerprint([weights.parent])
+    copy = shutil.copytree(weights.parent, tmp_path / "copy")
+    (copy / "README.md").write_text("New words", encoding="utf-8")
+    assert fingerprint([copy]) == before
+    weights.write_bytes(bytes(3_000_000) + b"!" * 300_000 + bytes(700_000))
+    assert fingerprint([weights.parent]) != before
 
 
 def test_groups_that_never_met_are_not_ranked_against_each_other():

@@ -17,6 +17,15 @@ def write_examples(path, copies=4):
     return path
 
 
+def save_adapter(app, name):
+    """Saves enough of an adapter for the library to list it, and a scripted model to take it."""
+    folder = app.settings.user_data / "loras" / name
+    folder.mkdir(parents=True)
+    (folder / "adapter_config.json").write_text("{}", encoding="utf-8")
+    (folder / "adapter_model.safetensors").write_bytes(b"weights")
+    return folder
+
+
 def fork_training_workers(monkeypatch):
     if sys.platform == "linux":
         modules = (job.WORKER_MODULE, plan.WORKER_MODULE, f"{client.ENGINE}.worker.main")

@@ -12,6 +12,7 @@ from .records import Contestant
 # A run gives every contestant the same value for these.
 SHARED_PARAMS = {"seed", "max_new_tokens"}
 MAX_VALUE_CHARACTERS = 24
+SHOWN_FINGERPRINT_DIGITS = 4
 
 
 def values_of(sampling: Sampling, output: OutputFormat) -> dict[str, Any]:
@@ -27,9 +28,11 @@ def load_notes(options: LoadOptions) -> tuple[str, ...]:
 
 
 def model_label(contestant: Contestant, everyone: Sequence[Contestant]) -> str:
-    """Returns a model's short name, with how it was loaded."""
+    """Returns a model's short name, with how it was loaded, and which files if it has had several."""
     name = labeller([each.model for each in everyone])(contestant.model)
     notes = contestant.load_notes
+    if contestant.fingerprint and any(map(contestant.has_other_files_than, everyone)):
+        notes += (f"files {contestant.fingerprint[:SHOWN_FINGERPRINT_DIGITS]}",)
     return f"{name} ({', '.join(notes)})" if notes else name
 
 

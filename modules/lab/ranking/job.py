@@ -13,7 +13,7 @@ from ...chat.compare.text_metrics import difference, repetition, word_count
 from ...chat.resolver import ChatResolver
 from ...errors import BadInput, Cancelled, InglenookError
 from ...generation.models.manager import ModelManager
-from ...jobs import POLL_SECONDS
+from ...jobs import POLL_SECONDS, wait_unless_cancelled
 from ...library.content.presets import MODEL_DEFAULT, Preset
 from ...owners import Owner
 from ...params import PARAMS
@@ -84,6 +84,8 @@ class RankingJob(LabJob):
             for contestant in run.contestants
             if reply_id(self.set_id, task, contestant, seed) not in stored
         ]
+        if self._may_hold_replaced_files([reply.contestant for reply in stored.values()]):
+            self._reload()
         models = list(dict.fromkeys(wanted.contestant.model for wanted in self._wanted))
         if not models:
             self.notes.append("These replies were all written before. Add seeds to get more.")
@@ -95,6 +97,32 @@ class RankingJob(LabJob):
         if self._problems:
             problems = " ".join(dict.fromkeys(self._problems))
             raise InglenookError(f"Some replies are missing, and Run tries them again. {problems}")
+
+    def _may_hold_replaced_files(self, earlier: list[Contestant]) -> bool:
+        """Returns whether the loaded model has replied before, and never with its present files."""
+        loaded = self._services.models.status().name
+        fingerprints = {each.fingerprint for each in earlier if each.model == loaded}
+        return any(
+            contestant.model == loaded
+            and contestant.fingerprint not in fingerprints
+            and any(map(contestant.has_other_files_than, earlier))
+            for contestant in self._run.contestants
+        )
+
+    def _reload(self) -> None:
+        """Loads the loaded model's files again, once its replies have ended."""
+        models = self._services.models
+        self.report(Progress("Loading the model's new files"))
+        while models.is_busy() and not self.cancelled.is_set():
+            self.cancelled.wait(POLL_SECONDS)
+        self.raise_if_cancelled(STOPPED)
+        status = models.status()
+        if status.name and status.options:
+            models.unload()
+            loading = models.switch(status.name, is_choice=False, changes=vars(status.options))
+            wait_unless_cancelled(loading, self.cancelled)
+            self.raise_if_cancelled(STOPPED)
+            loading.result()
 
     def _use_model(self, model: str, load_error: InglenookError | None) -> None:
         self.raise_if_cancelled(STOPPED)

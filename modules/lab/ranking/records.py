@@ -21,6 +21,8 @@ class Contestant(Record):
     model: str
     # How the model was loaded, if that changes its replies: such as "4-bit" or an adapter's name.
     load_notes: tuple[str, ...] = ()
+    # That of the files of the model and its adapters. A remote model has none.
+    fingerprint: str = ""
     preset: str | None = None
     # The sampling parameters and output format that are not neutral. None for Model default.
     values: dict[str, Any] | None = None
@@ -28,7 +30,13 @@ class Contestant(Record):
     @property
     def key(self) -> str:
         """Its identity. Editing a preset makes another contestant, and renaming one does not."""
-        return digest(self.model, self.load_notes, self.values)
+        files = [self.fingerprint] if self.fingerprint else []
+        return digest(self.model, self.load_notes, self.values, *files)
+
+    def has_other_files_than(self, other: "Contestant") -> bool:
+        """Returns whether only their files set the two models apart."""
+        is_namesake = (self.model, self.load_notes) == (other.model, other.load_notes)
+        return is_namesake and self.fingerprint != other.fingerprint
 
 
 class PromptSet(Record):

@@ -4,9 +4,10 @@ import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ...chat.compare.comparison import Column, Comparison
-from ...errors import BadInput, Busy, InglenookError, NotFound
+from ...errors import BadInput, BrokenModel, Busy, InglenookError, NotFound
 from ...generation.models.plan import Planner
 from ...generation.models.service import ModelService
 from ...library.content.presets import MODEL_DEFAULT, OutputFormat, Preset, Presets
@@ -15,6 +16,7 @@ from ...params import parse_sampling
 from ...store.records import TEMPORARY_PREFIX
 from ..runner import LabRunner
 from .contestants import load_notes, values_of
+from .fingerprints import fingerprint
 from .job import RankingJob, RankingServices
 from .pairs import Pair, Pairs
 from .prompt_sets import PromptSets
@@ -61,18 +63,12 @@ class RankingService:
         uses_loaded_model = options.models == (status.name,) and not status.loading
         if not uses_loaded_model:
             self._model_service.require_may_choose(user.is_admin)
-        for model in options.models:
-            self._planner.source(model)  # raises if there is no such model
+        models = [self._model_as_contestant(model, uses_loaded_model) for model in options.models]
         names = [name for name in options.presets if name != MODEL_DEFAULT]
         presets = {name: self._services.resolver.preset(owner, name) for name in names}
         contestants = [
-            Contestant(
-                model=model,
-                load_notes=self._load_notes(model, uses_loaded_model),
-                preset=name,
-                values=_preset_values(presets.get(name)),
-            )
-            for model in options.models
+            model.model_copy(update={"preset": name, "values": _preset_values(presets.get(name))})
+            for model in models
             for name in options.presets
         ]
         _require_distinct(contestants)
@@ -155,7 +151,10 @@ class RankingService:
             for column in comparison.columns
             if column.message.state == "done" and column.message.text != winner.message.text
         ]
-        contestants = {each.key: each for each in map(self._contestant_of, [winner, *rivals])}
+        try:
+            contestants = {each.key: each for each in map(self._contestant_of, [winner, *rivals])}
+        except (NotFound, BrokenModel):  # without its files, a model cannot be identified
+            return False
         if len(contestants) < 2:
             return False
         pick = Pick(contestants=tuple(contestants.values()), winners=(0,))
@@ -193,12 +192,20 @@ class RankingService:
         if job and job.is_running and source in (job.set_id, EVERYWHERE):
             raise Busy("Replies to these prompts are being written. Stop the run first.")
 
-    def _load_notes(self, model: str, uses_loaded_model: bool) -> tuple[str, ...]:
-        """A sweep loads a model with its saved settings, which the loaded one may not have."""
+    def _model_as_contestant(self, model: str, uses_loaded_model: bool) -> Contestant:
+        """Returns a contestant that has no preset yet. Raises if there is no such model."""
+        source = self._planner.source(model)
+        # A sweep loads a model with its saved settings, which the loaded one may not have.
+        options = self._planner.settings_store.options(model, {})
         status = self._services.models.status()
         if uses_loaded_model and status.name == model and status.options:
-            return load_notes(status.options)
-        return load_notes(self._planner.settings_store.options(model, {}))
+            options = status.options
+        files = ""
+        if isinstance(source, Path):
+            installed = self._planner.library.adapters() if options.loras else {}
+            adapters = [installed.get(name, Path(name)) for name in options.loras]
+            files = fingerprint([source, *adapters])
+        return Contestant(model=model, load_notes=load_notes(options), fingerprint=files)
 
     def _contestant_of(self, column: Column) -> Contestant:
         variant = column.variant
@@ -206,12 +213,12 @@ class RankingService:
         model = str(column.message.details.model)
         output = OutputFormat(settings.output_kind, settings.output_source)
         values = values_of(parse_sampling(settings.sampling), output)
-        return Contestant(
-            model=model,
-            load_notes=self._load_notes(model, uses_loaded_model=variant.model is None),
-            preset=settings.preset,
-            values=None if variant.label == MODEL_DEFAULT else values,
-        )
+        preset = {
+            "preset": settings.preset,
+            "values": None if variant.label == MODEL_DEFAULT else values,
+        }
+        contestant = self._model_as_contestant(model, uses_loaded_model=variant.model is None)
+        return contestant.model_copy(update=preset)
 
 
 def _prefix(source: str) -> str:
