@@ -1,6 +1,7 @@
 """Devices, memory, and models that cannot be trained."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import gguf
 import pytest
@@ -10,6 +11,7 @@ from modules.engine.training.messages import ModelFacts
 from modules.engine.training.model_facts import training_device
 from modules.engine.training.worker import user_error
 from modules.errors import BadInput
+from modules.lab.training import memory_plan
 from modules.lab.training.estimates import BatchSize, Strategy
 from modules.lab.training.memory_plan import MemoryPlanner
 from modules.lab.training.plan import TrainingSettings
@@ -55,6 +57,39 @@ def test_memory_is_saved_only_as_far_as_needed(gigabytes, strategy):
 
 def test_4_bits_are_used_when_asked_for():
     assert planner(80, LoadOptions(load_in_4bit=True)).strategy(BATCH).is_4_bit
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "strategy"),
+    [(17, Strategy("bfloat16")), (8, Strategy("bfloat16", True, True)), (4, None)],
+)
+def test_a_limit_on_gpu_memory_caps_only_the_weights(gigabytes, strategy):
+    memory = replace(planner(80), weight_limit=gigabytes * 10**9)
+    assert memory.strategy(BATCH) == strategy
+
+
+def test_a_refusal_names_the_limit_on_gpu_memory():
+    memory = replace(planner(80), weight_limit=4 * 10**9)
+    assert "--gpu-memory allows only 4.0 GB of weights. Raise" in str(
+        memory.refusal("Llama", BATCH)
+    )
+
+
+@pytest.mark.parametrize(
+    ("device", "limits", "total"),
+    [
+        ("cuda", (5,), 10),
+        ("cuda", (5, 3), 8),
+        ("cuda", (5, 3, 9), 8),
+        ("cuda", (), None),
+        ("cpu", (5,), None),
+    ],
+)
+def test_the_limits_of_two_gpus_add_up(monkeypatch, device, limits, total):
+    gpus = [SimpleNamespace(maker=maker) for maker in ("NVIDIA", "Intel", "NVIDIA")]
+    monkeypatch.setattr(memory_plan, "this_computer", lambda: SimpleNamespace(gpus=gpus))
+    monkeypatch.setattr(memory_plan, "torch_gpu_maker", lambda: "NVIDIA")
+    assert memory_plan.weight_limit_on(device, LoadOptions(gpu_memory=limits)) == total
 
 
 ON_A_CPU = {"info": ModelInfo(DeviceConfig("cpu", "float32"), 8192), "can_use_4_bits": False}

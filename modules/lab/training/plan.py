@@ -22,7 +22,7 @@ from ...workers.client import PACKAGE, WorkerClient, WorkerExited, WorkerLimits
 from . import estimates
 from .dataset import Dataset, DatasetRequest
 from .examples import TrainingData
-from .memory_plan import MemoryPlanner, room_on
+from .memory_plan import MemoryPlanner, room_on, weight_limit_on
 from .schedule import Schedule, build_schedule, default_epochs, default_learning_rate
 from .trainable import trainable_folder
 
@@ -129,7 +129,8 @@ class TrainingPlanner:
             dataset, schedule = encode(_max_length(facts, data, chosen))
             device = facts.info.device_config.device
             room = room_on(device, self.models.slot.free_memory())
-            memory = MemoryPlanner(facts, options, chosen.rank or DEFAULT_RANK, room)
+            rank = chosen.rank or DEFAULT_RANK
+            memory = MemoryPlanner(facts, options, rank, room, weight_limit_on(device, options))
             notes = [*data.notes]
             batch = estimates.largest_batch(dataset, schedule)
             length = memory.shorter_length(batch)
