@@ -12,6 +12,7 @@ from ...callbacks import Progress
 from ...engine.training.messages import Comparison, Loss
 from ...engine.training.run_folder import RunFolder
 from ...errors import AlreadyExists, BadInput, Busy, Cancelled, InglenookError, StorageFailed
+from ...generation.models.settings import LoadOverrides
 from ...library.files import safe_name
 from ...owners import Owner
 from ...settings import TRAINED_ADAPTERS
@@ -108,6 +109,8 @@ class TrainingService:
         self._records = LabRecords(database, "training run", RunRecord)
         self._root = planner.settings.user_data / TRAINED_ADAPTERS
         self._lock = threading.Lock()
+        # The runs whose adapter may have learnt more since it was loaded.
+        self._resumed: set[str] = set()
 
     def preview(self, owner: Owner, request: PreviewRequest) -> PreviewJob:
         job = PreviewJob(owner, request, self.planner, self.chats)
@@ -145,6 +148,7 @@ class TrainingService:
                 raise BadInput(f"{name} has nothing to resume.")
             job = self._job(owner, name, run.record)
             self._runner.start(job)
+            self._resumed.add(name)
             return job
 
     def names(self, owner: Owner) -> list[str]:
@@ -170,7 +174,7 @@ class TrainingService:
                     others = tuple(lora for lora in saved.loras if lora != run.adapter)
                     store.save(model, saved.model_copy(update={"loras": others}))
             if run.adapter in self.adapters_in_use():
-                self.use_plain_model()
+                self._take_off([run.adapter])
             try:
                 if run.folder.path.exists():
                     shutil.rmtree(run.folder.path)
@@ -185,20 +189,33 @@ class TrainingService:
             raise BadInput(f"{name} has no adapter yet. Resume it first.")
         self.planner.folder(run.record.model)  # raises if the model is gone
         models = self.planner.models
-        if run.adapter in self.adapters_in_use():  # it may have learnt more since it was loaded
-            models.unload()
-        models.switch(run.record.model, changes={"loras": (run.adapter,)})
+        status = models.status()
+        changes: LoadOverrides = {"loras": (run.adapter,)}
+        if status.name == run.record.model and run.adapter in self.adapters_in_use():
+            changes = vars(status.options)  # a switch to what is running loads nothing
+            if name in self._resumed:
+                models.unload()
+        if not run.is_running:
+            self._resumed.discard(name)
+        models.switch(run.record.model, changes=changes)
 
     def use_plain_model(self) -> None:
-        name = self.planner.models.status().name
-        if name:
-            self.planner.models.switch(name, changes={"loras": ()})
+        self._take_off(self.adapters_in_use())
 
     def adapters_in_use(self) -> list[str]:
         """Returns the loaded model's adapters that were trained here."""
         status = self.planner.models.status()
         loras = status.options.loras if status.options and not status.loading else ()
         return [name for name in loras if name.startswith(f"{self._root.name}/")]
+
+    def _take_off(self, adapters: Sequence[str]) -> None:
+        """Loads the model without these. Its others stay, and those of its settings come back."""
+        status = self.planner.models.status()
+        if not (adapters and status.name and status.options):
+            return
+        loras = dict.fromkeys([*self.planner.options(status.name).loras, *status.options.loras])
+        others = tuple(lora for lora in loras if lora not in adapters)
+        self.planner.models.switch(status.name, changes={"loras": others})
 
     def _job(
         self, owner: Owner, name: str, record: RunRecord, plan: TrainingPlan | None = None
