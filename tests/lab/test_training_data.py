@@ -127,10 +127,10 @@ def test_a_reply_about_an_image_is_left_out_with_a_note(read):
     assert "Left out: 1 row" in data.notes[0]
 
 
-def add(app, chat_id, role, text, state="done", ending=None):
+def add(app, chat_id, role, text, state="done", ending=None, reasoning=""):
     chat = app.store.get(ME, chat_id)
     details = ReplyDetails(ending=ending)
-    content = Content(role=role, parts=text_parts(text), state=state, details=details)
+    content = Content(role=role, parts=text_parts(text, reasoning), state=state, details=details)
     return app.store.tree(chat).append(chat.head_id, content)
 
 
@@ -157,6 +157,22 @@ def test_a_chat_teaches_the_finished_replies_on_show(app, chat):
     data = app.training.chats.read(ME, [chat.id])
     assert learnt(data.examples[0]) == ["Edited", "Last"]
     assert "Left out: 4 messages" in data.notes[0]
+
+
+def test_an_edited_reply_is_learnt_without_the_reasoning_for_its_old_text(app):
+    chat_id = Chatter(app).insert("user", "One").id
+    add(app, chat_id, "assistant", "A dog.", reasoning="It barks.")
+    app.editor.edit(ME, chat_id, app.store.get(ME, chat_id).head_id, "A cat.")
+    add(app, chat_id, "user", "Two")
+    add(app, chat_id, "assistant", "A cow.", reasoning="It moos.")
+    data = app.training.chats.read(ME, [chat_id])
+    replies = [(turn.text, turn.reasoning) for turn in data.examples[0].turns[1::2]]
+    assert replies == [("A cat.", ""), ("A cow.", "It moos.")]
+    assert data.notes == ("Learnt without the reasoning from before your edit: 1 reply.",)
+
+    pair = json.loads(preference_set(app.training.chats.preference_pairs(ME, [chat_id])))
+    assert pair["chosen"] == [{"role": "assistant", "content": "A cat."}]
+    assert pair["rejected"] == [{"role": "assistant", "content": "A dog."}]
 
 
 def test_an_exported_training_set_reads_back(app, chat, read):

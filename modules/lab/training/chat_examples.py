@@ -42,12 +42,14 @@ class ChatExamples:
         examples = []
         left_out = 0
         with_sources = 0
+        without_reasoning = 0
         for chat, branch in self._branches(owner, chat_ids):
             example = self._example(chat, branch)
             learnt_ids = {example.turns[index].message_id for index in example.learnt}
             for message in branch:
                 if message.id in learnt_ids:
                     with_sources += any(part.type == "sources" for part in message.parts)
+                    without_reasoning += bool(message.details.edited and message.reasoning)
                 elif message.role == "assistant":
                     left_out += 1
             if example.learnt:
@@ -64,6 +66,11 @@ class ChatExamples:
             notes.append(
                 f"Learnt without the passages from documents that the model was given: "
                 f"{counted(with_sources, 'reply', 'replies')}."
+            )
+        if without_reasoning:
+            notes.append(
+                f"Learnt without the reasoning from before your edit: "
+                f"{counted(without_reasoning, 'reply', 'replies')}."
             )
         return TrainingData("chats", examples, tuple(notes))
 
@@ -111,11 +118,17 @@ class ChatExamples:
 
 
 def _turns(message: Message) -> list[Turn]:
-    return [
+    turns = [
         replace(turn, is_pinned=message.details.pinned)
         for turn in split_into_turns(message, message.id)
         if turn.text or turn.images or turn.calls
     ]
+    # An edit keeps the reasoning, which led to other words.
+    return _without_reasoning(turns) if message.details.edited else turns
+
+
+def _without_reasoning(turns: list[Turn]) -> list[Turn]:
+    return [replace(turn, reasoning="") for turn in turns]
 
 
 def _is_finished_reply(message: Message) -> bool:
@@ -133,4 +146,10 @@ def _pairs(example: Example, kept: Message, versions: list[Message]) -> Iterator
     by_text = {version.text.strip(): version for version in versions}
     by_text.pop(kept.text.strip(), None)
     for discarded in by_text.values():
-        yield PreferencePair(prompt, _turns(kept), _turns(discarded))
+        chosen = _turns(kept)
+        rejected = _turns(discarded)
+        # If only one side had reasoning, a trainer would learn to prefer that, or its absence.
+        if kept.details.edited or discarded.details.edited:
+            chosen = _without_reasoning(chosen)
+            rejected = _without_reasoning(rejected)
+        yield PreferencePair(prompt, chosen, rejected)
