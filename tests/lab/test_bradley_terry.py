@@ -1,4 +1,5 @@
 import math
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from modules.lab.ranking.bradley_terry import Match, connected_groups, fit
 
 NO_PRIOR = 1000
 # The 1987 season of baseball's American League East: how often each row's team beat each column's.
+# The table was not copied from a source. Its only check is that it gives the published estimates.
 BASEBALL = [
     [0, 7, 9, 7, 7, 9, 11],
     [6, 0, 7, 5, 11, 9, 9],
@@ -17,23 +19,47 @@ BASEBALL = [
     [4, 4, 5, 6, 6, 0, 6],
     [2, 4, 1, 3, 1, 7, 0],
 ]
+# From the tests of the R package BradleyTerry2, which cite table 10.11 of Agresti's Categorical
+# Data Analysis (2002).
+PUBLISHED_LEADS = [1.58, 1.44, 1.29, 1.25, 1.11, 0.68]
 
 
 def wins(winner, loser, count=1):
     return [Match((winner, loser), (winner,))] * count
 
 
-def test_without_a_prior_it_gives_the_textbook_estimates_and_standard_errors():
+def baseball_leads():
+    """Returns each team's lead over the last, and the standard errors of those leads."""
     matches = [
         m for i, row in enumerate(BASEBALL) for j, n in enumerate(row) for m in wins(i, j, n)
     ]
     found = fit(7, matches, NO_PRIOR)
-    leads = found.strengths[:6] - found.strengths[6]
     covariance = found.covariance
     variances = np.diag(covariance)[:6] + covariance[6, 6] - 2 * covariance[6, :6]
-    assert leads == pytest.approx([1.5814, 1.4364, 1.2945, 1.2476, 1.1077, 0.6839], abs=1e-4)
-    errors = [0.3433, 0.3396, 0.3367, 0.3359, 0.3339, 0.3319]
-    assert np.sqrt(variances) == pytest.approx(errors, abs=1e-4)
+    return found.strengths[:6] - found.strengths[6], np.sqrt(variances)
+
+
+def test_without_a_prior_it_gives_the_published_estimates():
+    leads, _ = baseball_leads()
+    assert leads == pytest.approx(PUBLISHED_LEADS, abs=0.005)
+
+
+def test_without_a_prior_it_agrees_with_zermelos_iteration_and_logistic_regression():
+    won = np.array(BASEBALL)
+    games = won + won.T
+    weights = np.ones(7)
+    for _ in range(1000):
+        weights = won.sum(axis=1) / (games / np.add.outer(weights, weights)).sum(axis=1)
+    # The Fisher information of a logistic regression that has the last team as its baseline.
+    information = np.zeros((6, 6))
+    for one, other in combinations(range(7), 2):
+        predictors = (np.eye(7)[one] - np.eye(7)[other])[:6]
+        chance = weights[one] / (weights[one] + weights[other])
+        information += games[one, other] * chance * (1 - chance) * np.outer(predictors, predictors)
+
+    leads, errors = baseball_leads()
+    assert leads == pytest.approx(np.log(weights[:6] / weights[6]), abs=1e-5)
+    assert errors == pytest.approx(np.sqrt(np.diag(np.linalg.inv(information))), abs=1e-5)
 
 
 def test_two_players_get_their_share_of_wins_with_the_interval_of_its_log_odds():
