@@ -12,7 +12,7 @@ from ...lab.evaluation.job import EvaluationJob
 from ...lab.evaluation.labels import labeller
 from ...owners import User
 from .evaluate_results import Results
-from .form import Form, Updates
+from .form import Form, Updates, chosen_values
 from .job_status import JobStatus
 
 DEFAULT_TOKENS = 4000
@@ -84,7 +84,7 @@ class EvaluateTab:
         """Lists the models and the chats, and keeps chosen those that are still there."""
         names = self._app.planner.names()
         label = labeller(names)
-        chosen = [name for name in _as_list(models) if name in names]
+        chosen = [name for name in chosen_values(models) if name in names]
         recent = self._app.store.recent(user.owner, LISTED_CHATS, "chat")
         # A result keeps excerpts, which must not outlast a temporary chat.
         titles = {chat.id: chat.shown_title for chat in recent if not chat.temporary}
@@ -92,15 +92,15 @@ class EvaluateTab:
             self._models: gr.update(choices=[(label(name), name) for name in names], value=chosen),
             self._chats: gr.update(
                 choices=[(title, chat_id) for chat_id, title in titles.items()],
-                value=[chat_id for chat_id in _as_list(chat_ids) if chat_id in titles],
+                value=[chat_id for chat_id in chosen_values(chat_ids) if chat_id in titles],
             ),
             **self._offer_reference(user, chosen, reference),
         }
 
     def _offer_reference(self, user: User, models: Any, reference: Any) -> Updates:
-        names = _reference_first(_as_list(models), reference)
+        names = _reference_first(chosen_values(models), reference)
         label = labeller(names)
-        choices = [(label(name), name) for name in _as_list(models)]
+        choices = [(label(name), name) for name in chosen_values(models)]
         return {self._reference: gr.update(choices=choices, value=names[0] if names else None)}
 
     def _start(
@@ -113,7 +113,7 @@ class EvaluateTab:
         files: list[str] | None,
         tokens: float | None,
     ) -> Updates:
-        names = _reference_first(_as_list(models), reference)
+        names = _reference_first(chosen_values(models), reference)
         if not 1 <= len(names) <= MAX_MODELS:
             raise BadInput(f"Choose from 1 to {MAX_MODELS} models.")
         for name in names:
@@ -122,7 +122,7 @@ class EvaluateTab:
             self._app.model_service.require_may_choose(user.is_admin)
         if tokens is None or not MIN_TOKENS <= tokens <= MAX_TOKENS:
             raise BadInput(f"Tokens to score must be from {MIN_TOKENS} to {MAX_TOKENS:,}.")
-        sources = self._sources(user, _as_list(chat_ids), text or "", files or [])
+        sources = self._sources(user, chosen_values(chat_ids), text or "", files or [])
         self._app.evaluations.start(user.owner, names, Corpus(sources, int(tokens)))
         return self._status.updates(user)
 
@@ -137,11 +137,6 @@ class EvaluateTab:
         if not sources:
             raise BadInput("Paste a text, or choose a chat or a file to score.")
         return sources
-
-
-def _as_list(chosen: Any) -> list[str]:
-    """Returns a dropdown's choices, whatever the browser has sent."""
-    return list(dict.fromkeys(map(str, chosen))) if isinstance(chosen, list) else []
 
 
 def _reference_first(names: list[str], reference: Any) -> list[str]:

@@ -36,6 +36,11 @@ def hidden_value() -> gr.Textbox:
     return gr.Textbox("", visible=False, interactive=False)
 
 
+def chosen_values(sent: Any) -> list[str]:
+    """Returns the distinct values of a dropdown that takes several, whatever the browser sent."""
+    return list(dict.fromkeys(map(str, sent))) if isinstance(sent, list) else []
+
+
 def problem_html(text: str) -> str:
     return f'<p class="problem" role="alert">{escape(text)}</p>' if text else ""
 

@@ -11,7 +11,7 @@ from ...lab.training.plan import DEFAULT_RANK, TrainingSettings
 from ...lab.training.service import PreviewJob, PreviewRequest
 from ...memory import torch_gpu_device
 from ...owners import User
-from .form import Form, Updates, problem_line
+from .form import Form, Updates, chosen_values, problem_line
 from .job_status import JobStatus
 from .teach_html import plan_html
 from .teach_runs import RunsSection
@@ -113,7 +113,7 @@ class TeachTab:
             self._model: gr.update(choices=models, value=model),
             self._chats: gr.update(
                 choices=[(title, chat_id) for chat_id, title in titles.items()],
-                value=[chat_id for chat_id in _texts(chat_ids) if chat_id in titles],
+                value=[chat_id for chat_id in chosen_values(chat_ids) if chat_id in titles],
             ),
         }
 
@@ -154,7 +154,7 @@ class TeachTab:
             if not file:
                 raise BadInput("Upload a file to learn from.")
             return Path(file)
-        chat_ids = _texts(chats)
+        chat_ids = chosen_values(chats)
         if not chat_ids:
             raise BadInput("Choose the chats to learn from.")
         if ALL_CHATS in chat_ids:
@@ -188,7 +188,3 @@ def _parsed(text: str | None, kind: type[int] | type[float], label: str) -> Any:
     except ValueError:
         wanted = "a whole number" if kind is int else "a number, such as 0.0002"
         raise BadInput(f"{label} must be {wanted}, or empty.") from None
-
-
-def _texts(values: Any) -> list[str]:
-    return [str(value) for value in values] if isinstance(values, list) else []

@@ -9,7 +9,7 @@ from ....lab.ranking.job import RankingJob
 from ....lab.ranking.records import Run, RunOptions
 from ....library.content.presets import MODEL_DEFAULT
 from ....owners import User
-from ..form import Updates
+from ..form import Updates, chosen_values
 
 FIRST_PRESETS = ("Precise", "Balanced", "Creative")
 FIRST_SEEDS = 3
@@ -45,8 +45,8 @@ class RunForm:
     ) -> RunOptions:
         """Returns what the fields hold. The service says what is wrong with it."""
         return RunOptions(
-            presets=tuple(dict.fromkeys(map(str, presets or []))),
-            models=tuple(dict.fromkeys(map(str, models or []))),
+            presets=tuple(chosen_values(presets)),
+            models=tuple(chosen_values(models)),
             seeds=_whole_or_zero(seeds),
             length=_whole_or_zero(length),
             thinking=bool(thinking),
