@@ -5,7 +5,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from ..support.chatting import ME
-from ..support.ranking import reply_with_temperature, run, save_set
+from ..support.ranking import reply_with_temperature, run, save_set, start
 from ..support.scripted import PAUSE
 from .restarting import RestartableServer
 from .test_sharing import signed_in
@@ -119,6 +119,23 @@ def test_a_tab_outlives_a_restart_and_the_run_goes_on(
         rank.button("Run").click()
         expect(rank.frame.get_by_text("8 of 8 replies are written.")).to_be_visible()
         expect(tab.page.locator("#lab-status")).to_be_hidden()
+
+
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_job_that_was_started_elsewhere_can_be_stopped(app, launcher, url, visit, comes_back):
+    set_id = save_set(app)
+    run(app, set_id, seeds=1)
+    tab = visit(f"{url}/?lab=rank")
+    rank = Rank(tab)
+    tab.page.wait_for_timeout(1000)  # for the requests of its start to end
+    launcher.script = [PAUSE]
+    job = start(app, set_id)
+    if comes_back:
+        tab.page.frames[1].evaluate("dispatchEvent(new Event('focus'))")
+    # Left alone, the page asks for the status every ten seconds.
+    rank.button("Stop").click(timeout=4000 if comes_back else 20_000)
+    expect(rank.frame.get_by_text("Stopped. The finished replies are kept")).to_be_visible()
+    assert job.cancelled.is_set()
 
 
 def test_under_a_subpath_a_tab_keeps_compare_and_writes_only_for_its_owner(

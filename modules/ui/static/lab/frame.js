@@ -33,6 +33,11 @@ function show() {
   document.getElementById("tab-shown").click();
 }
 
+/** Takes up a job that another tab of the browser has started. */
+function followJob() {
+  if (!document.querySelector(".job-status progress")) document.getElementById("tab-shown").click();
+}
+
 /** Returns Gradio's updates that put the named fields' drafts back. */
 export function start(draftNames) {
   if (!host) {
@@ -44,7 +49,9 @@ export function start(draftNames) {
   followTheme();
   ignoreDoublePresses();
   sendThrough(host);
-  window.lab = { ...host, keepDraft, show };
+  window.lab = { ...host, keepDraft, show, followJob };
+  // When the user comes back from another window, the page gets no event if this has the focus.
+  addEventListener("focus", host.refreshStatus);
   const updates = draftNames.map((name) => {
     const value = host.adoptDraft(draftKey(name));
     return { __type__: "update", ...(value !== null && { value }) };

@@ -27,11 +27,15 @@ export class Lab {
     this.#page = page;
     for (const [name, link] of this.#links) link.href = href({ lab: name });
     this.#links.get("compare").href = href(recall("lab.compare", THIS_TAB) ?? { compare: "new" });
+    addEventListener("lab-job", ({ detail: name }) => {
+      if (name === this.#current) this.#frames.get(name)?.contentWindow.lab?.followJob();
+    });
     // What the scripts of a frame may ask of the page.
     window.labHost = {
       go,
       download: (...args) => download(...args).catch((error) => this.showProblem(error.message)),
       catchUp: () => page.catchUp(),
+      refreshStatus: () => page.models.refresh(),
       showProblem: (text) => this.showProblem(text),
       send: (address, options, isAction) => this.#send(address, options, isAction),
       // It resolves only if the user agrees.

@@ -18,4 +18,5 @@ export function showLabStatus(job) {
   note.title = "Replies are slower meanwhile.";
   if (job?.tab) note.href = href({ lab: job.tab });
   else note.removeAttribute("href");
+  if (job?.tab) dispatchEvent(new CustomEvent("lab-job", { detail: job.tab }));
 }
