@@ -28,7 +28,7 @@ def load_notes(options: LoadOptions) -> tuple[str, ...]:
 
 
 def model_label(contestant: Contestant, everyone: Sequence[Contestant]) -> str:
-    """Returns a model's short name, with how it was loaded, and which files if it has had several."""
+    """Returns a model's short name, with how it was loaded and, if need be, from which files."""
     name = labeller([each.model for each in everyone])(contestant.model)
     notes = contestant.load_notes
     if contestant.fingerprint and any(map(contestant.has_other_files_than, everyone)):
