@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from ..support.chatting import stored_chat
 from ..support.evaluating import TEXT, InProcessLauncher, save_models
+from .lab_frames import expect_table_to_fit_a_tablet, lab_frame
 
 pytestmark = pytest.mark.long
 
@@ -23,23 +24,19 @@ def app(make_app, launcher, tmp_path):
     return app
 
 
-def evaluate_tab(tab):
-    tab.page.locator("iframe[data-ready]").wait_for(timeout=60_000)
-    return tab.page.frame_locator("iframe")
-
-
 def choose(frame, dropdown, *options):
     field = frame.get_by_label(dropdown, exact=True)
     for option in options:
         field.click()
         frame.get_by_role("option", name=option).click()
         field.blur()
+        expect(frame.get_by_role("option")).to_have_count(0)  # or the next list has namesakes
 
 
 def test_models_are_evaluated_inspected_exported_and_deleted(app, launcher, url, visit, tmp_path):
     stored_chat(app.store, ["Who?", f"{MARKUP} Zoë did."], "The fire")
     tab = visit(f"{url}/?lab=evaluate")
-    frame = evaluate_tab(tab)
+    frame = lab_frame(tab)
     start = frame.get_by_role("button", name="Evaluate", exact=True)
     start.click()
     expect(frame.get_by_role("alert")).to_have_text("Choose from 1 to 10 models.")
@@ -55,13 +52,14 @@ def test_models_are_evaluated_inspected_exported_and_deleted(app, launcher, url,
     start.click()
     expect(frame.get_by_text("Still to come: near.")).to_be_visible(timeout=60_000)
 
-    frame = evaluate_tab(tab.go())
+    frame = lab_frame(tab.go())
     expect(frame.get_by_text("Scoring near")).to_be_visible()
     launcher.resume.set()
     expect(frame.get_by_text("near is closer to the reference than far")).to_be_visible()
     expect(frame.get_by_text("exact (reference)").last).to_be_visible()
     expect(frame.locator(".plot .mark-rule.role-mark line")).to_have_count(6)
     expect(tab.dropdown("Model")).to_have_value("other")
+    expect_table_to_fit_a_tablet(tab)
 
     frame.locator(".disagreements button").first.press("Enter")
     sheet = tab.page.get_by_role("dialog")

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from ..support.chatting import ME
 from ..support.ranking import reply_with_temperature, run, save_set, start
 from ..support.scripted import PAUSE
+from .lab_frames import expect_table_to_fit_a_tablet
 from .restarting import RestartableServer
 from .test_sharing import signed_in
 
@@ -81,6 +82,7 @@ def test_from_a_new_prompt_set_to_a_ranking(app, launcher, monkeypatch, url, vis
     assert prompts == {"<b>One</b>?", "Two?"}
     expect(rank.frame.get_by_test_id("cell-0-1")).to_have_text("Precise")
     expect(rank.frame.get_by_test_id("cell-2-1")).to_have_text("Creative")
+    expect_table_to_fit_a_tablet(tab)
     violations = Axe().run(tab.page.frames[1], context="#lab").response["violations"]
     assert [each["id"] for each in violations if each["impact"] in ("serious", "critical")] == []
 

@@ -10,15 +10,11 @@ from modules.types import LoadOptions
 
 from ..support.chatting import ME, stored_chat
 from ..support.training import ANSWERS, fork_training_workers
+from .lab_frames import lab_frame
 
 pytestmark = pytest.mark.long
 
 WORKER_MS = 120_000
-
-
-def open_teach(tab):
-    tab.page.locator("iframe[data-ready]").wait_for(timeout=WORKER_MS)
-    return tab.page.frame_locator("iframe")
 
 
 def press(frame, name):
@@ -33,7 +29,7 @@ def test_a_model_learns_from_chats_and_answers_with_the_adapter(
     for exchange in [*ANSWERS.items(), ("<b>tag", "<i>")] * 3:
         stored_chat(app.store, exchange)
     tab = visit(f"{serve(app)}/?lab=teach")
-    frame = open_teach(tab)
+    frame = lab_frame(tab)
     frame.get_by_label("Chats", exact=True).click()
     frame.get_by_role("option", name="All chats (12)").click()
     tab.page.keyboard.press("Escape")
@@ -49,7 +45,7 @@ def test_a_model_learns_from_chats_and_answers_with_the_adapter(
     tab.shows("The Lab is training an adapter")
     expect(frame.locator(".plot svg.marks")).to_contain_text("Validation", timeout=WORKER_MS)
     tab.page.reload()
-    frame = open_teach(tab)
+    frame = lab_frame(tab)
     expect(frame.get_by_role("heading", name="Before and after")).to_be_visible(timeout=WORKER_MS)
     assert app.lab_runner.latest(ME, TrainingJob).error is None
     _, after, expected = frame.locator(".teach-comparison").first.locator("dd").all_inner_texts()
@@ -74,7 +70,7 @@ def test_a_bad_file_is_named_by_its_line_and_chats_export(app, url, visit, tmp_p
     stored_chat(app.store, ["Hi", "Ho"])
     (tmp_path / "bad.jsonl").write_text('{"text": "Fine"}\n{"text": <b>}', encoding="utf-8")
     tab = visit(f"{url}/?lab=teach")
-    frame = open_teach(tab)
+    frame = lab_frame(tab)
     frame.get_by_label("A file").check()
     frame.locator("input[type=file]").first.set_input_files(tmp_path / "bad.jsonl")
     expect(frame.locator(".file-preview")).to_contain_text("bad")

@@ -36,7 +36,7 @@ class Results:
                 export = gr.Button("Export CSV")
                 delete = gr.Button("Delete")
             self._table = gr.Dataframe(
-                interactive=False, show_label=False, buttons=[], type="array"
+                interactive=False, show_label=False, buttons=[], type="array", wrap=True
             )
             self._findings = gr.HTML(apply_default_css=False)
             with gr.Row():

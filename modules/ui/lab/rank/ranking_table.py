@@ -63,6 +63,7 @@ class RankingTable:
                 show_label=False,
                 buttons=[],
                 interactive=False,
+                wrap=True,
                 elem_id="ranking",
             )
             gr.HTML(f'<p class="hint">{LEGEND}</p>', apply_default_css=False)
