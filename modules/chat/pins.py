@@ -9,6 +9,7 @@ from ..owners import Owner
 from ..store.chats import ChatStore
 from ..store.records import ChatSettings
 from .prompt.builder import PromptBuilder
+from .prompt.history import pinned_with_gaps
 from .prompt.turns import NEW_REPLY, Turn, turns_of
 from .read_ahead import STAND_IN_MESSAGE
 from .replies.registry import ReplyRegistry
@@ -41,9 +42,8 @@ class MessagePins:
             branch = self._replies.with_live_text(tree.branch(last_id))
         # Without a model nothing can be counted, and a reply reports pins that are too many.
         if self._models.status().ready:
-            turns = [
-                turn for turn in turns_of(branch) if turn.is_pinned or turn.message_id == message_id
-            ]
+            branch = [each.with_pin(True) if each.id == message_id else each for each in branch]
+            turns = pinned_with_gaps(turns_of(branch))
             context = self._resolver.context(owner, chat.character, settings)
             self._check_room(Conversation(owner, chat.id, settings, context, turns))
         with self._store.opened(owner, chat_id) as (_, tree):
@@ -70,7 +70,7 @@ class MessagePins:
         free = PromptBudget(model.info, sampling.max_new_tokens).free_tokens(prompt)
         missing = int(context_length * RECENT_SHARE) - free
         if missing > 0:
-            has_others = len({turn.message_id for turn in pinned.turns}) > 1
+            has_others = len({turn.message_id for turn in pinned.turns if turn.is_pinned}) > 1
             way_out = "Unpin another" if has_others else "Pin a shorter one"
             raise ContextOverflow(
                 "This message is not pinned, because that would leave too little room for the "

@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 
 from modules.callbacks import ToolCall
+from modules.chat.prompt.history import GAP
 from modules.chat.prompt.history_hook import hooked_turns
+from modules.chat.prompt.sections import Section, arrange
 from modules.chat.prompt.turns import Turn
 from modules.errors import ContextOverflow
 from modules.generation.hooks import Context, Hooks, RegisteredHooks
@@ -49,11 +51,36 @@ def test_a_pinned_message_stays_when_those_around_it_go(app, launcher):
     chat = long_chat(app, "Where is the key?", KEY)
     pin(chat, 1)
     assert chat.send("Well?").finished
-    assert launcher.last_prompt.startswith(f"[assistant]{KEY}\n[user]")
+    assert launcher.last_prompt.startswith(f"[assistant]{KEY}\n[system]{GAP.text}\n[user]")
     assert "Filler 0." not in launcher.last_prompt
 
     chat.do(app.chat_service.pins.unpin, 1)
     assert KEY not in chat.prompt("And now?").text
+
+
+def test_only_gaps_are_marked_and_the_prompts_start_stays_as_the_chat_grows(app, launcher):
+    chat = long_chat(app, "One", "Two", "Three", "Four")
+    for position in (0, 1, 3):
+        pin(chat, position)
+    gap = f"[system]{GAP.text}\n"
+    start = f"[user]One\n[assistant]Two\n{gap}[assistant]Four\n{gap}[user]"
+    cuts = set()
+    for _ in range(7):
+        cuts.add(chat.send("la " * 100).finished[-1].details.context_starts_at)
+        assert launcher.last_prompt.startswith(start)
+    assert len(cuts) > 1
+
+
+def test_a_pin_right_above_the_cut_line_is_followed_by_no_gap(launcher):
+    turns = [Turn("user", "Old. " * 500), Turn("assistant", KEY, is_pinned=True)]
+    prompt = rendered(ScriptedBackend(launcher), [*turns, Turn("user", "Well?")])
+    assert prompt.text.startswith(f"[assistant]{KEY}\n[user]Well?")
+
+
+def test_a_gap_is_no_message_for_the_depth_of_a_note():
+    history = [Turn("user", KEY), GAP, Turn("user", "Well?")]
+    turns = arrange([Section("authors_note", "Night.", depth=2)], history)
+    assert turns == [Turn("system", "Night."), *history]
 
 
 def test_pinning_a_recent_message_leaves_the_prompt_as_it_is(app):
@@ -153,6 +180,8 @@ def with_pinned(backend, name, in_format):
     prompt = rendered(backend, [*old, *pinned, *old, Turn("user", "Well?")], in_format)
     assert prompt.text.count(KEY) == 1
     assert "Old." not in prompt.text
+    assert prompt.text.count(GAP.text) == 1
+    assert prompt.text.index(KEY) < prompt.text.index(GAP.text) < prompt.text.index("Well?")
     return prompt
 
 

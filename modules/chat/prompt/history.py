@@ -19,6 +19,8 @@ QUESTION_REACH = 4
 NO_VISION = "This model cannot see images. Choose one that can, or leave the image out."
 IMAGE_PLACEHOLDER = "(Here was an image, which you cannot see.)\n"
 IMAGE_FOLLOWS = "(An image, which follows.)\n"
+# It gives no number, so that it stays the same, and cached, when the cut line moves.
+GAP = Turn("system", "(Some messages are left out here.)")
 
 
 def cut_points(turns: Sequence[Turn], context_length: int) -> dict[int, int]:
@@ -36,6 +38,17 @@ def cut_points(turns: Sequence[Turn], context_length: int) -> dict[int, int]:
         if turn.role != "tool" and offsets[index] - offsets[cuts[-1]] >= distance:
             cuts.append(index)
     return {cut: offsets[-1] - offsets[cut] for cut in (*cuts, last_cut)}
+
+
+def pinned_with_gaps(old_turns: Sequence[Turn]) -> list[Turn]:
+    """Returns the pinned turns, with a note wherever turns are left out after one."""
+    kept: list[Turn] = []
+    for is_pinned, run in groupby(old_turns, lambda turn: turn.is_pinned):
+        if is_pinned:
+            kept += run
+        elif kept:
+            kept.append(GAP)
+    return kept
 
 
 def truncate_tool_results(turns: Sequence[Turn], max_characters: int) -> list[Turn]:

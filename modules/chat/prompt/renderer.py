@@ -8,7 +8,7 @@ from ...generation.budget import BYTES_PER_TOKEN, PromptBudget
 from ...generation.models.handle import ModelHandle
 from ...generation.prompt import Prompt
 from ...types import PromptInput
-from .history import cut_points, with_tool_images_from_user, without_images
+from .history import cut_points, pinned_with_gaps, with_tool_images_from_user, without_images
 from .lorebook_scan import ActivatedEntry, LoreScanner
 from .modes import ChatFormat
 from .remote_messages import tool_fields
@@ -116,8 +116,7 @@ class ChatRenderer:
         sections = sorted([*sections, *added], key=lambda section: section.kind == "passages")
         old_turns = self._turns[:first_turn]
         recent_turns = self._turns[first_turn:]
-        pinned = [turn for turn in old_turns if turn.is_pinned]
-        turns = arrange(sections, [*pinned, *recent_turns])
+        turns = arrange(sections, [*pinned_with_gaps(old_turns), *recent_turns])
         rendered = self._format.render(turns, request.context.names, unfinished)
 
         # A backend that takes the chat as messages also takes the tools, and parses their calls.

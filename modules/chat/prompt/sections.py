@@ -9,6 +9,7 @@ from typing import Literal
 from ...library.content.personas import ANONYMOUS
 from ...store.records import DEFAULT_NOTE_DEPTH
 from .context import PromptContext
+from .history import GAP
 from .lorebook_scan import ActivatedEntry
 from .turns import Turn
 
@@ -105,7 +106,7 @@ def message_starts(history: Sequence[Turn]) -> list[int]:
 
 def _with_notes(history: Sequence[Turn], sections: Sequence[Section]) -> list[Turn]:
     """Puts each section that has a depth before that many of the history's last messages."""
-    places = message_starts(history)
+    places = [place for place in message_starts(history) if history[place] is not GAP]
     # After a tool's result, the last message is the reply that is being written. It does not count,
     # so that the notes stay put from one round of calls to the next.
     if not (places and history[-1].role == "tool"):
