@@ -4,9 +4,10 @@ import dataclasses
 
 import pytest
 
+from modules.callbacks import ToolCall
 from modules.chat.prompt.chat_template import ChatTemplate
 from modules.chat.prompt.modes import ChatFormat, Names
-from modules.chat.prompt.turns import Turn
+from modules.chat.prompt.turns import NEW_REPLY, Turn
 from modules.errors import BadInput
 from modules.settings import BUNDLED
 from modules.store.records import ChatSettings
@@ -29,6 +30,11 @@ STRICT = """{% for m in messages %}
 <{{ m.role }}>{{ m.content | trim }}{% endfor %}"""
 FORGETFUL = "{% for m in messages if m.role != 'system' %}<{{ m.role }}>{{ m.content }}{% endfor %}"
 HOISTING = "{% for m in messages if m.role == 'system' %}{{ m.content }}{% endfor %}" + FORGETFUL
+# Like Mistral Nemo's, it prints the system prompt only if the user has the last word.
+SYSTEM_LAST = """{% for m in messages if m.role != 'system' %}<{{ m.role }}>
+{%- if loop.last and m.role == 'user' and messages[0].role == 'system' %}
+{{- messages[0].content + '\\n\\n' }}{% endif %}{{ m.content }}{% endfor %}"""
+CALL = ToolCall("a", "look", {"where": "cellar"})
 THINKING = FORGETFUL + "<assistant><think>{{ '</think>' if not enable_thinking }}"
 NAMES = Names("Ann", "Maud")
 SHIPPED = sorted((BUNDLED / "templates").glob("*.jinja"))
@@ -103,6 +109,30 @@ def test_real_templates_lose_nothing(path):
 def test_the_shipped_templates_write_their_formats_and_stop_at_their_marks(name, expected, ends):
     result = ChatFormat("instruct", shipped(name)).render(PLAIN_CHAT, NAMES)
     assert (result.text, result.stops) == (expected, ends)
+
+
+def test_a_system_prompt_that_goes_last_stays_there_when_the_model_goes_on():
+    asked, _ = template(SYSTEM_LAST).render(PLAIN_CHAT)
+    assert asked == "<user>U1<assistant>A1<user>S\n\nU2"
+    spoken, _ = template(SYSTEM_LAST).render([*PLAIN_CHAT, Turn("assistant", "A2")])
+    assert spoken == f"{asked}<assistant>A2"
+
+
+@pytest.mark.parametrize("path", samples("chat-templates/*Nemo-Instruct*.jinja"))
+@pytest.mark.parametrize(
+    ("later", "unfinished"),
+    [
+        ([Turn("assistant", "A2")], NEW_REPLY),
+        ([], Turn("assistant", "A2")),
+        ([Turn("assistant", "", calls=(CALL,)), Turn("tool", "Ale.", calls=(CALL,))], NEW_REPLY),
+    ],
+    ids=["speak next", "continue", "tool round"],
+)
+def test_mistral_nemos_prompt_is_only_extended_when_the_model_goes_on(path, later, unfinished):
+    nemo = template(path.read_text(encoding="utf-8"))
+    asked, _ = nemo.render(PLAIN_CHAT)
+    extended, _ = nemo.render([*PLAIN_CHAT, *later], unfinished)
+    assert extended.startswith(asked)
 
 
 def test_a_tolerant_template_gets_the_chat_as_it_is_and_writes_its_own_bos():

@@ -27,6 +27,7 @@ from .turns import NEW_REPLY, Turn, arrangements, leading_system_turns
 PLACEHOLDER = "\ue000"
 TURN_MARKER = re.compile(r"\(turn (\d+)\)")
 CALL_MARKER = "marked_argument"
+SYSTEM_MARKER = "marked_system_prompt"
 # It is ASCII, because some templates escape every other character.
 TOOL_MARKER = "marked_description"
 LEADING_TAG = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]")
@@ -127,7 +128,10 @@ class ChatTemplate:
         # Templates for images want a message's content as a list of parts, and some always do.
         needs_parts = self.image_placeholder is None and any(turn.images for turn in turns)
         content_formats = [True] if needs_parts else [False, True]
-        for as_parts, arrangement in product(content_formats, arrangements(turns)):
+        system_goes_last = leading_system_turns(turns) > 0 and self._puts_system_last()
+        for as_parts, arrangement in product(
+            content_formats, arrangements(turns, system_goes_last)
+        ):
             try:
                 if self._keeps_every_turn(arrangement, add_generation_prompt, as_parts):
                     return self._run_jinja(arrangement, add_generation_prompt, as_parts)
@@ -136,6 +140,20 @@ class ChatTemplate:
                 if needs_parts or not as_parts:
                     problem = summarise(error)
         raise self._error(problem)
+
+    def _puts_system_last(self) -> bool:
+        """Returns whether the template moves the system prompt to the newest question.
+
+        Mistral Nemo's does, and drops it if a reply or a tool's result follows that. It must then
+        go to the same place, since at the prompt's start it would make all that is cached useless.
+        """
+        turns = [Turn("system", SYSTEM_MARKER), *PROBE_TURNS]
+        try:
+            text = self._run_jinja(turns, add_generation_prompt=True, as_parts=False)
+        except Exception:  # many templates refuse a system prompt
+            return False
+        before, _, after = text.partition(SYSTEM_MARKER)
+        return PLACEHOLDER in before and PLACEHOLDER in after
 
     def _keeps_every_turn(
         self, turns: list[Turn], add_generation_prompt: bool, as_parts: bool

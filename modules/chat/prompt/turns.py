@@ -96,14 +96,17 @@ def turns_of(messages: list[Message]) -> list[Turn]:
     return turns
 
 
-def arrangements(turns: list[Turn]) -> Iterator[list[Turn]]:
-    """Yields the conversation as it is, and then in ever simpler arrangements."""
+def arrangements(turns: list[Turn], system_goes_last: bool) -> Iterator[list[Turn]]:
+    """Yields the conversation as it is, and then in ever simpler arrangements.
+
+    `system_goes_last` says that the template puts the system prompt before the newest question.
+    """
     yield turns
     simplifications: tuple[Callable[[list[Turn]], list[Turn]], ...] = (
         _one_call_at_a_time,
         _notes_as_user,
         _user_first,
-        _system_as_user,
+        _system_in_last_question if system_goes_last else _system_as_user,
     )
     for simplify in simplifications:
         turns = _merge_neighbours(simplify(turns))
@@ -158,6 +161,12 @@ def _user_first(turns: list[Turn]) -> list[Turn]:
 
 def _system_as_user(turns: list[Turn]) -> list[Turn]:
     return [replace(turn, role="user") if turn.role == "system" else turn for turn in turns]
+
+
+def _system_in_last_question(turns: list[Turn]) -> list[Turn]:
+    start = leading_system_turns(turns)
+    last = max(index for index, turn in enumerate(turns) if turn.role == "user")
+    return [*turns[start:last], *_system_as_user(turns[:start]), *turns[last:]]
 
 
 def _merge_neighbours(turns: list[Turn]) -> list[Turn]:
