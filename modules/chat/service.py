@@ -167,7 +167,7 @@ class ChatService:
         """Starts another version of a reply, or another reply to any other message.
 
         It reads the documents whole if the old one did, or with `reads_all`. The old notes are
-        used again, unless another model took them.
+        used again, unless another model took them. A reading that is under way is shown instead.
         """
         self._check_can_reply(settings)
         status = self._models.status()
@@ -177,6 +177,8 @@ class ChatService:
             if old.reading and old.reading.model == (status.loading or status.name):
                 reading = old.reading
             parent_id = old.parent_id if old.role == "assistant" else old.id
+            if reading and self._show_running_reading(chat, tree, parent_id, old):
+                return
             reply = tree.append(parent_id, empty_reply(settings, old.details.start, reading))
         self._start_reply(chat, reply, settings, replaced=old)
 
@@ -187,6 +189,9 @@ class ChatService:
         self._check_can_reply(settings)
         with self.open_at(owner, ChatCursor(chat_id), settings) as (chat, tree, _):
             [old] = self._replies.with_live_text([tree[message_id]])
+            resumes_reading = old.reading and not old.text
+            if resumes_reading and self._show_running_reading(chat, tree, old.parent_id, old):
+                return
             parts = old.as_written().parts if old.role == "assistant" else old.parts
             start = Content(role=old.role, parts=parts).with_pin(old.details.pinned)
             reply = tree.append(old.parent_id, as_streaming(start, settings))
@@ -252,6 +257,23 @@ class ChatService:
             self._store.change(chat, title=title_for(content.text.strip() or file_name))
         self._retriever.assign_to_chat(chat.id, documents)
         return self._store.tree(chat).append(parent_id, content, origin)
+
+    def _show_running_reading(
+        self, chat: Chat, tree: MessageTree, parent_id: int | None, replaced: Message
+    ) -> bool:
+        """Shows the version of a reply that is reading the documents, and returns whether one is.
+
+        A tab that is out of date does not know of it, and would have everything read twice.
+        """
+        versions = tree.messages(tree.child_ids(parent_id), traces=False)
+        for version in self._replies.with_live_text(versions):
+            # A reply is stored a moment before it has a job.
+            job = self._replies.find(chat, version.id)
+            is_running = version.state == "streaming" and not (job and job.cancelled.is_set())
+            if is_running and version.reading and version.id != replaced.id:
+                tree.show(version.id)
+                return True
+        return False
 
     def _start_reply(
         self,

@@ -15,7 +15,7 @@ from modules.errors import Busy, ContextOverflow, GenerationFailed
 from modules.store.records import ChatSettings, DocumentShare, SourcePassage
 
 from ..support.chatting import HELLO, ME, SETTINGS, Chatter, attach
-from ..support.scripted import PAUSE, eventually, words
+from ..support.scripted import PAUSE, call, eventually, words
 from .test_documents import BOOK, pdf
 
 CONTEXT = 2048
@@ -226,6 +226,36 @@ def test_a_stopped_reading_keeps_its_notes_and_goes_on_from_them(app, launcher, 
     assert "First note." in launcher.last_prompt
 
 
+def test_a_second_tab_is_shown_the_reading_that_is_under_way(app, launcher):
+    chatter = Chatter(app).send(QUESTION, documents=[attach(app, "log.txt", log(6000).encode())])
+    searched = chatter.finished[-1]
+    launcher.first = [[PAUSE, "A note."]]
+    app.chat_service.retry(ME, chatter.id, searched.id, SETTINGS, reads_all=True)
+    reading = chatter.shown[-1]
+    app.chats.show_version(ME, chatter.id, searched.id)
+    app.chat_service.retry(ME, chatter.id, searched.id, SETTINGS, reads_all=True)
+    assert chatter.shown[-1].id == reading.id
+
+    launcher.resume.set()
+    assert chatter.texts[-1] == HELLO
+    assert "".join(parts_read(launcher)) == log(6000)
+    app.chat_service.retry(ME, chatter.id, searched.id, SETTINGS, reads_all=True)
+    assert chatter.finished[-1].id > reading.id
+
+
+@pytest.mark.parametrize("action", ["continue_reply", "retry"])
+def test_two_tabs_do_not_both_go_on_with_a_stopped_reading(app, launcher, action):
+    chatter = paused_in_third_part(app, launcher)
+    chatter.do(app.chats.stop, -1)
+    stopped = chatter.finished[-1]
+    launcher.first = [[PAUSE, "Third note."]]
+    go_on = getattr(app.chat_service, action)
+    go_on(ME, chatter.id, stopped.id, SETTINGS)
+    reading = chatter.shown[-1]
+    go_on(ME, chatter.id, stopped.id, SETTINGS)
+    assert app.store.tree(chatter.chat).child_ids(stopped.parent_id) == [stopped.id, reading.id]
+
+
 def test_notes_outlive_a_killed_server(app, launcher, make_app, models_dir):
     chatter = paused_in_third_part(app, launcher)
     restarted = make_app(launcher, model_dirs=(models_dir,))
@@ -315,6 +345,25 @@ def test_a_reply_stores_the_share_that_it_saw(app, launcher):
     assert of_log.seen == pytest.approx(quoted, abs=80)
     assert of_log.characters == len(text)
     assert of_note.seen == of_note.characters
+
+
+@pytest.mark.parametrize(
+    ("queries", "finds_more"),
+    [(["walrus", "walrus"], True), (["narwhal"], False)],
+    ids=["twice", "what was quoted"],
+)
+def test_the_share_counts_once_what_the_search_tool_found(app, launcher, queries, finds_more):
+    launcher.backends[0].info = replace(launcher.info, context_length=20_000)
+    lines = log(60_000).splitlines(True)
+    lines[300] = "A narwhal came by.\n"
+    lines[900] = "A walrus came by.\n"
+    attach(app, "log.txt", "".join(lines).encode(), "Logs")
+    with_search = ChatSettings(collections=("Logs",), toolboxes=("Document search",))
+    [before] = Chatter(app, settings=with_search).prompt("A narwhal?").shares
+    launcher.first = [call("search_documents", query=query) for query in queries]
+    [share] = Chatter(app, settings=with_search).send("A narwhal?").finished[-1].details.shares
+    assert share.seen == sum(len(line) for line in lines if line.strip() in launcher.last_prompt)
+    assert (share.seen > before.seen) == finds_more
 
 
 def test_a_collection_has_one_share_and_whole_documents_have_none(app):

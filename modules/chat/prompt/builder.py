@@ -15,6 +15,7 @@ from ...generation.prompt import Prompt
 from ...store.documents import Document
 from ...types import PromptInput
 from ..recall.search import Recall
+from .coverage import shares_with_tool_results
 from .crowding import with_crowding_remark
 from .documents import before_passages, retrieve_context
 from .history import truncate_tool_results
@@ -80,6 +81,9 @@ class PromptBuilder:
         prompt = with_crowding_remark(prompt, model, budget)
         if request.stops_at_passages:
             prompt = before_passages(prompt, model)
+        else:
+            shares = shares_with_tool_results(prompt, documents, self._retriever.store)
+            prompt = replace(prompt, shares=shares)
         remarks = [*_missing_sources(request, documents), prompt.remark]
         return replace(prompt, remark=" ".join(filter(None, remarks)) or None)
 

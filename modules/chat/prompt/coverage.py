@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from ...store.documents import Document
+from ...store.documents import Document, DocumentStore
 from ...store.records import DocumentShare, ReadingPart, SourcePassage
+from .history import pinned_with_gaps
+from .renderer import ChatPrompt
 
 # More attachments and collections than this are described together.
 MAX_NAMED = 3
@@ -19,10 +21,6 @@ def document_shares(
         quoted[passage.document_id] += len(passage.text)
     quoted.update({document.id: document.characters for document in whole})
 
-    groups: dict[tuple[bool, str], list[Document]] = {}
-    for document in documents:
-        key = (document.collection is None, document.collection or document.id)
-        groups.setdefault(key, []).append(document)
     shares = tuple(
         DocumentShare(
             name=(len(group) > 1 and group[0].collection) or group[0].name,
@@ -30,9 +28,31 @@ def document_shares(
             characters=sum(document.characters for document in group),
             seen=sum(min(quoted[document.id], document.characters) for document in group),
         )
-        for group in groups.values()
+        for group in _groups(documents)
     )
-    return shares if any(share.seen < share.characters for share in shares) else ()
+    return _unless_all_seen(shares)
+
+
+def shares_with_tool_results(
+    prompt: ChatPrompt, documents: Sequence[Document], store: DocumentStore
+) -> tuple[DocumentShare, ...]:
+    """Adds to a prompt's shares the passages that it holds only in the results of tools."""
+    turns = [*pinned_with_gaps(prompt.old_turns), *prompt.recent_turns]
+    results = "\n".join(turn.text for turn in turns if turn.role == "tool")
+    if not (prompt.shares and results):
+        return prompt.shares
+    counted = "\n".join(
+        section.text for section in prompt.sections if section.kind in ("documents", "passages")
+    )
+    shares = []
+    for share, group in zip(prompt.shares, _groups(documents), strict=True):
+        # A result names its sources, so the passages of other documents need not be read.
+        named = [document for document in group if document.name in results]
+        texts = [passage.text for document in named for passage in store.all_sources(document.id)]
+        found = [text for text in texts if text.strip() in results and text.strip() not in counted]
+        seen = min(share.seen + sum(map(len, found)), share.characters)
+        shares.append(share.model_copy(update={"seen": seen}))
+    return _unless_all_seen(shares)
 
 
 def describe_shares(shares: Sequence[DocumentShare]) -> str:
@@ -63,6 +83,19 @@ def describe_reading(reading: ReadingPart) -> str:
     ]
     remark = ", ".join(filter(None, remarks))
     return f"Read {parts} and took {notes}" + (f" ({remark})" if remark else "")
+
+
+def _groups(documents: Sequence[Document]) -> list[list[Document]]:
+    """Returns each attachment by itself, and each collection's files together."""
+    groups: dict[tuple[bool, str], list[Document]] = {}
+    for document in documents:
+        key = (document.collection is None, document.collection or document.id)
+        groups.setdefault(key, []).append(document)
+    return list(groups.values())
+
+
+def _unless_all_seen(shares: Sequence[DocumentShare]) -> tuple[DocumentShare, ...]:
+    return tuple(shares) if any(share.seen < share.characters for share in shares) else ()
 
 
 def _amount(seen: int, characters: int) -> str:
