@@ -103,3 +103,14 @@ def test_a_stale_edit_is_marked_and_can_be_kept_by_touch(chat, url, visit):
     tab.press("Keep my text")
     expect(tab.button("Keep my text")).to_be_hidden()
     expect(panel_of(tab)).to_contain_text("your summary of themAnn owes Bo.")
+
+
+def test_summarise_says_which_setting_is_wrong(app, chat, url, visit):
+    app.models.background.idle_seconds = 3600
+    assert chat.send("And then?").finished
+    invalid = chat.settings.model_copy(update={"sampling": {"temperature": -1}})
+    app.store.change(chat.chat, settings=invalid)
+    app.models.background.idle_seconds = 0
+    tab = visit(f"{url}/?chat={chat.id}")
+    tab.press("Summarise")
+    expect(panel_of(tab)).to_contain_text("The summary could not be written. Temperature")

@@ -1,5 +1,6 @@
 """Writing the summaries of long chats in the background."""
 
+from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,12 +9,13 @@ import pytest
 from modules.chat.prompt.summary import HEADING, fitting_start, text_room
 from modules.chat.summaries import job as summary_job
 from modules.chat.summaries.job import SUMMARISING
-from modules.errors import GenerationFailed
+from modules.errors import BadInput, GenerationFailed
 from modules.generation.hooks import RegisteredHooks
 from modules.lab.runner import LabJob
 from modules.owners import LOCAL_OWNER as ME
+from modules.store.tree import MessageTree
 
-from ..support.chatting import Chatter
+from ..support.chatting import Chatter, stored_chat
 from ..support.scripted import PAUSE, eventually, words
 from ..support.summarising import (
     CONTEXT,
@@ -60,6 +62,31 @@ def test_a_chat_that_is_far_from_full_starts_no_work(app):
     assert len(chat.finished) == 2
     app.summariser.wait(ME, chat.id)
     assert app.summariser.job_of(ME, chat.id) is None
+
+
+@pytest.mark.parametrize(("messages", "starts_work"), [(45, False), (47, True)])
+def test_short_messages_add_up_to_a_chat_that_may_be_full(app, messages, starts_work):
+    chat_id = stored_chat(app.store, ["Ten bytes."] * messages)
+    app.summariser.wait(ME, chat_id)
+    assert (app.summariser.job_of(ME, chat_id) is not None) == starts_work
+
+
+def test_opening_a_long_chat_reads_its_branch_once(app, monkeypatch):
+    app.models.background.idle_seconds = 3600
+    chat = long_chat(app, 200)
+    read = Counter()
+    messages = MessageTree.messages
+
+    def counting(*arguments, **options):
+        found = messages(*arguments, **options)
+        read.update(message.id for message in found)
+        return found
+
+    monkeypatch.setattr(MessageTree, "messages", counting)
+    app.summariser.catch_up(ME, chat.id)
+    app.summary_editor.cut_line(ME, chat.id)
+    assert app.summariser.job_of(ME, chat.id)
+    assert read[min(read)] == 1
 
 
 def test_the_end_of_a_reply_starts_the_work(app, launcher):
@@ -219,6 +246,22 @@ def test_a_failure_is_tried_again_only_when_the_user_asks(app, launcher, script,
     assert len(launcher.summary_requests) == 1
     app.summariser.catch_up(ME, chat.id, is_asked=True)
     assert not caught_up(chat).is_behind
+
+
+@pytest.mark.parametrize(
+    ("changes", "problem"),
+    [({"sampling": {"temperature": -1}}, "Temperature"), ({"toolboxes": ("Gone",)}, "Gone")],
+)
+def test_settings_that_make_no_prompt_are_reported_to_a_user_who_asks(app, changes, problem):
+    chat = long_chat(app, settings=WITHOUT_RECALL.model_copy(update=changes))
+    assert not caught_up(chat).text
+    app.summary_editor.ask(ME, chat.id)
+    with pytest.raises(BadInput, match=problem):
+        caught_up(chat)
+
+    app.store.change(chat.chat, settings=WITHOUT_RECALL)
+    app.summary_editor.ask(ME, chat.id)
+    assert caught_up(chat).text
 
 
 def test_a_remote_model_gets_a_chat_only_once_it_is_used_there_or_asked(app, launcher):

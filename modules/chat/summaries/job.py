@@ -58,11 +58,17 @@ class Piece:
 class SummaryJob(Job):
     """Summarises a chat's active branch piece by piece, whenever the model is idle."""
 
-    def __init__(self, services: SummaryServices, chat: Chat, asked_of: str | None) -> None:
-        """`asked_of` is the model that was loaded when the user asked for this, if they did."""
+    def __init__(
+        self, services: SummaryServices, chat: Chat, asked_of: str | None, is_asked: bool
+    ) -> None:
+        """`asked_of` is the model that was loaded when the user last asked for a summary.
+
+        `is_asked` says that they wait for this very job, and so must be told why it cannot work.
+        """
         super().__init__(Progress(WAITING))
         self.chat = chat
         self.asked_of = asked_of
+        self.is_asked = is_asked
         self.forecast: Forecast | None = None
         # The name and the context length of the model that it had last.
         self.model: tuple[str, int] | None = None
@@ -132,7 +138,7 @@ class SummaryJob(Job):
         try:
             forecast = self._services.forecaster.forecast(self.chat, branch[-1].id, model)
         except InglenookError:
-            if lease.is_preempted:
+            if lease.is_preempted or self.is_asked:
                 raise
             return None  # a message would meet the same problem, and is the place to report it
         self.forecast = forecast

@@ -1,11 +1,12 @@
 """Works out where a chat's history is cut, now and soon, and so which summaries it needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
 from ...generation.models.handle import ModelHandle
 from ...store.records import Chat, Message, ReplyDetails
+from ...store.tree import MessageTree
 from ..cursor import ChatCursor
 from ..previews import ChatPreviews
 from ..prompt.builder import PromptBuilder
@@ -20,6 +21,8 @@ from ..read_ahead import STAND_IN_MESSAGE
 AHEAD_SHARE = 1 / 4
 # Below this share, neither that growth nor the reply's room can fill the context.
 FAR_FROM_FULL_SHARE = 0.45
+# How many messages are read at a time, from a branch's end.
+PAGE_MESSAGES = 20
 
 
 @dataclass(frozen=True)
@@ -80,16 +83,21 @@ def last_reply(branch: Sequence[Message]) -> ReplyDetails:
     return counted[-1] if counted else ReplyDetails()
 
 
-def is_far_from_full(branch: Sequence[Message], context_length: int) -> bool:
-    """Returns whether a chat surely needs no summary yet. This counts no tokens."""
-    reply = last_reply(branch)
-    if reply.context_starts_at:
-        return False
-    # A byte is at most one token.
-    uncounted = [each for each in _since_last_reply(branch) if not each.details.prompt_tokens]
-    used = reply.prompt_tokens + reply.completion_tokens
-    used += sum(len(message.text.encode()) for message in uncounted)
-    return used < context_length * FAR_FROM_FULL_SHARE
+def is_far_from_full(tree: MessageTree, head_id: int | None, context_length: int) -> bool:
+    """Returns whether a chat surely needs no summary yet.
+
+    This counts no tokens, and reads only as many of the last messages as it needs.
+    """
+    room = context_length * FAR_FROM_FULL_SHARE
+    for message in _newest_first(tree, head_id):
+        reply = message.details
+        if reply.prompt_tokens:
+            used = reply.prompt_tokens + reply.completion_tokens
+            return used < room and not reply.context_starts_at
+        room -= len(message.text.encode())  # a byte is at most one token
+        if room <= 0:
+            return False
+    return True
 
 
 def line_position(branch: Sequence[Message], forecast: Forecast | None) -> int | None:
@@ -117,3 +125,9 @@ def _since_last_reply(branch: Sequence[Message]) -> Sequence[Message]:
     """Returns the messages from the newest reply that was generated here on, or else all."""
     counted = [index for index, message in enumerate(branch) if message.details.prompt_tokens]
     return branch[max(counted, default=0) :]
+
+
+def _newest_first(tree: MessageTree, last_id: int | None) -> Iterator[Message]:
+    while page := tree.messages(tree.branch_ids(last_id, PAGE_MESSAGES), traces=False):
+        yield from reversed(page)
+        last_id = page[0].parent_id

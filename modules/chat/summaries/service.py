@@ -37,21 +37,22 @@ class Summariser:
         is loaded, and a remote model may have a chat that it has not replied in.
         """
         status = self._models.status()
-        with self._services.store.opened(owner, chat_id) as (chat, tree):
-            is_on = chat.kind == "chat" and chat.settings.summarises
-            branch = tree.branch(chat.head_id) if is_on else []
-        if not (branch and status.name and status.info):
+        chat = self._services.store.get(owner, chat_id)
+        is_on = chat.kind == "chat" and chat.settings.summarises
+        if not (is_on and chat.head_id and status.name and status.info):
             self._stop(chat)
             return
         if is_asked:
             self._models.wake()
         context_length = status.info.context_length
+        with self._services.store.opened(owner, chat_id) as (chat, tree):
+            is_far = is_far_from_full(tree, chat.head_id, context_length)
         with self._lock:
             last = self._jobs.get(chat.id)
             has_failed = last and failure_of(last) and last.model == (status.name, context_length)
             if is_asked:
-                self._start(chat, asked_of=status.name)
-            elif not has_failed and not is_far_from_full(branch, context_length):
+                self._start(chat, asked_of=status.name, is_asked=True)
+            elif not has_failed and not is_far:
                 self._start(chat, asked_of=last.asked_of if last else None)
 
     def after_reply(self, chat_id: str) -> None:
@@ -86,16 +87,17 @@ class Summariser:
         for job in jobs:
             job.wait(CLOSE_SECONDS)
 
-    def _start(self, chat: Chat, asked_of: str | None) -> None:
+    def _start(self, chat: Chat, asked_of: str | None, is_asked: bool = False) -> None:
         if self._is_closed:
             return
         last = self._jobs.pop(chat.id, None)
         if last and last in self._running and not last.cancelled.is_set():
             last.asked_of = asked_of
+            last.is_asked |= is_asked
             self._outdated.add(last)
             self._jobs[chat.id] = last
             return
-        job = self._jobs[chat.id] = SummaryJob(self._services, chat, asked_of)
+        job = self._jobs[chat.id] = SummaryJob(self._services, chat, asked_of, is_asked)
         job.forecast = last.forecast if last else None
         self._running.add(job)
         job.start(self._on_finish)
@@ -120,7 +122,7 @@ class Summariser:
             is_outdated = job in self._outdated
             self._outdated.discard(job)
             if is_outdated and not (job.error or job.cancelled.is_set()):
-                self._start(job.chat, job.asked_of)
+                self._start(job.chat, job.asked_of, job.is_asked)
 
 
 def failure_of(job: SummaryJob) -> InglenookError | None:
