@@ -83,6 +83,10 @@ class Tab:
         path = started.value.path()
         return path.rename(path.with_name(started.value.suggested_filename))
 
+    def has_copied(self, text):
+        """The page writes to the clipboard some time after the click."""
+        eventually(lambda: self.page.evaluate("navigator.clipboard.readText()") == text)
+
     def field(self, name):
         return self.page.get_by_role("textbox", name=re.compile(f"^{name}"))
 

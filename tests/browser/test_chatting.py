@@ -132,7 +132,7 @@ def test_what_anyone_writes_stays_text_and_code_copies_as_written(tab, launcher)
     expect(tab.page.locator(".message-body :is(img, [href^=javascript])")).to_have_count(0)
     expect(tab.bodies.first).to_have_text(attack)
     tab.button("Copy code").click()
-    assert tab.page.evaluate("navigator.clipboard.readText()") == code
+    tab.has_copied(code)
 
 
 @pytest.mark.long

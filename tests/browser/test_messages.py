@@ -16,7 +16,7 @@ def test_a_reply_is_copied_edited_continued_and_deleted_with_undo(tab, launcher)
     tab.send("One")
     tab.send("Two")
     tab.act(1, "Copy")
-    assert tab.page.evaluate("navigator.clipboard.readText()") == HELLO
+    tab.has_copied(HELLO)
 
     tab.act(1, "Edit")
     tab.field("Edited text").fill("*Better*")
