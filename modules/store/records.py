@@ -152,10 +152,19 @@ class ReadingPart(Record):
     # Fewer or shorter notes in their place, if they do not fit together.
     combined: tuple[PartNote, ...] = ()
     is_combined_cut: bool = False
+    # What a search finds for a question. The answer gets it too, as a note may miss a fact.
+    passages: tuple[SourcePassage, ...] = ()
 
     @property
     def for_answer(self) -> tuple[PartNote, ...]:
         return self.combined or self.notes
+
+    @property
+    def sources(self) -> tuple[SourcePassage, ...]:
+        """The notes' sources, and those passages that are from other places."""
+        of_notes = [note.source for note in self.notes if note.source]
+        labels = set(map(str, of_notes))
+        return (*of_notes, *(each for each in self.passages if str(each) not in labels))
 
 
 class ToolPart(Record):

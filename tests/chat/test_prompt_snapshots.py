@@ -1,7 +1,7 @@
 """Whole prompts, byte for byte, from the routes that the page and programs call.
 
-The files in snapshots/ are what 0.1.0 sent. Where a prompt is meant to change, delete its file,
-run this test to write it again, and read the difference.
+Where a prompt is meant to change, delete its file in snapshots/, run this test to write it again,
+and read the difference.
 """
 
 from dataclasses import replace

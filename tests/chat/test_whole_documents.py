@@ -16,7 +16,7 @@ from modules.store.records import ChatSettings, DocumentShare, SourcePassage
 
 from ..support.chatting import HELLO, ME, SETTINGS, Chatter, attach
 from ..support.scripted import PAUSE, call, eventually, words
-from .test_documents import BOOK, pdf
+from .test_documents import BOOK, FACT, pdf
 
 CONTEXT = 2048
 QUESTION = "Who keeps the light?"
@@ -106,7 +106,18 @@ def test_only_parts_with_a_note_are_sources_and_they_name_the_page(app, launcher
     assert re.fullmatch(r"log\.pdf, pages? [\d-]+", note.label)
     [sources] = [part.sources for part in reply.parts if part.type == "sources"]
     assert list(map(str, sources)) == ["log.pdf, page 27"]
-    assert f"From {note.label}:\nThe spare key.\n\nRequest: Where" in launcher.last_prompt
+    assert f"From {note.label}:\nThe spare key.\n\n" in launcher.last_prompt
+
+
+@pytest.mark.parametrize(
+    ("message", "pages"), [("Where is the spare key?", [27]), ("Summarise the spare key.", [])]
+)
+def test_a_question_also_gets_the_best_passage_which_the_notes_may_miss(
+    app, launcher, message, pages
+):
+    reply = start_reading(app, pdf(BOOK), message, "log.pdf").finished[-1]
+    assert [passage.page for passage in reply.reading.passages] == pages
+    assert (FACT in launcher.last_prompt) == bool(pages)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from modules.chat.prompt.documents import INTRODUCTION
+from modules.chat.prompt.quotation import INTRODUCTION
 from modules.documents.text_extraction import DocumentText, read_text
 from modules.generation.budget import DOCUMENTS_SHARE, MAX_PASSAGES_TOKENS
 from modules.owners import LOCAL_OWNER as ME

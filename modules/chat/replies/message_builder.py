@@ -87,7 +87,7 @@ class MessageBuilder:
     def set_reading(self, reading: ReadingPart | None) -> None:
         """Replaces the notes on the documents, and the sources with theirs."""
         parts: list[Part] = [reading] if reading else []
-        sources = tuple(note.source for note in reading.notes if note.source) if reading else ()
+        sources = reading.sources if reading else ()
         if sources:
             parts.append(SourcesPart(sources=sources))
         others = [part for part in self._given_parts if part.type not in ("reading", "sources")]

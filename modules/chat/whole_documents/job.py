@@ -13,8 +13,9 @@ from ...generation.models.manager import ModelManager
 from ...store.documents import Document
 from ...store.records import ReadingPart, SourcePassage
 from ...tools.toolboxes import Tools
-from ..prompt.documents import MAX_CHARACTERS_PER_TOKEN
+from ..prompt.quotation import MAX_CHARACTERS_PER_TOKEN, fill
 from ..prompt.turns import Turn
+from ..recall.small_talk import is_question
 from ..replies.chat_reply import ChatReplyJob
 from ..requests import Conversation, without_search
 from .note_writer import NoteWriter
@@ -25,6 +26,9 @@ from .reader import MARGIN_TOKENS, WholeReader
 EARLIER_TURNS = 4
 EARLIER_SHARE = 1 / 8
 MAX_EARLIER_TOKENS = 600
+# What the passages that a search finds may take of the room for the notes.
+PASSAGES_SHARE = 1 / 3
+MAX_PASSAGES_TOKENS = 1000
 
 
 class ReadAllJob(ChatReplyJob):
@@ -61,15 +65,31 @@ class ReadAllJob(ChatReplyJob):
         digest = _digest(request, earlier, passages)
         if state.digest != digest:
             state = ReadingPart(request=request, digest=digest)
+        room = self._answer_room(conversation, tools, request, writer)
+        found, found_tokens = self._search(documents, request, room, writer)
+        state = state.model_copy(update={"passages": found})
         self._save_notes(state)
         question = Question(request, _excerpt(earlier, writer))
         reader = WholeReader(writer, question, state, self.report, self._save_notes)
-        reader.read(passages, self._answer_room(conversation, tools, request, writer))
+        reader.read(passages, room - found_tokens)
         self.progress = None
 
     def _save_notes(self, state: ReadingPart) -> None:
         self._builder.set_reading(state)
         self._tree.update(self.message)
+
+    def _search(
+        self, documents: Sequence[Document], request: str, answer_room: int, writer: NoteWriter
+    ) -> tuple[tuple[SourcePassage, ...], int]:
+        """Returns the best passages for a question, and their tokens. A summary gets none."""
+        if not is_question(request):
+            return (), 0
+        room = min(int(answer_room * PASSAGES_SHARE), MAX_PASSAGES_TOKENS)
+        selection = self._retriever.select(documents, [request], room * MAX_CHARACTERS_PER_TOKEN)
+        quotation = fill(selection, request, room, room, writer.count_tokens)
+        if not selection.is_relevant or quotation.tokens > room:
+            return (), 0
+        return tuple(quotation.passages), quotation.tokens
 
     def _all_fits(
         self,

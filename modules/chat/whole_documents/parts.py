@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from ...documents.ranking import closest
 from ...store.records import PartNote, SourcePassage
+from ..prompt.quotation import CountTokens
 from .prompts import quote_notes
 
-CountTokens = Callable[[str], int]
 Piece = TypeVar("Piece", SourcePassage, PartNote)
 
 MAX_HEADING_LENGTH = 60

@@ -8,6 +8,7 @@ import string
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ...documents.retrieval import quote_passages
 from ...store.records import PartNote, ReadingPart
 from ..prompt.turns import Turn
 
@@ -39,6 +40,7 @@ ANSWER = (
     "These are notes from reading all of the documents. Answer from them, and do not mention the "
     "notes themselves.\n\n{notes}\n\nRequest: {request}"
 )
+PASSAGES = "\n\nThese passages of the documents are quoted word for word:\n\n{passages}"
 NO_NOTES = "(No part of the documents has anything on this request.)"
 
 
@@ -76,6 +78,8 @@ def says_nothing(note: str) -> bool:
 def with_notes(turns: Sequence[Turn], reading: ReadingPart) -> list[Turn]:
     """Returns a chat's turns, ending with the request and the notes to answer it from."""
     notes = quote_notes(reading.for_answer) or NO_NOTES
+    if reading.passages:
+        notes += PASSAGES.format(passages=quote_passages(reading.passages))
     text = ANSWER.format(notes=notes, request=reading.request)
     if turns and turns[-1].role == "user":
         return [*turns[:-1], replace(turns[-1], text=text)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ...app import App
 from ...chat.cursor import ChatCursor
-from ...chat.prompt.documents import MAX_CHARACTERS_PER_TOKEN
+from ...chat.prompt.quotation import MAX_CHARACTERS_PER_TOKEN
 from ...chat.replies.job import ReplyJob
 from ...chat.replies.message_builder import without_lone_surrogates
 from ...chat.requests import validate_settings

@@ -1,0 +1,73 @@
+"""Quotes as many of the passages that retrieval has chosen as fit a number of tokens."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from ...documents.merging import merged_by_position
+from ...documents.retrieval import quote_passages
+from ...documents.selection import Selection
+from ...store.records import SourcePassage
+
+CountTokens = Callable[[str], int]
+
+# No tokenizer does better, so a longer text need not be counted.
+MAX_CHARACTERS_PER_TOKEN = 8
+INTRODUCTION = "Answer from these passages, where they help:"
+QUESTION_LABEL = "Question: "
+CUT_SHORT = "The pages or sections that the question names go on, but the rest does not fit here."
+
+
+@dataclass(frozen=True)
+class Quotation:
+    """The text that opens the question, its length, and the passages in it."""
+
+    text: str
+    tokens: int
+    passages: Sequence[SourcePassage]
+    # How many passages those were before neighbours were joined.
+    count: int
+
+
+def fill(
+    selection: Selection, question: str, room: int, available: int, count_tokens: CountTokens
+) -> Quotation:
+    """Fills the room. Pages and sections that were asked for may take all that is available."""
+    asked = selection.asked_count
+    if asked:
+        quotation = _quote_within(selection, available, count_tokens, most=asked)
+        if quotation.tokens >= room or quotation.count < asked:
+            return quotation
+    quotation = _quote_within(selection, room, count_tokens, len(selection.passages), max(asked, 1))
+    # In a small context, even one passage may be too long.
+    is_too_long = quotation.count and not asked and quotation.tokens > room
+    shorter = selection.halved(question) if is_too_long else None
+    return fill(shorter, question, room, available, count_tokens) if shorter else quotation
+
+
+def _quote_within(
+    selection: Selection, room: int, count_tokens: CountTokens, most: int, least: int = 1
+) -> Quotation:
+    """Quotes as many of the first `most` passages as fit, and at any rate `least` of them."""
+    sizes = list(accumulate(len(passage.text) for _, passage in selection.passages[:most]))
+    count = min(max(bisect_right(sizes, room * MAX_CHARACTERS_PER_TOKEN), least), len(sizes))
+    while True:
+        quotation = _quote(selection, count, count_tokens)
+        if quotation.tokens <= room or count <= least:
+            return quotation
+        # Counting is the costly part, so this goes straight to what should fit.
+        fitting = bisect_right(sizes, sizes[count - 1] * room / quotation.tokens)
+        count = max(fitting, least)
+
+
+def _quote(selection: Selection, count: int, count_tokens: CountTokens) -> Quotation:
+    passages = merged_by_position(selection.passages[:count])
+    paragraphs = [INTRODUCTION, quote_passages(passages)] if passages else []
+    paragraphs += [f"({note})" for note in selection.notes]
+    if count < selection.asked_count:
+        paragraphs.append(f"({CUT_SHORT})")
+    if not paragraphs:
+        return Quotation("", 0, (), 0)
+    text = "\n\n".join([*paragraphs, QUESTION_LABEL])
+    return Quotation(text, count_tokens(text), passages, count)
