@@ -210,6 +210,20 @@ def test_a_summary_fits_its_room_and_ends_at_a_sentence_however_long_the_model_g
     assert any(SHORTENING in prompt for prompt in launcher.summary_prompts)
 
 
+def test_the_newest_part_stays_in_the_summary_however_long_the_model_goes_on(app, launcher):
+    launcher.summary_scripts = [
+        words(" ".join(f"Point {request} {number} was made." for number in range(200)))
+        for request in range(60)
+    ]
+    chat = long_chat(app)
+    caught_up(chat)
+    prompts = launcher.summary_prompts
+    summaries = [message.details.summary for message in chat.finished if message.details.summary]
+    last_part = max(number for number, prompt in enumerate(prompts) if SHORTENING not in prompt)
+    assert SHORTENING in prompts[-1]
+    assert f"Point {last_part} 0 was made." in summaries[-1].text
+
+
 @pytest.mark.parametrize(
     ("text", "start"),
     [

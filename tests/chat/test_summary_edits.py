@@ -198,7 +198,7 @@ def test_bad_edits_are_refused(chat):
 
 
 def test_an_edit_that_is_too_long_is_used_as_far_as_it_fits_and_then_shortened(chat):
-    text = " ".join(f"There is fact{number} too." for number in range(200, 500))
+    text = " ".join(f"There is fact{number}{', too' * 50}." for number in range(200, 230))
     edit(chat, text)
     line = caught_up(chat)
     assert line.text == text
@@ -206,7 +206,7 @@ def test_an_edit_that_is_too_long_is_used_as_far_as_it_fits_and_then_shortened(c
     assert in_prompt(chat) + line.left_out == text
     grow(chat, 2)
     assert line_of(chat).left_out == ""
-    assert {200, 499} <= set(facts_in(line_of(chat).text))
+    assert {200, 229} <= set(facts_in(line_of(chat).text))
 
 
 def test_a_smaller_context_gets_the_start_of_a_summary_and_then_a_shorter_one(app, launcher):  # noqa: F811

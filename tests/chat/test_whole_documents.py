@@ -16,7 +16,7 @@ from modules.store.records import ChatSettings, DocumentShare, SourcePassage
 
 from ..support.chatting import HELLO, ME, SETTINGS, Chatter, attach
 from ..support.scripted import PAUSE, call, eventually, words
-from .test_documents import BOOK, FACT, pdf
+from .test_documents import BOOK, pdf
 
 CONTEXT = 2048
 QUESTION = "Who keeps the light?"
@@ -117,7 +117,7 @@ def test_a_question_also_gets_the_best_passage_which_the_notes_may_miss(
 ):
     reply = start_reading(app, pdf(BOOK), message, "log.pdf").finished[-1]
     assert [passage.page for passage in reply.reading.passages] == pages
-    assert (FACT in launcher.last_prompt) == bool(pages)
+    assert ("blue anchor" in launcher.last_prompt) == bool(pages)
 
 
 @pytest.mark.parametrize(

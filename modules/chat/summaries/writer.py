@@ -32,9 +32,10 @@ SHORTEN = (
 NO_SUMMARY = "The model wrote nothing."
 NO_ROOM = "The context is too small for a summary. Load the model with a longer one."
 
-# The words that are asked for, for each token of the summary's room. A word is about 1.3 tokens.
-ADDED_WORDS_PER_TOKEN = 1 / 4
-SHORTENED_WORDS_PER_TOKEN = 2 / 5
+# The words that are asked for, for each token of room. A word is 1.3 tokens, and models run over.
+WORDS_PER_TOKEN = 1 / 2
+# The most of the summary's room that the newest part takes.
+ADDED_SHARE = 1 / 2
 # The most of the context that one request's part of the chat takes.
 SCRIPT_SHARE = 1 / 2
 # The least room in which a summary, or a part of the chat, is of any use.
@@ -75,7 +76,7 @@ def script_room(model: ModelHandle) -> int:
 
 
 class SummaryWriter:
-    """Appends the summary of each part of a script, and shortens the whole when it is too long.
+    """Appends the summary of each part of a script, and shortens the rest when it is too long.
 
     Rewriting the whole for each part would take longer, and lose a little of it every time.
     """
@@ -89,6 +90,8 @@ class SummaryWriter:
         self._unread = script
         self._has_begun = False
         self._shows_summary = True
+        # The summary of the last part, until there is room for it.
+        self._addition = ""
         # What the model had written of its answer when it was pre-empted.
         self._answer = ""
 
@@ -105,25 +108,40 @@ class SummaryWriter:
             self._summary = ""
         self._has_begun = True
         while True:
-            if not fits(self._summary, model, room):
-                words = int(room * SHORTENED_WORDS_PER_TOKEN)
-                instruction = SHORTEN.format(summary=self._summary, words=words)
-                shorter = self._ask(instruction, room, lease, check)
-                self._summary = fitting_start(_without_repeats(shorter, ""), model, room)
+            if self._addition:
+                self._append_addition(room, lease, check)
             if not self._unread.strip():
                 return self._summary
             part = fitting_start(self._unread, model, script_room(model))
-            answer = self._ask(self._instruction(part, room), room, lease, check)
-            addition = fitting_start(_without_repeats(answer, self._summary), model, room)
+            added_room = int(room * ADDED_SHARE)
+            answer = self._ask(self._instruction(part, added_room), added_room, lease, check)
+            addition = fitting_start(_without_repeats(answer, self._summary), model, added_room)
             # A small model may only copy the summary so far. Then it is asked again without that.
             if not addition and self._shows_summary:
                 self._shows_summary = False
                 continue
-            self._summary = f"{self._summary}\n\n{addition}".strip()
+            self._addition = addition
             self._unread = self._unread[len(part) :].lstrip()
 
+    def _append_addition(
+        self, room: int, lease: BackgroundLease, check: Callable[[], None]
+    ) -> None:
+        """Makes room by shortening only what was there before.
+
+        A model that runs over its length loses the end of its text, which must not be the newest.
+        """
+        model = lease.model
+        ending = f"\n\n{self._addition}"
+        if not fits(self._summary + ending, model, room):
+            left = room - model.count_tokens(ending)
+            instruction = SHORTEN.format(summary=self._summary, words=int(left * WORDS_PER_TOKEN))
+            shorter = self._ask(instruction, left, lease, check)
+            self._summary = fitting_start(_without_repeats(shorter, ""), model, left)
+        self._summary = fitting_start((self._summary + ending).strip(), model, room)
+        self._addition = ""
+
     def _instruction(self, part: str, room: int) -> str:
-        words = int(room * ADDED_WORDS_PER_TOKEN)
+        words = int(room * WORDS_PER_TOKEN)
         if not (self._summary and self._shows_summary):
             return SUMMARISE.format(which="a part", script=part, words=words)
         so_far = SO_FAR.format(summary=self._summary)
