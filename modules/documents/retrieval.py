@@ -14,6 +14,7 @@ from .ingestion import Ingestor
 from .merging import merged, merged_by_position
 from .outline import headings_of
 from .selection import (
+    BEST_COUNT,
     Selection,
     references_of_last,
     search_for_last,
@@ -21,8 +22,7 @@ from .selection import (
 )
 from .text_extraction import DocumentText
 
-# What the document search tool returns at most: so many passages, and so many characters.
-TOOL_RESULT_COUNT = 5
+# What the document search tool returns at most, in characters.
 TOOL_RESULT_LENGTH = 6000
 
 
@@ -67,7 +67,7 @@ class Retriever:
 
     def search(self, documents: Sequence[Document], question: str) -> list[SourcePassage]:
         self._ingestor.complete(documents)
-        return self._index.search(documents, question, TOOL_RESULT_COUNT)
+        return self._index.search(documents, question, BEST_COUNT)
 
     def search_as_text(self, scope: DocumentScope, question: str) -> str:
         """Answers a model's call of the document search tool."""
@@ -77,7 +77,7 @@ class Retriever:
         # A long result is truncated, so a match is not joined to the text before it.
         asked = selection.asked_count
         passages = merged_by_position(selection.passages[:asked])
-        passages += [passage for _, passage in selection.passages[asked:][:TOOL_RESULT_COUNT]]
+        passages += [passage for _, passage in selection.passages[asked : asked + BEST_COUNT]]
         return "\n\n".join([quote_passages(passages), *selection.notes]).strip()
 
     def select(

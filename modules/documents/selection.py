@@ -13,13 +13,13 @@ from .ranking import closest
 from .references import PlacesOf, References, find_references
 
 # This many of the best passages are always chosen. Others need this share of the best one's score.
-BEST_COUNT = 3
+BEST_COUNT = 5
 MIN_SCORE = 0.5
 MAX_HITS = 100
 # A shorter question, such as "And then?", is also searched together with the one before it.
 SHORT_QUESTION = 30
-# In characters. A shorter passage is given whole even if it lacks room.
-MIN_HALVED_LENGTH = 400
+# A shorter passage is given whole even if it lacks room.
+MIN_HALVED_BYTES = 400
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Selection:
         """Returns only the better half of the first passage, or None if that is too short."""
         position, passage = self.passages[0]
         length = len(passage.text)
-        if length < MIN_HALVED_LENGTH:
+        if len(passage.text.encode()) < MIN_HALVED_BYTES:
             return None
         halves = list(passages(passage.text, length * 2 // 3, length // 3))
         half = passage.model_copy(update={"text": halves[closest(halves, question)]})

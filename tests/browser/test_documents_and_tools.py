@@ -28,7 +28,7 @@ def choose_files(tab, button, **files):
 @pytest.mark.usefixtures("search_models")
 def test_a_fact_on_a_late_page_of_a_long_pdf_has_that_page_as_its_source(visit, tmp_path):
     text = reference()
-    pages = [text[n * 1000 : (n + 1) * 1000] for n in range(100)]
+    pages = [text[n * 500 : (n + 1) * 500] for n in range(100)]
     pages[92] = f"The lighthouse keeper's cat is named Barnacle. {pages[92]}"
     with Command("--model", hub_model(SMOLLM), "--user-data-dir", tmp_path, "--api") as server:
         assert server.api_url

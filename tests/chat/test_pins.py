@@ -77,6 +77,14 @@ def test_a_pin_right_above_the_cut_line_is_followed_by_no_gap(launcher):
     assert prompt.text.startswith(f"[assistant]{KEY}\n[user]Well?")
 
 
+def test_a_pinned_system_prompt_is_followed_by_no_gap(launcher):
+    turns = [Turn("system", "Be brief.", is_pinned=True), Turn("user", "Old. " * 500)]
+    turns += [Turn("assistant", "Yes."), Turn("user", "Well?")]
+    prompt = rendered(ScriptedBackend(launcher), turns)
+    assert "Old." not in prompt.text
+    assert GAP.text not in prompt.text
+
+
 def test_a_gap_is_no_message_for_the_depth_of_a_note():
     history = [Turn("user", KEY), GAP, Turn("user", "Well?")]
     turns = arrange([Section("authors_note", "Night.", depth=2)], history)

@@ -189,10 +189,10 @@ def test_reasoning_and_repeats_stay_out_of_a_summary(app, launcher):
     assert caught_up(long_chat(app)).text.startswith("Ann is here. Bo left.")
 
 
-def test_a_model_that_only_copies_the_summary_is_asked_again_without_it(app, launcher):
-    launcher.summary_scripts = [words("Ann is here."), words("Ann is here."), words("Bo left.")]
+def test_a_part_is_summarised_without_the_summary_so_far(app, launcher):
+    launcher.summary_scripts = [words("Ann is here."), words("Bo left.")]
     assert caught_up(long_chat(app)).text.startswith("Ann is here.\n\nBo left.")
-    assert ["Ann" in prompt for prompt in launcher.summary_prompts[:3]] == [False, True, False]
+    assert "Ann" not in launcher.summary_prompts[1]
 
 
 def test_a_summary_fits_its_room_and_ends_at_a_sentence_however_long_the_model_goes_on(

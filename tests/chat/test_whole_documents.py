@@ -115,9 +115,20 @@ def test_only_parts_with_a_note_are_sources_and_they_name_the_page(app, launcher
 def test_a_question_also_gets_the_best_passage_which_the_notes_may_miss(
     app, launcher, message, pages
 ):
+    launcher.script = words("NONE")
     reply = start_reading(app, pdf(BOOK), message, "log.pdf").finished[-1]
     assert [passage.page for passage in reply.reading.passages] == pages
     assert ("blue anchor" in launcher.last_prompt) == bool(pages)
+
+
+def test_a_continued_answer_keeps_its_passages(app, launcher, monkeypatch):
+    launcher.script = words("NONE")
+    chatter = start_reading(app, pdf(BOOK), "Where is the spare key?", "log.pdf")
+    assert chatter.finished
+    monkeypatch.setattr(app.index, "rank", lambda *_: [])
+    chatter.do(app.chat_service.continue_reply, -1, SETTINGS)
+    assert chatter.finished[-1].state == "done"
+    assert "blue anchor" in launcher.last_prompt
 
 
 @pytest.mark.parametrize(

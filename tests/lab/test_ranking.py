@@ -301,7 +301,8 @@ def test_a_fingerprint_sees_deep_into_a_large_file_and_outlasts_a_copy(models_di
     weights.write_bytes(bytes(4_000_000))
     before = fingerprint([weights.parent])
     copy = shutil.copytree(weights.parent, tmp_path / "copy")
-    (copy / "README.md").write_text("New words", encoding="utf-8")
+    for name in ("README.md", "LICENSE", "desktop.ini", "._model.safetensors", "other.gguf"):
+        (copy / name).write_text("New words", encoding="utf-8")
     assert fingerprint([copy]) == before
     weights.write_bytes(bytes(3_000_000) + b"!" * 300_000 + bytes(700_000))
     assert fingerprint([weights.parent]) != before

@@ -9,7 +9,7 @@ from ...generation.models.handle import ModelHandle
 from ...store.documents import Document
 from ...store.records import DocumentShare, SourcePassage
 from .coverage import document_shares
-from .quotation import INTRODUCTION, MAX_CHARACTERS_PER_TOKEN, Quotation, fill
+from .quotation import AMPLE_CHARACTERS_PER_TOKEN, INTRODUCTION, Quotation, fill
 from .renderer import ChatPrompt
 from .request import ChatPromptRequest
 from .sections import Section, context_sections
@@ -59,7 +59,7 @@ def retrieve_context(
         quotation = Quotation(opening, model.count_tokens(opening), (), 0)
         from_whole: list[SourcePassage] = []
     else:
-        max_characters = available * MAX_CHARACTERS_PER_TOKEN
+        max_characters = available * AMPLE_CHARACTERS_PER_TOKEN
         selection = retriever.select(documents, questions, max_characters, list(whole))
         quotation = fill(selection, questions[-1], usual_room, available, model.count_tokens)
         from_whole = retriever.highlights(list(whole), questions, SOURCES_FROM_WHOLE_DOCUMENTS)
@@ -98,7 +98,7 @@ def _whole_documents(
     texts = {}
     used = 0
     for document in sorted(documents, key=lambda document: document.characters):
-        if document.characters > (room - used) * MAX_CHARACTERS_PER_TOKEN:
+        if document.characters > (room - used) * AMPLE_CHARACTERS_PER_TOKEN:
             break
         text = _full_text(document, retriever.store.pages(document))
         tokens = model.count_tokens(text)

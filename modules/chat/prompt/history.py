@@ -5,7 +5,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, takewhile
 
 from ...errors import BadInput
 from .turns import Turn, truncate_result
@@ -41,14 +41,18 @@ def cut_points(turns: Sequence[Turn], context_length: int) -> dict[int, int]:
 
 
 def pinned_with_gaps(old_turns: Sequence[Turn]) -> list[Turn]:
-    """Returns the pinned turns, with a note wherever turns are left out after one."""
+    """Returns the pinned turns, with a note wherever turns are left out after one.
+
+    System turns at the start get none, as a system prompt does not.
+    """
+    start = list(takewhile(lambda turn: turn.is_pinned and turn.role == "system", old_turns))
     kept: list[Turn] = []
-    for is_pinned, run in groupby(old_turns, lambda turn: turn.is_pinned):
+    for is_pinned, run in groupby(old_turns[len(start) :], lambda turn: turn.is_pinned):
         if is_pinned:
             kept += run
         elif kept:
             kept.append(GAP)
-    return kept
+    return start + kept
 
 
 def truncate_tool_results(turns: Sequence[Turn], max_characters: int) -> list[Turn]:

@@ -12,8 +12,8 @@ from ...store.records import SourcePassage
 
 CountTokens = Callable[[str], int]
 
-# No tokenizer does better, so a longer text need not be counted.
-MAX_CHARACTERS_PER_TOKEN = 8
+# Prose has about half as many, so a text with more for its room need not be counted.
+AMPLE_CHARACTERS_PER_TOKEN = 8
 INTRODUCTION = "Answer from these passages, where they help:"
 QUESTION_LABEL = "Question: "
 CUT_SHORT = "The pages or sections that the question names go on, but the rest does not fit here."
@@ -51,7 +51,7 @@ def _quote_within(
 ) -> Quotation:
     """Quotes as many of the first `most` passages as fit, and at any rate `least` of them."""
     sizes = list(accumulate(len(passage.text) for _, passage in selection.passages[:most]))
-    count = min(max(bisect_right(sizes, room * MAX_CHARACTERS_PER_TOKEN), least), len(sizes))
+    count = min(max(bisect_right(sizes, room * AMPLE_CHARACTERS_PER_TOKEN), least), len(sizes))
     while True:
         quotation = _quote(selection, count, count_tokens)
         if quotation.tokens <= room or count <= least:

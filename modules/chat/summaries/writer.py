@@ -9,6 +9,7 @@ from ...generation.models.handle import ModelHandle
 from ...owners import Owner
 from ...params import Sampling
 from ...store.records import Content
+from ...store.words import searchable
 from ..pipeline import GenerationPipeline, GenerationRequest
 from ..prompt.modes import Names
 from ..prompt.request import ChatPromptRequest, PromptOptions
@@ -20,9 +21,9 @@ SYSTEM_PROMPT = (
     "that may matter later. Write plain sentences in the third person, in the language of the "
     "text. Never quote or continue it. Answer with the summary alone."
 )
-SO_FAR = "Here is a summary of a conversation's start:\n\n{summary}\n\n"
+# It leaves out the summary so far, which a small model would repeat instead of reading the part.
 SUMMARISE = (
-    "Here is {which} of a conversation:\n\n{script}\n\n"
+    "Here is a part of a conversation:\n\n{script}\n\n"
     "Summarise the key facts of this part, in at most {words} words."
 )
 SHORTEN = (
@@ -32,14 +33,15 @@ SHORTEN = (
 NO_SUMMARY = "The model wrote nothing."
 NO_ROOM = "The context is too small for a summary. Load the model with a longer one."
 
-# The words that are asked for, for each token of room. A word is 1.3 tokens, and models run over.
-WORDS_PER_TOKEN = 1 / 2
+# Models run over a length, so they are asked for this share of the words that would fit.
+ASKED_SHARE = 2 / 3
 # The most of the summary's room that the newest part takes.
 ADDED_SHARE = 1 / 2
 # The most of the context that one request's part of the chat takes.
 SCRIPT_SHARE = 1 / 2
 # The least room in which a summary, or a part of the chat, is of any use.
 MIN_TOKENS = 16
+MIN_WORDS = 10
 # The room for the instruction and the template around it, besides what they are measured at.
 TEMPLATE_TOKENS = 100
 # Some models think although they are told not to.
@@ -66,10 +68,10 @@ def script_of(message: Content, names: Names) -> str:
 
 
 def script_room(model: ModelHandle) -> int:
-    """Returns how many tokens of a chat fit in a request, beside the summary and its addition."""
+    """Returns how many tokens of a chat fit in a request, beside what the model writes."""
     room = text_room(model)
     context_length = model.info.context_length
-    taken = model.count_tokens(SYSTEM_PROMPT + SO_FAR + SUMMARISE) + TEMPLATE_TOKENS + 2 * room
+    taken = model.count_tokens(SYSTEM_PROMPT + SUMMARISE) + TEMPLATE_TOKENS + room
     if min(room, context_length - taken) < MIN_TOKENS:
         raise GenerationFailed(NO_ROOM)
     return min(int(context_length * SCRIPT_SHARE), context_length - taken)
@@ -89,7 +91,6 @@ class SummaryWriter:
         self._summary = summary
         self._unread = script
         self._has_begun = False
-        self._shows_summary = True
         # The summary of the last part, until there is room for it.
         self._addition = ""
         # What the model had written of its answer when it was pre-empted.
@@ -114,13 +115,10 @@ class SummaryWriter:
                 return self._summary
             part = fitting_start(self._unread, model, script_room(model))
             added_room = int(room * ADDED_SHARE)
-            answer = self._ask(self._instruction(part, added_room), added_room, lease, check)
-            addition = fitting_start(_without_repeats(answer, self._summary), model, added_room)
-            # A small model may only copy the summary so far. Then it is asked again without that.
-            if not addition and self._shows_summary:
-                self._shows_summary = False
-                continue
-            self._addition = addition
+            words = _words_to_ask_for(part, model, added_room)
+            answer = self._ask(SUMMARISE.format(script=part, words=words), added_room, lease, check)
+            new = _without_repeats(answer, self._summary)
+            self._addition = fitting_start(new, model, added_room)
             self._unread = self._unread[len(part) :].lstrip()
 
     def _append_addition(
@@ -134,18 +132,12 @@ class SummaryWriter:
         ending = f"\n\n{self._addition}"
         if not fits(self._summary + ending, model, room):
             left = room - model.count_tokens(ending)
-            instruction = SHORTEN.format(summary=self._summary, words=int(left * WORDS_PER_TOKEN))
+            words = _words_to_ask_for(self._summary, model, left)
+            instruction = SHORTEN.format(summary=self._summary, words=words)
             shorter = self._ask(instruction, left, lease, check)
             self._summary = fitting_start(_without_repeats(shorter, ""), model, left)
         self._summary = fitting_start((self._summary + ending).strip(), model, room)
         self._addition = ""
-
-    def _instruction(self, part: str, room: int) -> str:
-        words = int(room * WORDS_PER_TOKEN)
-        if not (self._summary and self._shows_summary):
-            return SUMMARISE.format(which="a part", script=part, words=words)
-        so_far = SO_FAR.format(summary=self._summary)
-        return so_far + SUMMARISE.format(which="the next part", script=part, words=words)
 
     def _ask(
         self, instruction: str, room: int, lease: BackgroundLease, check: Callable[[], None]
@@ -191,6 +183,12 @@ class SummaryWriter:
         )
         sampling = Sampling(temperature=0.3, top_p=0.9, max_new_tokens=max_tokens)
         return GenerationRequest(prompt=prompt, sampling=sampling, cache_owner=self._owner)
+
+
+def _words_to_ask_for(text: str, model: ModelHandle, room: int) -> int:
+    """Returns a length for a summary of this text. A word's tokens depend on the language."""
+    words_per_token = len(searchable(text).split()) / max(model.count_tokens(text), 1)
+    return max(int(room * words_per_token * ASKED_SHARE), MIN_WORDS)
 
 
 def _whole_sentences(text: str) -> str:

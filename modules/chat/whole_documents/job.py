@@ -6,28 +6,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...documents.retrieval import Retriever
+from ...documents.retrieval import Retriever, quote_passages
 from ...errors import NotFound
 from ...generation.budget import DOCUMENTS_SHARE, PromptBudget
 from ...generation.models.manager import ModelManager
 from ...store.documents import Document
 from ...store.records import ReadingPart, SourcePassage
 from ...tools.toolboxes import Tools
-from ..prompt.quotation import MAX_CHARACTERS_PER_TOKEN, fill
+from ..prompt.quotation import AMPLE_CHARACTERS_PER_TOKEN, fill
 from ..prompt.turns import Turn
 from ..recall.small_talk import is_question
 from ..replies.chat_reply import ChatReplyJob
 from ..requests import Conversation, without_search
 from .note_writer import NoteWriter
-from .prompts import SUMMARISE, Question
+from .prompts import SUMMARISE, Question, quote_notes
 from .reader import MARGIN_TOKENS, WholeReader
 
 # How much of the chat goes with each part: these turns, in this share of the context.
 EARLIER_TURNS = 4
 EARLIER_SHARE = 1 / 8
 MAX_EARLIER_TOKENS = 600
-# What the passages that a search finds may take of the room for the notes.
-PASSAGES_SHARE = 1 / 3
+# What the passages that a search finds may take of the room that the notes leave.
 MAX_PASSAGES_TOKENS = 1000
 
 
@@ -65,13 +64,17 @@ class ReadAllJob(ChatReplyJob):
         digest = _digest(request, earlier, passages)
         if state.digest != digest:
             state = ReadingPart(request=request, digest=digest)
-        room = self._answer_room(conversation, tools, request, writer)
-        found, found_tokens = self._search(documents, request, room, writer)
-        state = state.model_copy(update={"passages": found})
         self._save_notes(state)
         question = Question(request, _excerpt(earlier, writer))
         reader = WholeReader(writer, question, state, self.report, self._save_notes)
-        reader.read(passages, room - found_tokens)
+        room = self._answer_room(conversation, tools, request, writer)
+        reader.read(passages, room)
+        read = self.message.reading or state
+        room -= writer.count_tokens(quote_notes(read.for_answer))
+        # An answer that is continued keeps its passages, or its prompt would change.
+        if read != state or writer.count_tokens(quote_passages(read.passages)) > room:
+            found = self._search(documents, request, room, writer)
+            self._save_notes(read.model_copy(update={"passages": found}))
         self.progress = None
 
     def _save_notes(self, state: ReadingPart) -> None:
@@ -79,17 +82,17 @@ class ReadAllJob(ChatReplyJob):
         self._tree.update(self.message)
 
     def _search(
-        self, documents: Sequence[Document], request: str, answer_room: int, writer: NoteWriter
-    ) -> tuple[tuple[SourcePassage, ...], int]:
-        """Returns the best passages for a question, and their tokens. A summary gets none."""
-        if not is_question(request):
-            return (), 0
-        room = min(int(answer_room * PASSAGES_SHARE), MAX_PASSAGES_TOKENS)
-        selection = self._retriever.select(documents, [request], room * MAX_CHARACTERS_PER_TOKEN)
+        self, documents: Sequence[Document], request: str, free_tokens: int, writer: NoteWriter
+    ) -> tuple[SourcePassage, ...]:
+        """Returns the best passages for a question, in the room that the notes leave."""
+        room = min(free_tokens, MAX_PASSAGES_TOKENS)
+        if not is_question(request) or room <= 0:
+            return ()
+        selection = self._retriever.select(documents, [request], room * AMPLE_CHARACTERS_PER_TOKEN)
         quotation = fill(selection, request, room, room, writer.count_tokens)
         if not selection.is_relevant or quotation.tokens > room:
-            return (), 0
-        return tuple(quotation.passages), quotation.tokens
+            return ()
+        return tuple(quotation.passages)
 
     def _all_fits(
         self,
@@ -100,7 +103,7 @@ class ReadAllJob(ChatReplyJob):
     ) -> bool:
         """Returns whether an ordinary reply would see everything, which is better than notes."""
         characters = sum(document.characters for document in documents)
-        if characters > writer.info.context_length * MAX_CHARACTERS_PER_TOKEN:
+        if characters > writer.info.context_length * AMPLE_CHARACTERS_PER_TOKEN:
             return False
         return not self._pipeline.preview(without_search(conversation.request(tools=tools))).shares
 
@@ -141,7 +144,7 @@ def _digest(request: str, earlier: Sequence[Turn], passages: Sequence[SourcePass
 def _excerpt(turns: Sequence[Turn], writer: NoteWriter) -> str:
     """Writes turns out as a script, with the long ones shortened until it fits its share."""
     room = min(writer.info.context_length * EARLIER_SHARE, MAX_EARLIER_TOKENS)
-    length = int(room * MAX_CHARACTERS_PER_TOKEN)
+    length = int(room * AMPLE_CHARACTERS_PER_TOKEN)
     while length:
         lines = [
             f"{turn.role.title()}: {turn.text[:length]}{'…' if len(turn.text) > length else ''}"

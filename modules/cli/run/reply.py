@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from ...app import App
 from ...chat.cursor import ChatCursor
-from ...chat.prompt.quotation import MAX_CHARACTERS_PER_TOKEN
+from ...chat.prompt.quotation import AMPLE_CHARACTERS_PER_TOKEN
+from ...chat.recall.small_talk import is_question
 from ...chat.replies.job import ReplyJob
 from ...chat.replies.message_builder import without_lone_surrogates
 from ...chat.requests import validate_settings
@@ -61,7 +62,8 @@ def write_reply(
                     progress.say("Standard input is too long for a message, so it is a document.")
             else:
                 prompt = text
-        documents = _attach(app, files, flags.whole, progress)
+        may_search = not flags.whole or is_question(prompt)
+        documents = _attach(app, files, may_search, progress)
         chat_id = app.chat_service.send(
             LOCAL_OWNER,
             ChatCursor(None, temporary=True),
@@ -95,17 +97,17 @@ def _chat_settings(preset: Preset) -> ChatSettings:
 def _fits(app: App, texts: Sequence[str], share: float) -> bool:
     with app.models.lease() as model:
         room = model.info.context_length * share
-        if sum(map(len, texts)) > room * MAX_CHARACTERS_PER_TOKEN:
+        if sum(map(len, texts)) > room * AMPLE_CHARACTERS_PER_TOKEN:
             return False
         return model.count_tokens("\n\n".join(texts)) <= room
 
 
 def _attach(
-    app: App, files: Sequence[InputFile], reads_all: bool, progress: ProgressLine
+    app: App, files: Sequence[InputFile], may_search: bool, progress: ProgressLine
 ) -> tuple[DocumentPart, ...]:
     """Indexes the files. Their embeddings are made only if passages have to be chosen."""
     pages = [page for file in files for page in file.text.pages]
-    is_searched = not reads_all and not _fits(app, pages, DOCUMENTS_SHARE)
+    is_searched = may_search and not _fits(app, pages, DOCUMENTS_SHARE)
     if not is_searched:
         app.embedder.close()
     ids = []

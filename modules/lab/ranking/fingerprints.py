@@ -6,7 +6,10 @@ from pathlib import Path
 
 from ...errors import BrokenModel
 from ...library.models.gguf_files import shards
+from ...library.models.model_files import TOKENIZER_PATTERNS
 
+# What decides the replies of a model in a folder. A licence or a thumbnail does not.
+MODEL_FILES = ("*.safetensors", "*.bin", "*.json", "*.jinja", *TOKENIZER_PATTERNS)
 SAMPLES = 16
 SAMPLE_BYTES = 2**16
 
@@ -29,13 +32,12 @@ def fingerprint(sources: Iterable[Path]) -> str:
 
 
 def _files_of(source: Path) -> list[Path]:
-    files = sorted(source.iterdir(), key=str) if source.is_dir() else shards(source)
+    if source.is_dir():
+        files = sorted({file for pattern in MODEL_FILES for file in source.glob(pattern)}, key=str)
+    else:
+        files = shards(source)
     # A missing file is left to the load, which says what to do about it.
-    return [file for file in files if file.is_file() and not _is_incidental(file)]
-
-
-def _is_incidental(file: Path) -> bool:
-    return file.name.startswith(".") or file.suffix == ".md"
+    return [file for file in files if file.is_file() and not file.name.startswith(".")]
 
 
 def _samples(path: Path) -> Iterator[bytes]:

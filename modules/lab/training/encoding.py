@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from ...backends.base import Backend
+from ...chat.prompt.history import pinned_with_gaps
 from ...chat.prompt.modes import ChatFormat
 from ...chat.prompt.renderer import ChatPrompt, ChatRenderer
 from ...chat.prompt.request import ChatPromptRequest
@@ -101,8 +102,7 @@ class Encoder:
             if index in example.learnt:
                 prompt = self._prompt(example, chat_format, history, turn)
                 self._add_reply(encoded, prompt, self._writer.write(chat_format, prompt.text, turn))
-                pinned = [each for each in prompt.old_turns if each.is_pinned]
-                history = [*pinned, *prompt.recent_turns]
+                history = [*pinned_with_gaps(prompt.old_turns), *prompt.recent_turns]
             history.append(turn)
         return encoded
 
