@@ -1,6 +1,7 @@
 """The worker that computes embeddings, with sentence-transformers models."""
 
 import json
+import os
 import queue
 from functools import cache
 from pathlib import Path
@@ -70,6 +71,8 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def main() -> None:
+    # It often runs beside a reply, from which threads that spin while they wait would take cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     channel, _, listener = begin()
     inbox: queue.SimpleQueue[Embed] = queue.SimpleQueue()
     listener.handle = inbox.put
