@@ -2,6 +2,7 @@ import contextlib
 import functools
 import gc
 import math
+import signal
 import sys
 from pathlib import Path
 
@@ -46,6 +47,12 @@ def pytest_addoption(parser):
         "--require-browser", action="store_true", help="fail, not skip, without Chromium or nginx"
     )
     parser.addoption("--all", action="store_true", help="run the tests marked `long` too")
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl+C, and so would the commands that the tests start.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_report_header(config):

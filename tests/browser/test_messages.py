@@ -107,7 +107,7 @@ def test_each_chat_has_its_system_prompt_and_the_exact_prompt_is_on_view(tab, la
     tab.field("System prompt").fill("Be brief.")
     tab.go().box.fill("Hi")
     tab.menu(MORE, "View the prompt")
-    viewed = tab.page.get_by_role("dialog").locator("pre").text_content()
+    viewed = tab.page.get_by_role("dialog").locator("pre").last.text_content()
     tab.page.keyboard.press("Escape")
     tab.send("Hi")
     assert viewed == launcher.last_prompt == "[system]Be brief.\n[user]Hi\n[assistant] "

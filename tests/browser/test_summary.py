@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from modules.errors import GenerationFailed
 from modules.owners import LOCAL_OWNER as ME
 
-from ..support.scripted import PAUSE, words
+from ..support.scripted import PAUSE
 from ..support.summarising import FILLER, SummarisingLauncher, long_chat
 from .tab import PHONE
 
@@ -39,17 +39,26 @@ def start_editing(tab, text):
 
 
 def test_an_old_chat_catches_up_when_it_is_opened_and_a_failure_has_a_retry(
-    app, launcher, url, visit
+    app, launcher, url, visit, monkeypatch
 ):
     app.models.background.idle_seconds = 0
     chat = long_chat(app, 60)
-    launcher.summary_scripts = [words("It began."), [PAUSE, GenerationFailed("It broke.")]]
+    is_broken = True
+
+    def fail_after_the_first_piece():
+        """It goes by what is stored, as the page's own requests may pre-empt any attempt."""
+        if is_broken and any(message.details.summary for message in chat.shown):
+            return [PAUSE, GenerationFailed("It broke.")]
+        return None
+
+    monkeypatch.setattr(launcher, "next_summary_script", fail_after_the_first_piece)
     tab = visit(f"{url}/?chat={chat.id}")
     note = tab.page.locator("#summary-note")
     expect(note).to_contain_text("% · Summarising earlier messages · about")
     launcher.resume.set()
     tab.press("Summary failed")
     expect(panel_of(tab).get_by_text("It broke.")).to_be_in_viewport()
+    is_broken = False
     tab.press("Try again")
     expect(note).to_have_text("Summary")
     expect(panel_of(tab)).to_contain_text(chat.app.summary_editor.cut_line(ME, chat.id).text)

@@ -14,7 +14,7 @@ import pytest
 from modules.cli.users import accounts_in
 from modules.store.chats import ChatStore
 from modules.store.database import Database
-from modules.store.documents import Document, DocumentStore
+from modules.store.documents import Document, DocumentStore, NewPassage
 from modules.store.migrations import MIGRATIONS
 from modules.store.space import RESERVE_BYTES
 
@@ -40,7 +40,7 @@ def seed(tmp_path_factory):
     with closing(database), closing(ChatStore(database)) as store:
         stored_chat(store, ["Hi", "Hello", "Bye"], "Small")
         stored_chat(store, [prose(20, number) for number in range(400)], "Large")
-        passages = [(1, prose(1, number)) for number in range(2000)]
+        passages = [NewPassage(1, prose(1, number)) for number in range(2000)]
         document = Document("d", ME, "Notes.txt", "Mine", characters=1)
         DocumentStore(store.database_of).add(document, passages)
     with accounts_in(folder) as accounts:

@@ -41,8 +41,7 @@ class SummarisingBackend(ScriptedBackend):
         launcher = self._launcher
         if not task.is_background:
             return super().generate(task, callback)
-        scripts = launcher.summary_scripts
-        script = scripts.pop(0) if scripts else words(summary_of(task.prompt_input.text))
+        script = launcher.next_summary_script() or words(summary_of(task.prompt_input.text))
         cancelled = threading.Event()
         launcher.summary_requests.append(task)
 
@@ -71,6 +70,9 @@ class SummarisingLauncher(ScriptedLauncher):
     @property
     def last_prompt(self):
         return self.requests[-1].prompt_input.text
+
+    def next_summary_script(self):
+        return self.summary_scripts.pop(0) if self.summary_scripts else None
 
     @property
     def summary_prompts(self):
