@@ -111,6 +111,7 @@ async def _run_servers(app: App, servers: list[_Server], must_load: Future[None]
         await asyncio.sleep(0.02)
     _announce(app, servers)
     gc.freeze()  # otherwise garbage collection walks all of Gradio, on a core that the model needs
+    gc.enable()
 
     while not serving.done() and not servers[0].should_exit:
         await asyncio.sleep(0.2)

@@ -170,3 +170,23 @@ def test_ctrl_c_does_not_wait_for_a_route_that_hangs(tmp_path):
         with silent.accept()[0]:
             server.process.send_signal(signal.SIGINT)
             assert (server.process.wait(10), "Traceback" in server.output) == (0, False)
+
+
+REPORTS_COLLECTOR = """
+import gc, signal
+from modules.cli import main
+signal.signal(signal.SIGUSR1, lambda *_: print("Collecting:", gc.isenabled(), flush=True))
+main()
+"""
+
+
+@pytest.mark.long
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends SIGUSR1")
+def test_garbage_is_collected_again_once_the_server_has_started(tmp_path):
+    program = [sys.executable, "-c", REPORTS_COLLECTOR]
+    with Command("--nowebui", "--user-data-dir", tmp_path, program=program) as server:
+        url = server._address("The API")
+        httpx.get(f"{url}/models").raise_for_status()
+        server.process.send_signal(signal.SIGUSR1)
+        eventually(lambda: "Collecting:" in server.output)
+        assert "Collecting: True" in server.output

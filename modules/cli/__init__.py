@@ -1,5 +1,6 @@
 """The command line. Commands import heavy modules late, so that --help answers at once."""
 
+import gc
 import logging
 import os
 import sys
@@ -28,9 +29,14 @@ def _serve(arguments: Sequence[str]) -> int:
     settings = read_settings(arguments)
     package = __name__.partition(".")[0]
     logging.getLogger(package).setLevel(logging.DEBUG if settings.verbose else logging.INFO)
-    from ..serve import serve
+    # Collecting garbage among the imports would take a second. The server turns it on again.
+    gc.disable()
+    try:
+        from ..serve import serve
 
-    serve(settings)
+        serve(settings)
+    finally:
+        gc.enable()
     return 0
 
 
