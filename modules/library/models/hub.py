@@ -1,7 +1,7 @@
 """Lists the variants of a model on the Hugging Face Hub, each with only the files it needs."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import unquote, urlsplit
@@ -11,6 +11,9 @@ from .hub_errors import Retries
 from .hub_errors import download_error as download_error
 from .hub_files import ADAPTER as ADAPTER
 from .hub_files import group_files, label_of, local_name
+
+# It chooses among a repository's files, which are given with their sizes.
+ChooseFiles = Callable[[Mapping[str, int]], Iterable[str]]
 
 TIMEOUT_SECONDS = 30
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -109,16 +112,30 @@ class ModelVariant:
         return f"{self.repository}/{first}" if self.is_gguf else self.repository
 
 
-def list_variants(reference: HubRef, retries: Retries | None = None) -> list[ModelVariant]:
-    """Asks the Hub for a repository's variants. Raises DownloadFailed if there are none."""
-    retries = retries or Retries.for_look_up()
-    name = reference.repository
+@dataclass(frozen=True)
+class Listing:
+    """A repository's files at one commit: their sizes, and the SHA-256 of those that have one."""
+
+    commit: str
+    sizes: dict[str, int]
+    hashes: dict[str, str]
+
+
+def list_files(reference: HubRef, retries: Retries, needed: ChooseFiles) -> Listing:
+    """Asks the Hub for a repository's files. Only the `needed` ones are sure to have a size."""
     try:
-        variants = retries.call(lambda: _fetch_variants(reference))
+        return retries.call(lambda: _fetch_listing(reference, needed))
     except Cancelled:
         raise
     except Exception as error:
-        raise download_error(name, error) from error
+        raise download_error(reference.repository, error) from error
+
+
+def list_variants(reference: HubRef, retries: Retries | None = None) -> list[ModelVariant]:
+    """Asks the Hub for a repository's variants. Raises DownloadFailed if there are none."""
+    name = reference.repository
+    listing = list_files(reference, retries or Retries.for_look_up(), _files_of_variants)
+    variants = variants_in(name, listing.commit, listing.sizes, listing.hashes)
     if not variants:
         raise DownloadFailed(f"{name} holds no whole model, in transformers' format or as GGUF.")
     return variants
@@ -164,7 +181,11 @@ def variants_in(
     return sorted(variants, key=lambda variant: (variant.is_gguf, variant.size))
 
 
-def _fetch_variants(reference: HubRef) -> list[ModelVariant]:
+def _files_of_variants(sizes: Mapping[str, int]) -> list[str]:
+    return [file for group in group_files(sizes).values() for file in group]
+
+
+def _fetch_listing(reference: HubRef, needed: ChooseFiles) -> Listing:
     from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_url
 
     name = reference.repository
@@ -180,10 +201,10 @@ def _fetch_variants(reference: HubRef) -> list[ModelVariant]:
     }
     # A mirror may not list sizes.
     unlisted = {file.rfilename for file in files if file.size is None}
-    for file in unlisted & {file for group in group_files(sizes).values() for file in group}:
+    for file in unlisted.intersection(needed(sizes)):
         url = hf_hub_url(name, file, revision=info.sha)
         sizes[file] = get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS).size or 0
-    return variants_in(name, str(info.sha), sizes, hashes)
+    return Listing(str(info.sha), sizes, hashes)
 
 
 def _rank(variant: ModelVariant) -> tuple[int, bool]:

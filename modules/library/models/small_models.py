@@ -2,17 +2,17 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 from ...callbacks import Progress
-from ...errors import Cancelled, DownloadFailed
+from ...errors import DownloadFailed
 from ...jobs import Job
 from ...memory import format_size
 from .file_download import DOWNLOADING, FileDownload
-from .hub import SHA_256, TIMEOUT_SECONDS, ModelVariant
-from .hub_errors import Retries, download_error
+from .hub import HubRef, ModelVariant, list_files
+from .hub_errors import Retries
 from .hub_files import SAFE_PATH
 from .transfer import Transfer
 
@@ -114,39 +114,24 @@ class SmallModelsDownload:
 
 def _look_up(name: str, retries: Retries) -> ModelVariant:
     """Asks the Hub which files a model has. Raises DownloadFailed if it has no weights."""
-    try:
-        variant = retries.call(lambda: _fetch_variant(name))
-    except Cancelled:
-        raise
-    except Exception as error:
-        raise download_error(name, error) from error
-    if not any(map(_is_weights, variant.files)):
+    listing = list_files(HubRef(name), retries, _needed_files)
+    # Into a folder that exists, files are moved from last to first, so the weights come last.
+    files = sorted(_needed_files(listing.sizes), key=_is_weights, reverse=True)
+    if not any(map(_is_weights, files)):
         raise DownloadFailed(f"{name} has no weights in safetensors format. Choose another model.")
-    return variant
+    sizes = {file: listing.sizes[file] for file in files}
+    hashes = {file: listing.hashes[file] for file in files if file in listing.hashes}
+    return ModelVariant(name, listing.commit, "safetensors", sizes, hashes)
 
 
-def _fetch_variant(name: str) -> ModelVariant:
-    from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_url
+def _needed_files(files: Iterable[str]) -> Iterable[str]:
     from huggingface_hub.utils import filter_repo_objects
 
-    info = HfApi().model_info(name, files_metadata=True, timeout=TIMEOUT_SECONDS)
-    listed = {file.rfilename: file for file in info.siblings or []}
-    wanted = filter_repo_objects(
-        filter(SAFE_PATH.fullmatch, listed),
+    return filter_repo_objects(
+        filter(SAFE_PATH.fullmatch, files),
         allow_patterns=[*MODEL_FILES],
         ignore_patterns=[*OTHER_FORMATS],
     )
-    sizes, hashes = {}, {}
-    # Into a folder that exists, files are moved from last to first, so the weights come last.
-    for file in sorted(wanted, key=_is_weights, reverse=True):
-        size, lfs = listed[file].size, listed[file].lfs
-        if size is None:  # a mirror may not list sizes
-            url = hf_hub_url(name, file, revision=info.sha)
-            size = get_hf_file_metadata(url, timeout=TIMEOUT_SECONDS).size
-        sizes[file] = size or 0
-        if lfs and SHA_256.fullmatch(str(lfs.sha256)):
-            hashes[file] = lfs.sha256
-    return ModelVariant(name, str(info.sha), "safetensors", sizes, hashes)
 
 
 def _is_weights(file: str) -> bool:
